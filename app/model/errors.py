@@ -1,0 +1,29 @@
+"""The one error family. A message is shown to users: it names the cause and the remedy, and no server path."""
+
+
+class NpuscopeError(Exception):
+    """A failure that users can act on."""
+
+
+class BadInput(NpuscopeError):
+    """Uploaded bytes are empty, damaged or of an unsupported kind."""
+
+
+class LimitExceeded(BadInput):
+    """The input is past a stated limit."""
+
+
+class BadRequest(NpuscopeError):
+    """A query asks for something that makes no sense."""
+
+
+class NotFound(NpuscopeError):
+    """The profile, or the thing in it, does not exist."""
+
+
+class NotReady(NpuscopeError):
+    """The profile has no tables to read: it is still decoding, or it failed."""
+
+
+class Unavailable(NpuscopeError):
+    """The server cannot take the work now, and may later."""

@@ -1,0 +1,95 @@
+"""The one graph model that every container decodes into."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Attrs = Mapping[str, Any]
+"""Attributes under their real names, as plain values: int, float, bool, str, lists, and dicts for NamedAttrs."""
+
+Form = Literal["om", "om2", "dump", "atc_json", "air", "op", "json"]
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    data_type: str
+    """With its prefix: DT_FLOAT."""
+    format: str
+    shape: tuple[int, ...]
+    stored_size: int
+    """The descriptor's size; 0 or -1 when unknown. The raw size where the model's sizes are estimates."""
+    name: str = ""
+    shape_range: tuple[tuple[int, int], ...] | None = None
+    origin_shape: tuple[int, ...] | None = None
+    origin_format: str | None = None
+    origin_data_type: str | None = None
+    reuse_input_index: int | None = None
+    """Set only when the descriptor declares `reuse_input`."""
+    data_offset: int = 0
+    attrs: Attrs = field(default_factory=dict)
+
+    @property
+    def is_valid(self) -> bool:
+        """False for the descriptor of an unused optional input."""
+        return (self.data_type, self.format) != ("DT_UNDEFINED", "FORMAT_RESERVED")
+
+
+class Port(NamedTuple):
+    node: int
+    """A position in the same graph's `nodes`."""
+    port: int
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    name: str
+    type: str
+    id: int = 0
+    stream_id: int = 0
+    producers: list[Port | None] = field(default_factory=list)
+    """One per input descriptor; None for an unconnected slot, and throughout a lone OpDef."""
+    control_inputs: list[int] = field(default_factory=list)
+    inputs: list[Tensor] = field(default_factory=list)
+    outputs: list[Tensor] = field(default_factory=list)
+    input_offsets: list[int] = field(default_factory=list)
+    """`input_i`: one per connected slot."""
+    output_offsets: list[int] = field(default_factory=list)
+    workspace_offsets: list[int] = field(default_factory=list)
+    workspace_sizes: list[int] = field(default_factory=list)
+    input_names: Mapping[str, int] = field(default_factory=dict)
+    output_names: Mapping[str, int] = field(default_factory=dict)
+    subgraphs: list["Graph"] = field(default_factory=list)
+    attrs: Attrs = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Graph:
+    name: str
+    nodes: list[Node] = field(default_factory=list)
+    attrs: Attrs = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Model:
+    """One ModelDef: a root graph, its subgraphs and one arena. A file may hold several."""
+
+    name: str
+    form: Form
+    root: Graph
+    attrs: Attrs = field(default_factory=dict)
+    sizes_are_estimates: bool = False
+    attrs_are_readable: bool = True
+    """False for a lone OpDef whose compressed attribute names need their model."""
+
+    @property
+    def memory_size(self) -> int | None:
+        """The declared arena size; a stored 0 means that none was declared."""
+        size = self.attrs.get("memory_size")
+        return size if isinstance(size, int) and size > 0 else None
+
+    def graphs(self) -> list[Graph]:
+        """The root, then each subgraph after its parent graph. This is the order of the `graphs` table."""
+        found = [self.root]
+        for graph in found:
+            found.extend(subgraph for node in graph.nodes for subgraph in node.subgraphs)
+        return found

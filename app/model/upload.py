@@ -1,0 +1,43 @@
+"""What decoders are given: the files of an upload, grouped into sources."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from app.model.limits import Limits
+from app.model.report import Report
+
+
+@dataclass(frozen=True)
+class UploadedFile:
+    path: str
+    """As the user knows it: relative, with forward slashes. Archive members sit under the archive's name."""
+    location: Path
+    """Where the bytes are. Never shown."""
+    size: int
+    kind: str = "unknown"
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+
+@dataclass(frozen=True)
+class Source:
+    """Files that decode together and apart from all others: one profiled process, or one graph file."""
+
+    family: Literal["run", "graph"]
+    name: str
+    files: tuple[UploadedFile, ...]
+
+
+@dataclass
+class DecodeContext:
+    scratch: Path
+    """An empty folder that lasts until the profile is stored, so returned tables may be mapped from it."""
+    report: Report = field(default_factory=Report)
+    limits: Limits = field(default_factory=Limits)
+    cores: int = 1
+    """How many processes or threads this source may keep busy."""
+    progress: Callable[[float], None] = lambda fraction: None

@@ -1,0 +1,9 @@
+"""Access to the folder of real files that NPUSCOPE_CORPUS names."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+CORPUS = Path(os.environ.get("NPUSCOPE_CORPUS", "")).resolve()
+needs_corpus = pytest.mark.skipif(not os.environ.get("NPUSCOPE_CORPUS"), reason="NPUSCOPE_CORPUS is not set")
