@@ -27,6 +27,8 @@ class Tensor:
     """Set only when the descriptor declares `reuse_input`."""
     data_offset: int = 0
     attrs: Attrs = field(default_factory=dict)
+    sub_format: int = 0
+    """The number after the colon in FRACTAL_Z:96."""
 
     @property
     def is_valid(self) -> bool:
@@ -80,6 +82,13 @@ class Model:
     sizes_are_estimates: bool = False
     attrs_are_readable: bool = True
     """False for a lone OpDef whose compressed attribute names need their model."""
+    has_graph: bool = True
+    """False for an .om2 package without its graph entry: the root is empty and no check can run."""
+    declared_inputs: list[Tensor] | None = None
+    """The inputs as an .om2 package describes them. Other containers leave them to the root's Data nodes."""
+    declared_outputs: list[Tensor] | None = None
+    unreached_graphs: list[str] = field(default_factory=list)
+    """The names of graphs in the file that no node calls, and that are therefore left out."""
 
     @property
     def memory_size(self) -> int | None:
