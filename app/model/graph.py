@@ -89,6 +89,9 @@ class Model:
     declared_outputs: list[Tensor] | None = None
     unreached_graphs: list[str] = field(default_factory=list)
     """The names of graphs in the file that no node calls, and that are therefore left out."""
+    unresolved_edges: list[str] = field(default_factory=list)
+    """A lone OpDef's edges as it spells them, since there is no graph to find them in."""
+    unresolved_subgraphs: list[str] = field(default_factory=list)
 
     @property
     def memory_size(self) -> int | None:

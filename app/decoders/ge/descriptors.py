@@ -1,0 +1,71 @@
+"""Tensor descriptors. Where a fact has both a field and an attribute, the attribute wins."""
+
+from dataclasses import replace
+from typing import Any
+
+from app.decoders.ge.attributes import UNKNOWN_TYPE, AttributeReader
+from app.decoders.ge.schema import as_text, parse
+from app.model import tensor_formats
+from app.model.data_types import BY_GE_NUMBER, BY_WIRE_NUMBER, data_type_named
+from app.model.graph import Attrs, Tensor
+from app.model.tensor_formats import RESERVED, format_named
+from app.model.tensor_sizes import raw_size
+
+_OLD_NUMBER_OF_DUAL = 13
+
+
+def read_tensor(attributes: AttributeReader, estimate_size: bool, data: bytes) -> Tensor:
+    descriptor = parse("TensorDescriptor", data)
+    attrs = attributes.read(descriptor.attr)
+    format, sub_format = _format(attrs.get("format_for_int"), as_text(descriptor.layout))
+    origin_format, _ = _format(attrs.get("origin_format_for_int"), str(attrs.get("origin_format")))
+    reuses_input = _integer(attrs, "reuse_input", descriptor.reuse_input)
+    tensor = Tensor(
+        data_type=_data_type(attrs, descriptor.dtype),
+        format=format,
+        sub_format=sub_format,
+        shape=tuple(descriptor.shape.dim),
+        stored_size=_integer(attrs, "size", descriptor.size),
+        name=as_text(descriptor.name),
+        shape_range=shape_range(attrs.get("shape_range")),
+        origin_shape=_dims(attrs.get("origin_shape")) if attrs.get("origin_shape_initialized", True) else None,
+        origin_format=None if origin_format == RESERVED else origin_format,
+        origin_data_type=data_type_named(str(attrs.get("origin_data_type"))),
+        reuse_input_index=_integer(attrs, "reuse_input_index", descriptor.reuse_input_index) if reuses_input else None,
+        data_offset=_integer(attrs, "data_offset", descriptor.data_offset),
+        attrs=attrs,
+    )
+    if estimate_size and tensor.stored_size <= 0:
+        size = raw_size(tensor)
+        return replace(tensor, stored_size=-1 if size is None else size)
+    return tensor
+
+
+def shape_range(rows: Any) -> tuple[tuple[int, int], ...] | None:
+    if not isinstance(rows, list):
+        return None
+    pairs = tuple((dims[0], dims[1]) for dims in map(_dims, rows) if dims and len(dims) == 2)
+    return pairs if pairs and len(pairs) == len(rows) else None
+
+
+def _dims(value: Any) -> tuple[int, ...] | None:
+    return tuple(value) if isinstance(value, list) and all(type(dim) is int for dim in value) else None
+
+
+def _integer(attrs: Attrs, name: str, field: int) -> int:
+    value = attrs.get(name)
+    return int(value) if isinstance(value, int) else field
+
+
+def _data_type(attrs: Attrs, wire_number: int) -> str:
+    old = attrs.get("__tensor_desc_data_type__")
+    if isinstance(old, int):
+        return "DT_DUAL" if old == _OLD_NUMBER_OF_DUAL else BY_GE_NUMBER.get(old, UNKNOWN_TYPE)
+    return BY_WIRE_NUMBER.get(wire_number, UNKNOWN_TYPE)
+
+
+def _format(packed: Any, layout: str) -> tuple[str, int]:
+    if isinstance(packed, int):
+        return tensor_formats.BY_NUMBER.get(packed & 0xFF, RESERVED), packed >> 8 & 0xFFFF
+    name, _, sub_format = layout.partition(":")
+    return format_named(name) or RESERVED, int(sub_format) if sub_format.isdecimal() and len(sub_format) <= 5 else 0

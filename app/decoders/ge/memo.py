@@ -1,0 +1,24 @@
+"""Graphs repeat themselves, so most of decoding is looking up what was converted before."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+_LONGEST_KEY = 2048
+_MOST_KEYS = 1 << 16
+
+
+class Memo(dict[bytes, Value]):
+    """`memo[key]` is `convert(key)`. What it remembers is bounded, as weights and unique names pass through too."""
+
+    def __init__(self, convert: Callable[[bytes], Value]) -> None:
+        self._convert = convert
+
+    def __missing__(self, key: bytes) -> Value:
+        value = self._convert(key)
+        if len(key) <= _LONGEST_KEY:
+            if len(self) >= _MOST_KEYS:
+                self.clear()
+            self[key] = value
+        return value
