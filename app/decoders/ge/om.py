@@ -24,6 +24,13 @@ _COPY_AGAIN = "Copy the file again, in binary mode."
 def model_defs(stream: BinaryIO, size: int, limits: Limits) -> Iterator[bytes]:
     """Each model's ModelDef. Every other partition, the weights among them, is skipped without being read."""
     _, _, version, length, encrypted, model_type, model_count, wide_length = _unpack(HEADER, stream)
+    # The length comes first: in a file that has lost bytes, the other fields hold nonsense.
+    declared, actual = wide_length or length, size - HEADER.size
+    if declared != actual:
+        raise BadInput(
+            f"The .om file is damaged: its length does not match. The header declares {declared:,} bytes after it, "
+            f"but there are {actual:,}. {_COPY_AGAIN}"
+        )
     if encrypted:
         raise BadInput("The .om file is encrypted. Build it again without encryption.")
     if model_type not in _READABLE_TYPES:
@@ -31,12 +38,6 @@ def model_defs(stream: BinaryIO, size: int, limits: Limits) -> Iterator[bytes]:
         raise BadInput(
             f"The .om file is {what} (model type {model_type}), which is unsupported. "
             "Upload the models inside it as ordinary .om files or ge_proto dumps."
-        )
-    declared, actual = wide_length or length, size - HEADER.size
-    if declared != actual:
-        raise BadInput(
-            f"The .om file is damaged: its length does not match. The header declares {declared:,} bytes after it, "
-            f"but there are {actual:,}. {_COPY_AGAIN}"
         )
     total = 0
     for _ in range(max(model_count, 1) if version >= VERSION_WITH_MODEL_COUNT else 1):

@@ -61,7 +61,7 @@ class NodeReader:
 
 
 def read_lone_op(data: bytes) -> Model:
-    """A model of one node. Almost any bytes are valid protobuf of some kind, so the result must look like an operator."""
+    """A model of one node. Rubbish is often valid protobuf, so the result must also look like an operator."""
     remedy = "Send the bytes of one serialized ge.proto.OpDef."
     attributes = AttributeReader(None)
     try:

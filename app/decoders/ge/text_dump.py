@@ -16,7 +16,14 @@ from app.model.errors import BadInput
 _DEEPEST = 100
 _CLOSE = b"}"
 _STATEMENT = re.compile(
-    rb"""\s*+(?: \#.* | ( \} | \w++ \s*+ (?: :?\s*+\{ | :\s*+ (?: "(?:[^"\\]++|\\.)*+" | [\w.+-]++ ) ) ) [,;]? | (\S) )""",
+    rb"""\s*+ (?:
+        \#.*                                                # a comment
+        | ( \}                                              # a message closes,
+          | \w++ \s*+ :? \s*+ \{                            # opens,
+          | \w++ \s*+ : \s*+ (?: "(?:[^"\\]++|\\.)*+" | [\w.+-]++ )   # or has a value
+          ) [,;]?
+        | (\S)                                              # anything else is an error
+    )""",
     re.VERBOSE,
 )
 _NAME = re.compile(rb"(\w+)\s*:?\s*")
@@ -32,7 +39,7 @@ def encode_dump(lines: Iterable[bytes]) -> bytes:
     enclosing: list[tuple[bytearray, Memo[Step], bytes]] = []
     number = 0
     try:
-        for number, line in enumerate(lines, 1):  # noqa: B007 (the error names the line)
+        for number, line in enumerate(lines, 1):
             for statement in statements[line]:
                 if statement == _CLOSE:
                     inner = body
