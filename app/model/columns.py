@@ -1,6 +1,6 @@
 """Column operations shared by decoders and services."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,14 @@ def text(codes: NDArray[Any], labels: Sequence[str | None] | pa.Array) -> pa.Arr
 
 def repeated_text(label: str | None, length: int) -> pa.Array:
     return text(np.zeros(length, np.int32), [label])
+
+
+def matching(column: pa.Array | pa.ChunkedArray, test: Callable[[pa.Array], pa.Array]) -> Mask:
+    """The rows of a text column that pass `test`, which sees each distinct label once. Nulls never pass."""
+    array = as_column(whole(column), TEXT)
+    passes = np.append(numbers(test(array.dictionary), False), False)
+    result: Mask = passes.take(numbers(array))
+    return result
 
 
 def json_objects(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:

@@ -1,4 +1,4 @@
-"""Bounds on what one upload may cost. The defaults sit above real use."""
+"""Bounds on what one upload or query may cost. The defaults sit above real use."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,15 @@ GIB = 1 << 30
 class Limits:
     upload_bytes: int = 256 * GIB
     unpacked_bytes: int = 1024 * GIB
-    compression_ratio: int = 1000
+    compression_ratio: int = 300
     files: int = 500_000
     archive_nesting: int = 3
     graph_bytes: int = 1 * GIB
     graph_text_bytes: int = 256 * MIB
     graph_nodes: int = 2_000_000
     decode_seconds: int = 3600
+    decode_bytes: int | None = None
+    """A worker's memory. None is the machine's."""
+    queue_length: int = 1000
+    timeline_cells: int = 4_000_000
+    """Pixels times rows in one timeline reply."""

@@ -1,0 +1,55 @@
+"""What a stored profile holds besides its tables."""
+
+from msgspec import Struct
+
+from app.model.part import Device, PoolInfo, Track
+from app.model.report import Report
+
+FORMAT_VERSION = 1
+"""Raise it when the tables, or what a decoder puts in them, change. Older tables are then rebuilt from the upload."""
+
+
+class Run(Struct):
+    """One profiled process."""
+
+    id: int
+    name: str
+    rank: int | None
+    level: int | None
+    devices: list[Device]
+
+
+class StoredTrack(Struct):
+    id: int
+    run: int
+    info: Track
+    bounds: list[int]
+    """Its rows in `slices`, where depth d is `bounds[d]:bounds[d + 1]`; or its two bounds in `counters`."""
+    stream_id: int | None = None
+    holds_tasks: bool = False
+
+    @property
+    def count(self) -> int:
+        return self.bounds[-1] - self.bounds[0]
+
+
+class StoredPool(Struct):
+    id: int
+    run: int | None
+    info: PoolInfo
+    lifetimes: tuple[int, int]
+    """Its first row and its row count in that table; `totals` likewise."""
+    totals: tuple[int, int]
+    totals_are_recorded: bool
+    peak_bytes: int | None
+    peak_at: int | None
+
+
+class Manifest(Struct):
+    origin_ns: int | None
+    duration_ns: int | None
+    runs: list[Run]
+    tracks: list[StoredTrack]
+    pools: list[StoredPool]
+    counts: dict[str, int]
+    report: Report
