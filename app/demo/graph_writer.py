@@ -7,7 +7,7 @@ from pathlib import Path
 from app.decoders.ge import om
 from app.decoders.ge.identify import OM_MAGIC
 from app.decoders.ge.wire import encode
-from app.demo.graph_messages import model_members, node_members
+from app.demo.graph_messages import Messages
 from app.model.graph import Graph, Model, Node
 
 _WEIGHTS = 1
@@ -38,8 +38,8 @@ def write_om(
 
 def model_def(model: Model, compress: bool = False) -> bytes:
     """A bare ModelDef, which is all that an .air file holds."""
-    return encode("ModelDef", model_members(model, compress))
+    return bytes(Messages(compress, encode).model(model))
 
 
 def op_def(node: Node, graph: Graph) -> bytes:
-    return encode("OpDef", node_members(node, graph))
+    return bytes(Messages(finish=encode).node(node, graph))
