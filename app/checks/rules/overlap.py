@@ -1,0 +1,89 @@
+from functools import partial
+from itertools import islice
+
+from app.checks.blocks import Arena, Block, Member
+from app.checks.check import PlanCheck, Tally
+from app.checks.collisions import Tenant, find_collisions
+from app.checks.order import Order
+from app.checks.results import ByteRange, Finding
+from app.checks.scopes import Scope
+from app.checks.sites import Site
+from app.checks.tenure import unordered_moments
+from app.model.errors import LimitExceeded
+
+COUNTED_PAIRS = 100_000
+
+
+def _member_at(block: Block, start: int, end: int) -> Member:
+    return next((member for member in block.members if member.start < end and start < member.end), block.members[0])
+
+
+def _unordered_nodes(earlier: Tenant, later: Tenant, order: Order) -> tuple[Site, Site, str]:
+    """A user of the earlier block, a writer of the later one, and why that is not safe."""
+    moments = unordered_moments(earlier.tenure, later.tenure, order)
+    if moments is None:
+        user = max(earlier.block.writers + earlier.block.readers, key=lambda site: site.step)
+        if later.block.is_input:
+            return user, later.block.owner, "both are model inputs, which are in place before the first node runs"
+        return user, later.block.owner, "the first is a model output, which must outlast every node"
+    use, write = moments
+    user, writer = order.sites[use], order.sites[write]
+    first, second = user.node.name, writer.node.name
+    if use == write:
+        return user, writer, f"{first} uses both at once"
+    if order.before(write, use):
+        return user, writer, f"{second} writes the second before {first} is done with the first"
+    streams = user.node.stream_id, writer.node.stream_id
+    return user, writer, f"nothing orders {first} (stream {streams[0]}) before {second} (stream {streams[1]})"
+
+
+def _describe(arena: Arena, earlier: Tenant, later: Tenant, order: Order, switches_streams: bool) -> Finding:
+    start, end = max(earlier.block.start, later.block.start), min(earlier.block.end, later.block.end)
+    first, second = _member_at(earlier.block, start, end), _member_at(later.block, start, end)
+    user, writer, why = _unordered_nodes(earlier, later, order)
+    finding = Finding(
+        message=f"{first.name} and {second.name} share bytes [{start}, {end}), and {why}",
+        expected=0,
+        actual=end - start,
+        ports=[first.ref(), second.ref()],
+        pool=arena.id,
+        blocks=[earlier.block.ref(first), later.block.ref(second)],
+        shared=ByteRange(start, end),
+        unordered=[user.ref(), writer.ref()],
+    )
+    if switches_streams and user.node.stream_id != writer.node.stream_id:
+        finding.severity = "warning"
+        finding.message += " (unless StreamActive or StreamSwitch nodes do, which are not followed)"
+    return finding
+
+
+def _inspect(scope: Scope, tally: Tally) -> None:
+    switches_streams = any(site.node.type in ("StreamActive", "StreamSwitch") for site in scope.sites)
+    for arena in scope.arenas:
+        order = scope.order
+        blocks = [block for block in arena.blocks if not block.is_pooled]
+        for block in blocks:
+            tally.examine(block.owner)
+        pairs = find_collisions(blocks, order)
+        for earlier, later in islice(pairs, COUNTED_PAIRS):
+            tally.report(later.block.owner, partial(_describe, arena, earlier, later, order, switches_streams))
+        if next(pairs, None):
+            raise LimitExceeded(f"counting stopped at {COUNTED_PAIRS:,} pairs, and there are more")
+
+
+CHECK = PlanCheck(
+    code="overlap",
+    subject="block",
+    summary="Two blocks share bytes while both may be in use.",
+    explanation="""
+        Blocks may share bytes only if every reader and writer of one is sure to run before every writer of the other,
+        by edges, events and the order within each stream. Otherwise results are corrupted, perhaps only now and then.
+        Workspaces count, and so does the cleaner of an atomic output. Blocks of different batch labels, or of different
+        branches of one If or Case, never meet. The finding is on the node of the later block. `actual` is the number
+        of shared bytes, `shared` their range, and `unordered` the two nodes that may run the wrong way round. In a
+        graph with StreamActive or StreamSwitch nodes, a finding across streams is a warning.
+    """,
+    remedy="Move one of the blocks, or order the two nodes with a control edge or an event.",
+    needs_sizes=True,
+    inspect=_inspect,
+)
