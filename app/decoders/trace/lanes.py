@@ -1,0 +1,162 @@
+"""What each process and thread of a trace is: its name, its device, and whether its events are device tasks."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from app.decoders.trace.batch import ASYNC, Signature
+from app.decoders.trace.gather import Trace
+from app.model.part import Track
+
+
+class Role(IntEnum):
+    SLICE = 0
+    STREAM = 1
+    """A task on one of an NPU's streams."""
+    COLLECTIVE = 2
+    PLANE = 3
+    """A piece of a collective, which a stream's lane usually shows too."""
+    GPU_KERNEL = 4
+    GPU_COPY = 5
+    DERIVED = 6
+    """An interval that the exporter computed from the tasks."""
+
+
+_HARDWARE, _COMMUNICATION, _OVERLAP = "Ascend Hardware", "Communication", "Overlap Analysis"
+_OLDER_NAMES = {"Task Scheduler": _HARDWARE, "HCCL": _COMMUNICATION}
+_GPU_ROLES = {
+    "kernel": Role.GPU_KERNEL,
+    "mtia_ccp_events": Role.GPU_KERNEL,
+    **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), Role.GPU_COPY),
+}
+_TELLTALE_KEYS = {'"Task Type"': _HARDWARE, '"alg_type"': _COMMUNICATION, '"notify_id"': _COMMUNICATION}
+_OVERLAP_SLICES = {"Computing", "Communication", "Communication(Not Overlapped)", "Free"}
+
+_DEVICE_LABEL = re.compile(r"(NPU|GPU|XPU|MTIA) ?(\d{1,9})?")
+_DEVICE_IN_PATH = re.compile(r"(?:\bdevice_|\bmsprof_(?=\d+_\d+(?:_\d+)?\.json))(\d{1,4})(?!\d)")
+_GROUP = re.compile(r"Group (.+?)(?: Aicpu)? Communication")
+_ADDRESS = re.compile(r"[0-9A-Fa-f:.]{2,45}%[^_\s]*_?|\d{1,3}(?:\.\d{1,3}){3}")
+_HOST_IN_PACKED_PID = 31
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    device_id: int | None
+
+
+class Lanes:
+    def __init__(self, trace: Trace, path: str) -> None:
+        self._trace = trace
+        self._facts: dict[str, dict[str, str]] = defaultdict(dict)
+        self._threads: dict[tuple[str, str], str] = {}
+        for item in trace.metadata:
+            args: Any = msgspec.json.Decoder(float_hook=str).decode(item.args)
+            if (
+                not isinstance(args, dict)
+                or (value := args.get("name", args.get("labels", args.get("sort_index")))) is None
+            ):
+                continue
+            if item.name == "thread_name":
+                self._threads[item.pid, item.tid] = str(value).strip()
+            else:
+                self._facts[item.pid][item.name] = str(value).strip()
+        example_rows = np.full(len(trace.signatures), -1)
+        example_rows[trace.spans.signature] = np.arange(len(trace.spans.signature))
+        self._examples = dict(zip(trace.signatures, example_rows.tolist(), strict=True))
+        for signature in trace.signatures:
+            if "process_name" not in self._facts[signature.pid] and (name := self._inferred_process(signature)):
+                self._facts[signature.pid]["process_name"] = name
+        self.processes = self._name_processes(path)
+
+    def role(self, signature: Signature) -> Role:
+        name = self._facts[signature.pid].get("process_name", "")
+        process = _OLDER_NAMES.get(name, name)
+        thread = self._threads.get((signature.pid, signature.tid))
+        if process == _OVERLAP:
+            return Role.DERIVED
+        if signature.phase not in ("X", "B"):
+            return Role.SLICE
+        if process == _HARDWARE:
+            is_stream = thread.lower().startswith("stream") if thread else '"Task Type"' in self._args(signature)
+            return Role.STREAM if is_stream else Role.SLICE
+        if process == _COMMUNICATION:
+            is_plane = thread.startswith("Plane") if thread else '"notify_id"' in self._args(signature)
+            return Role.PLANE if is_plane else Role.COLLECTIVE
+        role = _GPU_ROLES.get(signature.category.lower(), Role.SLICE)
+        return role if role == Role.SLICE or '"stream"' in self._args(signature) else Role.SLICE
+
+    def track(self, signature: Signature) -> Track:
+        process = self.processes[signature.pid]
+        if signature.phase in ASYNC:
+            name = f"Async {signature.category}".strip()
+        else:
+            name = self._threads.get((signature.pid, signature.tid)) or _titled("Thread", signature.tid)
+        return Track(process.name, _without_addresses(name), device_id=process.device_id)
+
+    def group(self, signature: Signature) -> str | None:
+        match = _GROUP.fullmatch(self._threads.get((signature.pid, signature.tid), ""))
+        return _without_addresses(match[1]) or None if match else None
+
+    def _args(self, signature: Signature) -> str:
+        row = self._examples[signature]
+        return self._trace.args.text(int(self._trace.spans.args[row])) if row >= 0 else ""
+
+    def _inferred_process(self, signature: Signature) -> str | None:
+        """msprof names a process after its events, so a trace that was cut off can lack the name."""
+        if (row := self._examples[signature]) < 0 or signature.category:
+            return None
+        args = self._args(signature)
+        if len(args) <= len("{}") and _is_packed(signature.pid):
+            return _OVERLAP if self._trace.names[self._trace.spans.name[row]].as_py() in _OVERLAP_SLICES else None
+        return (
+            "CANN" if '"item_id"' in args else next((name for key, name in _TELLTALE_KEYS.items() if key in args), None)
+        )
+
+    def _name_processes(self, path: str) -> dict[str, Process]:
+        found = {}
+        for pid in dict.fromkeys(signature.pid for signature in self._trace.signatures):
+            facts = self._facts[pid]
+            name = facts.get("process_name") or _titled("Process", pid)
+            label = _DEVICE_LABEL.fullmatch(facts.get("process_labels", ""))
+            device_id = None
+            if label and label[2]:
+                device_id = int(label[2])
+                name = name if label[1] == "NPU" else label[0]
+            elif label or _OLDER_NAMES.get(name, name) in (_HARDWARE, _COMMUNICATION):
+                device_id = _unlabelled_device(pid, facts.get("process_sort_index"), path)
+            found[pid] = Process(name, device_id)
+        active = {signature.pid for signature in self._trace.signatures if signature.phase != "M"}
+        namesakes = Counter(found[pid] for pid in active)
+        return {
+            pid: Process(f"{process.name} ({pid})", process.device_id) if namesakes[process] > 1 else process
+            for pid, process in found.items()
+        }
+
+
+def _is_packed(pid: str) -> bool:
+    return bool(re.fullmatch(r"\d{4,19}", pid, re.ASCII))
+
+
+def _unlabelled_device(pid: str, sort_index: str | None, path: str) -> int | None:
+    """msprof packs a pid as host pid × 1024 + sort index × 32 + device. In 2023 only the path told the device."""
+    if _is_packed(pid):
+        index, device_id = divmod(int(pid) % 1024, 32)
+        if sort_index in (None, str(index)) and device_id != _HOST_IN_PACKED_PID:
+            return device_id
+    in_path = _DEVICE_IN_PATH.findall(path)
+    return int(in_path[-1]) if in_path else None
+
+
+def _titled(kind: str, identifier: str) -> str:
+    """A number needs a word before it; other ids are names already."""
+    return f"{kind} {identifier}" if identifier.lstrip("-").isdigit() else identifier or kind
+
+
+def _without_addresses(name: str) -> str:
+    return _ADDRESS.sub("", name)

@@ -1,0 +1,109 @@
+"""The pairings and searches that a trace needs, over columns of integers. -1 means none throughout."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from app.model.columns import Ints, Mask, numbers
+
+
+def distinct_rows(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
+    """A code for each row, equal where all the columns are, and one row of each code."""
+    packed = np.column_stack(columns).astype(np.int64, copy=False)
+    rows = pa.Array.from_buffers(pa.binary(8 * len(columns)), len(packed), [None, pa.py_buffer(packed)])
+    coded = rows.dictionary_encode()
+    codes = numbers(coded.indices)
+    examples = np.empty(len(coded.dictionary), np.int64)
+    examples[codes] = np.arange(len(codes))
+    return codes, examples
+
+
+def pair_begins_with_ends(group: Ints, at: Ints, is_begin: Mask) -> tuple[Ints, Ints]:
+    """The rows of each begin and its end. An end closes its group's latest open begin; ties keep the file's order."""
+    order = np.lexsort((at, group))
+    group, is_begin = group[order], is_begin[order]
+    # An end closes the begin that last rose through its level, so neighbours on one level of one group are a pair.
+    level = np.cumsum(np.where(is_begin, 1, -1)) - is_begin
+    by_level = np.lexsort((level, group))
+    first, second = by_level[:-1], by_level[1:]
+    is_pair = is_begin[first] & ~is_begin[second] & (level[first] == level[second]) & (group[first] == group[second])
+    return order[first[is_pair]], order[second[is_pair]]
+
+
+def flow_sources(flow: Ints, at: Ints, is_start: Mask, passes_on: Mask) -> Ints:
+    """For each point that is not a start, the latest earlier point of its flow that starts it or passes it on.
+
+    A point before every start of its flow takes the first start, as a device's clock can run behind its host's.
+    """
+    first_start = np.full(int(flow.max(initial=0)) + 1, np.iinfo(np.int64).min)
+    first_start[flow[is_start]] = np.iinfo(np.int64).max
+    np.minimum.at(first_start, flow[is_start], at[is_start])
+    source = latest_before(flow, np.maximum(at, first_start[flow]), is_start | passes_on, is_start)
+    source[is_start] = -1
+    return source
+
+
+def latest_before(group: Ints, at: Ints, is_candidate: Mask, wins_ties: Mask) -> Ints:
+    """For each row, the last candidate before it in its group, by time, then `wins_ties`, then the order given."""
+    order = np.lexsort((~wins_ties, at, group))
+    latest = np.maximum.accumulate(np.where(is_candidate[order], np.arange(len(order)), -1))[:-1]
+    found = np.full(len(order), -1)
+    found[order[1:]] = np.where(latest >= 0, order[latest], -1)
+    found[group[found] != group] = -1
+    return found
+
+
+def bind_to_slices(lane: Ints, start: Ints, duration: Ints, point_lane: Ints, at: Ints, to_next: Mask) -> Ints:
+    """For each point, the innermost slice of its lane that holds it, ends included: the latest, then the shortest.
+
+    A slice of no length yields to a longer one with the same start. Where `to_next` is set, the point takes the first
+    slice that starts at or after it instead.
+    """
+    bound = np.full(len(at), -1)
+    slices_of = _rows_by_lane(lane)
+    for key, points in _rows_by_lane(point_lane).items():
+        if (rows := slices_of.get(key)) is None:
+            continue
+        rows = rows[_outermost_first(start[rows], duration[rows])]
+        starts, times = start[rows], at[points]
+        holder = _last_reaching(starts + duration[rows], np.searchsorted(starts, times, "right") - 1, times)
+        following = to_next[points]
+        holder[following] = np.searchsorted(starts, times[following])
+        bound[points] = np.append(rows, -1)[holder]
+    return bound
+
+
+def _rows_by_lane(lane: Ints) -> dict[int, Ints]:
+    counts = np.bincount(lane)
+    order = np.argsort(lane.astype(np.min_scalar_type(len(counts))), kind="stable")
+    ends = np.cumsum(counts)
+    return {key: order[ends[key] - counts[key] : ends[key]] for key in np.flatnonzero(counts).tolist()}
+
+
+def _outermost_first(start: Ints, duration: Ints) -> Ints:
+    order = np.argsort(start, kind="stable")
+    ordered = start[order]
+    ties = np.flatnonzero(ordered[1:] == ordered[:-1])
+    tied = np.union1d(ties, ties + 1)
+    lengths = duration[order[tied]]
+    order[tied] = order[tied][np.lexsort((-lengths, lengths > 0, ordered[tied]))]
+    return order
+
+
+def _last_reaching(ends: Ints, upto: Ints, times: Ints) -> Ints:
+    """The greatest index up to `upto` whose end is at least `times`.
+
+    A miss is asked again of the pairwise maxima before it, which halves the array, so the cost is logarithmic.
+    """
+    found = upto.copy()
+    missed = np.flatnonzero(upto >= 0)
+    missed = missed[ends[upto[missed]] < times[missed]]
+    found[missed] -= 1
+    missed = missed[(found[missed] >= 0) & (ends[found[missed]] < times[missed])]
+    if len(missed):
+        even = len(ends) - len(ends) % 2
+        pair = _last_reaching(np.maximum(ends[0:even:2], ends[1:even:2]), (found[missed] - 1) // 2, times[missed])
+        found[missed] = np.where(pair < 0, -1, 2 * pair + (ends[2 * pair + 1] >= times[missed]))
+    return found
