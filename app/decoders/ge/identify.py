@@ -19,8 +19,8 @@ _JSON_TOKEN = re.compile(rb'"((?:[^"\\]++|\\.)*+)"\s*+(:\s*+(?=(.?)))?|([\[{])|(
 _ATC_ATTRIBUTES = re.compile(rb'\{\s*"attr"\s*:\s*\[\s*\{\s*"key"')
 _COMMENTS = rb"(?:\s|#[^\n]*+)*+"
 _DUMP = re.compile(
-    rb'%s(?:(?:name|version|custom_version)\s*:\s*(?:"[^\n]*?"|\d+)%s){0,3}graph\s*:?\s*\{\s*(?:name|input|output|op)\b'
-    % (_COMMENTS, _COMMENTS)
+    rb'%s(?:(?:name|version|custom_version)\s*:\s*(?:"[^\n]*?"|\d+)%s){0,3}graph\s*:?\s*\{%s(?:name|input|output|op)\b'
+    % ((_COMMENTS,) * 3)
 )
 _ONNX_DUMP = re.compile(_COMMENTS + rb"ir_version\s*:")
 _OP_TYPE = re.compile(rb"[A-Za-z_][\w.:/-]{0,255}")

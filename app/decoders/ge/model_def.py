@@ -21,14 +21,20 @@ def read_model_def(data: bytes, form: Form, budget: NodeBudget) -> Model:
     estimates = form == "atc_json"
     reader = _GraphReader(message.graph[1:], AttributeReader(attrs), estimates)
     root = reader.read(message.graph[0], depth=0)
+    root.name = without_folders(root.name)
     return Model(
-        name=as_text(message.name) or root.name,
+        name=without_folders(as_text(message.name)) or root.name,
         form=form,
         root=root,
         attrs={name: value for name, value in attrs.items() if name not in DICTIONARY},
         sizes_are_estimates=estimates,
         unreached_graphs=[as_text(name) for name in reader.unreached],
     )
+
+
+def without_folders(name: str) -> str:
+    """Some models are named after their output path, which would show the user's folders."""
+    return name.rpartition("/")[2]
 
 
 class _GraphReader:

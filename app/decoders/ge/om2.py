@@ -12,7 +12,7 @@ from app.decoders.ge.attributes import UNKNOWN_TYPE
 from app.decoders.ge.bounds import Int64, NodeBudget, check_size
 from app.decoders.ge.identify import OM2_META
 from app.decoders.ge.json_exports import encode_visual_json
-from app.decoders.ge.model_def import read_model_def
+from app.decoders.ge.model_def import read_model_def, without_folders
 from app.model.data_types import UNDEFINED, data_type_named
 from app.model.errors import BadInput
 from app.model.graph import Graph, Model, Tensor
@@ -86,11 +86,12 @@ def _model(description: bytes, graph: bytes | None, budget: NodeBudget) -> Model
         meta = msgspec.json.decode(description, type=_Meta)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadInput(f"The package's model_meta.json is damaged: {error}. Build the package again.") from None
+    name = without_folders(meta.name)
     if graph is None:
-        model = Model(meta.name, "om2", Graph(meta.root_graph_name or meta.name), has_graph=False)
+        model = Model(name, "om2", Graph(without_folders(meta.root_graph_name) or name), has_graph=False)
     else:
         model = read_model_def(encode_visual_json(graph), "om2", budget)
-    model.name = meta.name or model.name
+    model.name = name or model.name
     model.attrs = {"memory_size": meta.work_size, "zero_copy_memory_size": meta.zero_copy_size, **model.attrs}
     model.declared_inputs, model.declared_outputs = (
         [port.tensor() for port in sorted(ports or (), key=lambda port: port.index)]

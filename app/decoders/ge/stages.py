@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from app.decoders.ge.identify import ONNX_DUMP
 from app.model.report import Report
 from app.model.upload import UploadedFile
 
@@ -29,6 +30,11 @@ def final_stages(files: Sequence[UploadedFile], report: Report) -> list[Uploaded
         if (found := _DUMP_NAME.fullmatch(file.name))
     ]
     dropped = set()
+    if dumps:
+        for file in files:
+            if file.kind == ONNX_DUMP:
+                dropped.add(file.path)
+                report.skip(file.path, file.kind, "ge_onnx dumps are unsupported. The ge_proto dumps are read instead.")
     for _, group in groupby(sorted(dumps, key=lambda dump: dump[:3]), key=lambda dump: dump.graph):
         for stages in _compilations(list(group)):
             # Stages dumped after Build describe the run-time graph or a subgraph, and not the memory plan.
@@ -44,11 +50,11 @@ def final_stages(files: Sequence[UploadedFile], report: Report) -> list[Uploaded
 def _compilations(dumps: list[_Dump]) -> list[list[_Dump]]:
     """One id may be compiled several times, and older names hold no id. Each compilation has at most one Build."""
     found: list[list[_Dump]] = [[]]
-    is_built = False
+    seen: set[str] = set()
     for dump in dumps:
-        if is_built and dump.stage in (_FIRST_STAGE, _PLANNED_STAGE):
+        if dump.stage in (_FIRST_STAGE, _PLANNED_STAGE) and seen & {dump.stage, _PLANNED_STAGE}:
             found.append([])
-            is_built = False
+            seen.clear()
         found[-1].append(dump)
-        is_built |= dump.stage == _PLANNED_STAGE
+        seen.add(dump.stage)
     return found
