@@ -27,3 +27,15 @@ class NotReady(NpuscopeError):
 
 class Unavailable(NpuscopeError):
     """The server cannot take the work now, and may later."""
+
+
+class DiskFull(NpuscopeError):
+    """There is no room to store the work."""
+
+
+class WorkerCrashed(NpuscopeError):
+    """The decoding process died without a verdict."""
+
+
+class CannotStart(NpuscopeError):
+    """The settings or the data folder do not allow the server to run."""

@@ -1,0 +1,58 @@
+"""Turns decoded parts into one profile's sorted and indexed tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from app.model.columns import null_where, numbers
+from app.model.manifest import Manifest, Run, StoredTrack
+from app.model.merge import merge_parts, shifted
+from app.model.part import Part
+from app.model.report import Report
+from app.services.assembly.clock import Clock, choose_clock
+from app.services.assembly.editing import with_columns
+from app.services.assembly.lanes import lay_out_lanes
+from app.services.assembly.pools import store_pools, totals_as_counters
+from app.services.assembly.tasks import ordered_tasks
+
+
+def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str, pa.Table]]:
+    """Stored times count from the origin. Beyond the decoders' columns:
+
+    - `tasks`, by start: `run`, `rank`, `wait_ns` and `slice`; `launch` and `operator` are rows of the stored `slices`.
+    - `slices`, by track, depth and start, with one for each task: `depth` and `task`.
+    - `flows` also holds the arrows of kind `launch` and `operator`. `steps` has `run`.
+    """
+    processes = sorted(
+        (part for part in parts if not part.graph_tables), key=lambda part: (part.rank is None, part.rank or 0)
+    )
+    processes = [merge_parts([part, totals_as_counters(part)]) for part in processes]
+    runs = [Run(number, part.name, part.rank, part.level, part.devices) for number, part in enumerate(processes)]
+    merged = merge_parts([*processes, *(part for part in parts if part.graph_tables)])
+    found = choose_clock(merged, report)
+    clock = found or Clock(0, 0, report)
+
+    run_of_task = _run_of_row([len(part.tasks) for part in processes])
+    ranks = np.array([-1 if run.rank is None else run.rank for run in runs], np.int64)[run_of_task]
+    tasks = ordered_tasks(with_columns(merged.tasks, run=run_of_task, rank=null_where(ranks, ranks < 0)), clock)
+    tracks = [StoredTrack(0, run, track, []) for run, part in enumerate(processes) for track in part.tracks]
+    tracks, tables = lay_out_lanes(merged, tasks, tracks, clock)
+
+    steps = with_columns(merged.steps, run=_run_of_row([len(part.steps) for part in processes]))
+    steps = steps.filter(clock.keeps("steps", numbers(steps["start_ns"]), numbers(steps["end_ns"])))
+    tables["steps"] = shifted(steps, {"start_ns": -clock.first, "end_ns": -clock.first})
+
+    run_of_pool: list[int | None] = [run for run, part in enumerate(processes) for _ in part.pools]
+    run_of_pool += [None] * (len(merged.pools) - len(run_of_pool))
+    pools, pool_tables = store_pools(merged.pools, run_of_pool, clock)
+    tables |= pool_tables | merged.graph_tables | {"args": merged.args}
+
+    counted = ("tasks", "slices", "flows", "counters", "lifetimes", "graphs", "nodes", "findings")
+    counts = {name: len(tables.get(name, ())) for name in counted} | {"tracks": len(tracks), "pools": len(pools)}
+    origin, duration = (found.first, found.last - found.first) if found else (None, None)
+    return Manifest(origin, duration, runs, tracks, pools, counts, report), tables
+
+
+def _run_of_row(lengths: list[int]) -> np.ndarray[tuple[int], np.dtype[np.int32]]:
+    return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)

@@ -1,0 +1,55 @@
+"""Picks up after a restart, and applies retention."""
+
+import logging
+import time
+from contextlib import suppress
+
+from app.decoders.listing import list_files
+from app.model.errors import NotFound
+from app.model.manifest import FORMAT_VERSION
+from app.services.ingest.receiving import default_name
+from app.services.library import PROFILE_ID, Library
+from app.storage.catalogue import HIDDEN, PENDING, Entry
+
+log = logging.getLogger(__name__)
+
+
+def recover(library: Library) -> None:
+    """For a server that has its data folder to itself."""
+    for entry in library.catalogue.entries(HIDDEN):
+        library.discard(entry.id)
+    _adopt_unlisted_uploads(library)
+    for entry in library.catalogue.entries(*PENDING):
+        library.queue.submit(entry.id)
+    rebuild_old_tables(library)
+
+
+def rebuild_old_tables(library: Library) -> None:
+    for entry in library.catalogue.entries("ready", sort="-created_at"):
+        if (entry.format_version or 0) < FORMAT_VERSION:
+            library.rebuild(entry.id)
+
+
+def _adopt_unlisted_uploads(library: Library) -> None:
+    """An upload is never swept for want of a catalogue entry: it may be the only copy, and the catalogue lost."""
+    listed = {entry.id for entry in library.catalogue.entries()}
+    for folder in library.folder.uploads.iterdir():
+        if folder.name not in listed and PROFILE_ID.fullmatch(folder.name) and (files := list_files(folder)):
+            name, size = default_name([file.path for file in files]), sum(file.size for file in files)
+            library.catalogue.add(Entry(folder.name, name, "queued", folder.stat().st_mtime, size))
+            listed.add(folder.name)
+    for folder in library.folder.tables.iterdir():
+        if folder.name not in listed and PROFILE_ID.fullmatch(folder.name):
+            library.store.delete(folder.name)
+
+
+def apply_retention(library: Library, days: float | None, most_bytes: int | None) -> None:
+    """Deletes the oldest finished profiles. The newest stays however large it is."""
+    used = 0
+    for position, entry in enumerate(library.catalogue.entries("ready", "failed", sort="-created_at")):
+        used += entry.upload_bytes + entry.table_bytes
+        too_old = days is not None and entry.created_at < time.time() - days * 86_400
+        if too_old or (most_bytes is not None and used > most_bytes and position > 0):
+            log.info("deleting a profile past retention", extra={"profile": entry.id})
+            with suppress(NotFound):
+                library.delete(entry.id)

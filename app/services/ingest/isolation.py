@@ -1,0 +1,120 @@
+"""Runs one job in a process of its own, under limits on time and memory."""
+
+import errno
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from app.model.errors import BadInput, DiskFull, LimitExceeded, NpuscopeError, WorkerCrashed
+from app.model.limits import Limits
+from app.model.processes import exit_with_parent
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+Progress = Callable[[float], None]
+
+POLL_SECONDS = 0.1
+NICENESS = 10  # reads come first
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["app.services.ingest.pipeline", __name__])
+
+
+class Cancelled(Exception):
+    """The job was stopped from outside."""
+
+
+def warm_up() -> None:
+    """Starts the process that workers are forked from, which imports the decoders once for all of them."""
+    forkserver.ensure_running()
+
+
+def run_isolated(
+    job: Callable[[Progress], Result], limits: Limits, progress: Progress, cancelled: threading.Event
+) -> Result:
+    """What the picklable `job` returns. Its NpuscopeError is raised here, and its death is WorkerCrashed."""
+    messages, sender = _CONTEXT.Pipe(duplex=False)
+    worker = _CONTEXT.Process(target=_work, args=(job, limits, sender), name="npuscope-worker")
+    deadline = time.monotonic() + limits.decode_seconds
+    with messages:
+        try:
+            with sender:
+                worker.start()
+        except (OSError, EOFError) as error:
+            raise WorkerCrashed("it could not be started") from error
+        try:
+            while not cancelled.is_set():
+                if time.monotonic() > deadline:
+                    raise LimitExceeded(
+                        f"Decoding took more than {limits.decode_seconds:,} seconds. "
+                        "Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_SECONDS."
+                    )
+                if not messages.poll(POLL_SECONDS):
+                    continue
+                kind, value = messages.recv()
+                if kind == "error":
+                    raise value
+                if kind == "result":
+                    return value  # type: ignore[no-any-return]
+                progress(value)
+            raise Cancelled
+        except EOFError:
+            worker.join(1)
+            raise WorkerCrashed(_cause_of_death(worker.exitcode)) from None
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(worker.pid or 0, signal.SIGKILL)
+            worker.kill()
+            worker.join()
+            worker.close()
+
+
+@contextmanager
+def naming_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise DiskFull("The server's disk is full. Delete some profiles or free space, then try again.") from error
+        raise
+
+
+def _work(job: Callable[[Progress], Any], limits: Limits, sender: Connection) -> None:
+    os.setpgid(0, 0)  # out of reach of Ctrl-C, and one signal ends its children too
+    exit_with_parent()
+    os.nice(NICENESS)
+    if limits.decode_bytes and sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (limits.decode_bytes, limits.decode_bytes))
+    try:
+        with naming_a_full_disk():
+            sender.send(("result", job(lambda fraction: sender.send(("progress", fraction)))))
+    except NpuscopeError as error:
+        sender.send(("error", error))
+    except MemoryError:
+        message = "Decoding ran out of memory. Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_BYTES if it is set."
+        sender.send(("error", LimitExceeded(message)))
+    except BrokenProcessPool:
+        sender.send(("error", WorkerCrashed("one of its processes died")))
+    except OSError as error:
+        log.exception("a worker could not use its files")
+        sender.send(("error", WorkerCrashed(os.strerror(error.errno or errno.EIO))))
+    except Exception as error:
+        log.exception("a worker failed")
+        message = f"The upload is damaged in a way that was not expected ({type(error).__name__}). Please report this."
+        sender.send(("error", BadInput(message)))
+
+
+def _cause_of_death(exit_code: int | None) -> str:
+    if exit_code == -signal.SIGKILL:
+        return "it was killed, which usually means that the machine ran out of memory"
+    return f"signal {-exit_code}" if exit_code and exit_code < 0 else f"exit code {exit_code}"

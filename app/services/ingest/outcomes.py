@@ -1,0 +1,80 @@
+"""Records how the decoding of an upload goes, wherever it runs."""
+
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from app.model.errors import NpuscopeError, WorkerCrashed
+from app.model.manifest import FORMAT_VERSION, Manifest
+from app.storage.catalogue import PENDING, Catalogue
+from app.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+MOST_CRASHES = 3
+PROGRESS_SECONDS = 0.25
+
+
+def summary(manifest: Manifest) -> dict[str, Any]:
+    """What a list of profiles shows without opening their tables."""
+    devices = [
+        {"run": run.id, "rank": run.rank, "id": device.id, "chip": device.chip}
+        for run in manifest.runs
+        for device in sorted(run.devices, key=lambda device: device.id)
+    ]
+    return {
+        "origin_ns": None if manifest.origin_ns is None else str(manifest.origin_ns),
+        "duration_ns": manifest.duration_ns,
+        "runs": [{"id": run.id, "name": run.name, "rank": run.rank, "level": run.level} for run in manifest.runs],
+        "ranks": sorted({run.rank for run in manifest.runs if run.rank is not None}),
+        "devices": devices,
+        "counts": msgspec.to_builtins(manifest.counts),
+    }
+
+
+class Outcomes:
+    def __init__(self, catalogue: Catalogue, store: Store) -> None:
+        self._catalogue, self._store = catalogue, store
+
+    def start(self, profile_id: str) -> bool:
+        """False if the profile was deleted or finished meanwhile."""
+        return self._catalogue.update(profile_id, when=PENDING, status="running", progress=0.0)
+
+    def progress_recorder(self, profile_id: str) -> Callable[[float], None]:
+        due = time.monotonic() + PROGRESS_SECONDS
+
+        def record(fraction: float) -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                self._catalogue.update(profile_id, when=["running"], progress=round(fraction, 3))
+                due = time.monotonic() + PROGRESS_SECONDS
+
+        return record
+
+    def succeed(self, profile_id: str, built: Path, its_summary: dict[str, Any]) -> None:
+        """The profile becomes visible in the one update that follows the move of its tables."""
+        size = sum(file.stat().st_size for file in built.iterdir())
+        self._store.keep_tables(profile_id, built)
+        ready = {"status": "ready", "progress": 1.0, "crashes": 0, "format_version": FORMAT_VERSION}
+        if self._catalogue.update(profile_id, when=PENDING, table_bytes=size, summary=its_summary, **ready):
+            log.info("profile ready", extra={"profile": profile_id})
+        elif self._catalogue.get(profile_id) is None:
+            self._store.delete(profile_id)
+
+    def fail(self, profile_id: str, error: NpuscopeError) -> bool:
+        """True if the job should be tried again."""
+        message = str(error)
+        if isinstance(error, WorkerCrashed) and (entry := self._catalogue.get(profile_id)):
+            log.warning("a worker crashed", extra={"profile": profile_id, "cause": message})
+            if entry.crashes + 1 < MOST_CRASHES:
+                return self._catalogue.update(profile_id, when=PENDING, crashes=entry.crashes + 1)
+            message = f"The worker crashed on this upload {MOST_CRASHES} times: {message}. Try sending fewer files."
+        log.info("profile failed", extra={"profile": profile_id, "cause": message})
+        self._catalogue.update(
+            profile_id, when=PENDING, status="failed", error=message, error_kind=type(error).__name__
+        )
+        return False

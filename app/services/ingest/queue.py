@@ -1,0 +1,80 @@
+"""The queue of uploads that wait to be decoded."""
+
+import functools
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol
+
+from app.decoders.listing import list_files
+from app.model.errors import NpuscopeError
+from app.model.limits import Limits
+from app.services.ingest.isolation import Cancelled, Progress, naming_a_full_disk, run_isolated, warm_up
+from app.services.ingest.outcomes import Outcomes, summary
+from app.storage.data_folder import DataFolder
+from app.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2
+
+
+class Queue(Protocol):
+    def submit(self, profile_id: str) -> None: ...
+
+    def cancel(self, profile_id: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class LocalQueue:
+    """Decodes on this machine. The catalogue is its memory: what is pending there is submitted again at start-up."""
+
+    def __init__(self, outcomes: Outcomes, store: Store, folder: DataFolder, limits: Limits, workers: int) -> None:
+        self._outcomes, self._store, self._folder, self._limits = outcomes, store, folder, limits
+        self._threads = ThreadPoolExecutor(workers, thread_name_prefix="queue")
+        self._cancellations: dict[str, threading.Event] = {}
+        warm_up()
+
+    def submit(self, profile_id: str) -> None:
+        cancelled = self._cancellations[profile_id] = threading.Event()
+        self._threads.submit(self._run, profile_id, cancelled)
+
+    def cancel(self, profile_id: str) -> None:
+        if cancelled := self._cancellations.get(profile_id):
+            cancelled.set()
+
+    def close(self) -> None:
+        for profile_id in list(self._cancellations):
+            self.cancel(profile_id)
+        self._threads.shutdown(cancel_futures=True)
+
+    def _run(self, profile_id: str, cancelled: threading.Event) -> None:
+        again = True
+        while again and not cancelled.is_set():
+            try:
+                again = self._outcomes.start(profile_id) and self._attempt(profile_id, cancelled)
+            except Cancelled:
+                break
+            except Exception:
+                log.exception("the outcome of a job could not be recorded", extra={"profile": profile_id})
+                cancelled.wait(RETRY_SECONDS)
+        if self._cancellations.get(profile_id) is cancelled:
+            del self._cancellations[profile_id]
+
+    def _attempt(self, profile_id: str, cancelled: threading.Event) -> bool:
+        try:
+            with naming_a_full_disk(), self._folder.scratch() as scratch:
+                job = functools.partial(_decode_upload, self._store.upload(profile_id), scratch, self._limits)
+                result = run_isolated(job, self._limits, self._outcomes.progress_recorder(profile_id), cancelled)
+                self._outcomes.succeed(profile_id, scratch / "tables", result)
+        except NpuscopeError as error:
+            return self._outcomes.fail(profile_id, error)
+        return False
+
+
+def _decode_upload(upload: Path, scratch: Path, limits: Limits, progress: Progress) -> dict[str, Any]:
+    from app.services.ingest.pipeline import ingest  # only workers load the decoders
+
+    return summary(ingest(list_files(upload), scratch, scratch / "tables", limits, progress))

@@ -1,0 +1,39 @@
+"""Gives an upload back."""
+
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from app.decoders.listing import list_files
+from app.model.errors import NotFound
+from app.model.limits import MIB
+from app.services.library import Library
+
+
+def kept_upload(library: Library, profile_id: str) -> tuple[str, int, Iterator[bytes]]:
+    """A file name, a length and the bytes."""
+    entry = library.get(profile_id)
+    files = list_files(library.store.upload(entry.id))
+    if not files:
+        raise NotFound(f"The files of profile {profile_id} are gone from the server's storage.")
+    if len(files) == 1 and files[0].path == files[0].name:
+        return files[0].name, files[0].size, _blocks([files[0].location])
+    # tarfile writes only to a file, and an upload may be larger than the free disk.
+    pieces: list[bytes | Path] = []
+    for file in files:
+        member = tarfile.TarInfo(file.path)
+        member.size, member.mtime = file.size, int(entry.created_at)
+        pieces += [member.tobuf(), file.location, bytes(-file.size % tarfile.BLOCKSIZE)]
+    pieces.append(bytes(2 * tarfile.BLOCKSIZE))
+    size = sum(len(piece) for piece in pieces if isinstance(piece, bytes)) + sum(file.size for file in files)
+    return f"{entry.name}.tar", size, _blocks(pieces)
+
+
+def _blocks(pieces: list[bytes | Path]) -> Iterator[bytes]:
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            yield piece
+            continue
+        with piece.open("rb") as file:
+            while block := file.read(MIB):
+                yield block

@@ -1,0 +1,88 @@
+"""Claims a data folder for one server."""
+
+import fcntl
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from app.model.errors import CannotStart
+from app.model.manifest import FORMAT_VERSION
+
+MARKER = "npuscope-format"
+PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
+
+
+class DataFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().absolute()
+        self.uploads, self.tables, self._scratch = (self.root / name for name in ("uploads", "tables", "scratch"))
+        self.catalogue = self.root / "catalogue.sqlite"
+        try:
+            self._claim()
+        except OSError as error:
+            raise CannotStart(f"Cannot use {self.root}: {error.strerror}. Choose another with --data-dir.") from error
+
+    def _claim(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        self._lock = os.open(self.root, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._check_marker()
+        except BlockingIOError:
+            self.close()
+            raise CannotStart(f"Another npuscope is using {self.root}. Stop it, or pass --data-dir.") from None
+        except CannotStart:
+            self.close()
+            raise
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        for folder in (self.uploads, self.tables, self._scratch):
+            folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+        self.catalogue.touch(PRIVATE_FILE)
+
+    def _check_marker(self) -> None:
+        marker = self.root / MARKER
+        if marker.exists():
+            stored = marker.read_text().strip()
+            if stored.isdigit() and int(stored) > FORMAT_VERSION:
+                raise CannotStart(f"{self.root} was written by a newer npuscope (format {stored}). Upgrade to open it.")
+            if stored == str(FORMAT_VERSION):
+                return
+        elif any(folder.exists() for folder in (self.uploads, self.tables, self._scratch)):
+            raise CannotStart(f"{self.root} holds another program's files. Choose an empty folder with --data-dir.")
+        elif not any(self.root.iterdir()) and self.root.stat().st_uid == os.getuid():
+            self.root.chmod(PRIVATE_FOLDER)
+        marker.write_text(f"{FORMAT_VERSION}\n")
+        flush(marker)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder on the same disk as the rest, so that results move into place in one step."""
+        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def token(self) -> str:
+        """This folder's own access token, made on first use."""
+        path = self.root / "token"
+        path.touch(PRIVATE_FILE)
+        if not path.read_text().strip():
+            path.write_text(secrets.token_urlsafe(24))
+        return path.read_text().strip()
+
+    def close(self) -> None:
+        os.close(self._lock)
+
+
+def flush(path: Path) -> None:
+    """Makes a file's bytes, or a folder's entries, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,51 @@
+"""Where uploads and their tables are kept."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Protocol
+
+from app.storage.data_folder import DataFolder, flush
+
+FLUSHING_THREADS = 16  # flushes that wait together share one journal commit
+
+
+class Store(Protocol):
+    def keep_upload(self, profile_id: str, received: Path) -> None:
+        """Takes over a folder. Once this returns, the upload survives any crash."""
+
+    def upload(self, profile_id: str) -> Path:
+        """A local folder with the upload's files."""
+
+    def keep_tables(self, profile_id: str, built: Path) -> None:
+        """Takes over a folder, in place of any earlier tables."""
+
+    def tables(self, profile_id: str) -> Path:
+        """A local folder with the tables."""
+
+    def delete(self, profile_id: str) -> None: ...
+
+
+class FolderStore:
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder = folder
+
+    def keep_upload(self, profile_id: str, received: Path) -> None:
+        with ThreadPoolExecutor(FLUSHING_THREADS) as threads:
+            list(threads.map(flush, [received, *received.rglob("*")]))
+        received.rename(self.upload(profile_id))
+        flush(self._folder.uploads)
+
+    def upload(self, profile_id: str) -> Path:
+        return self._folder.uploads / profile_id
+
+    def keep_tables(self, profile_id: str, built: Path) -> None:
+        shutil.rmtree(self.tables(profile_id), ignore_errors=True)
+        built.rename(self.tables(profile_id))
+
+    def tables(self, profile_id: str) -> Path:
+        return self._folder.tables / profile_id
+
+    def delete(self, profile_id: str) -> None:
+        shutil.rmtree(self.tables(profile_id), ignore_errors=True)
+        shutil.rmtree(self.upload(profile_id), ignore_errors=True)
