@@ -1,5 +1,6 @@
 """Divides a model into scopes: the graphs that share one memory plan, or one graph that has none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,7 +14,8 @@ from app.checks.spaces import Space
 from app.model.graph import Graph, Model, Node
 
 DYNAMIC = "the graph has dynamic shapes, so its memory is allocated at run time"
-NO_OFFSETS = "the graph has no offsets; it was saved before the compiler planned its memory"
+NO_OFFSETS = "the graph has no offsets: its memory is planned by a later compiler stage, or at run time"
+COMPILED_APART = "the subgraph is checked as a model of its own, later in the same file"
 _FFTS_MARKS = frozenset({"_ffts_sub_graph", "_ffts_plus_sub_graph"})
 
 
@@ -57,7 +59,8 @@ class Scope:
         return size if isinstance(size, int) and size > 0 else None
 
 
-def find_scopes(model: Model) -> list[Scope]:
+def find_scopes(model: Model, file_models: Sequence[Model] = ()) -> list[Scope]:
+    apart = {other.root.name for other in file_models if other is not model}
     positions = {graph: position for position, graph in enumerate(model.graphs())}
     scopes = []
     tops = [(model.root, _is_dynamic(model.root))]
@@ -78,6 +81,8 @@ def find_scopes(model: Model) -> list[Scope]:
                 stand_in_for_producers(site)
                 dynamic |= flag(site.node, "_is_unknown_shape")
         scope.unplanned = DYNAMIC if dynamic else None if _has_offsets(scope) else NO_OFFSETS
+        if not scope.unplanned and graph is not model.root and graph.name in apart:
+            scope.unplanned = COMPILED_APART
         scopes.append(scope)
     return scopes
 
@@ -99,7 +104,9 @@ def _number_steps(scope: Scope) -> None:
 
 
 def _has_offsets(scope: Scope) -> bool:
-    nodes = [site.node for site in scope.sites if site.node.type not in CONSTANT_TYPES]
+    # A root without offsets has no plan, even if it shows subgraphs that were planned apart.
+    sites = scope.top.sites if any(site.readers for site in scope.top.sites) else scope.sites
+    nodes = [site.node for site in sites if site.node.type not in CONSTANT_TYPES]
     if scope.model.form not in ("dump", "air"):
         return any(node.output_offsets or node.input_offsets or node.workspace_offsets for node in nodes)
     # These are also written before planning, when a few nodes, or all, may hold placeholders.

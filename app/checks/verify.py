@@ -1,6 +1,7 @@
 """Runs every check on a model."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from app.checks.check import Check, Failures, Tally
@@ -23,9 +24,12 @@ class Verdict:
 
 
 @collector_paused()
-def verify(model: Model) -> Verdict:
-    """Raises `BadInput` only for edges that lead nowhere. Any other fault is a finding, or a check that did not run."""
-    verdict = Verdict(find_scopes(model))
+def verify(model: Model, file_models: Sequence[Model] = ()) -> Verdict:
+    """Raises `BadInput` only for edges that lead nowhere. Any other fault is a finding, or a check that did not run.
+
+    A dynamic .om holds each static subgraph twice. Given all the file's models, it is checked only once.
+    """
+    verdict = Verdict(find_scopes(model, file_models))
     for scope in verdict.scopes:
         failures: Failures = defaultdict(list)
         for check in CHECKS.values():

@@ -9,11 +9,11 @@ from app.checks.spaces import ON_CHIP_MEMORY, output_memory_type
 
 
 def _is_comparable(site: Site, slot: int, source: Output) -> bool:
-    """A constant's own offset is a meaningless 0, and on-chip tensors are addressed by other means."""
+    """A constant's own offset is a meaningless 0. Inputs and on-chip tensors are addressed by other means."""
     producer = source.site.node
     return not (
         producer.type in CONSTANT_TYPES
-        or (producer.type in DATA_TYPES and source.site.body.position)
+        or producer.type in DATA_TYPES
         or output_memory_type(source) in ON_CHIP_MEMORY
         or entry(site.node, "_input_memory_type", slot) in ON_CHIP_MEMORY
     )
@@ -43,7 +43,7 @@ CHECK = NodeCheck(
     summary="A node reads an input from another offset than its producer writes to.",
     explanation="""
         Both ends of an edge record the tensor's offset, and they should agree, allowing for the input's
-        `_inner_offset`. Constants, on-chip tensors and the Data nodes of subgraphs are left out. This is a warning
+        `_inner_offset`. Constants, on-chip tensors and Data nodes are left out. This is a warning
         because the runtime patches some addresses when it loads a model. The other checks go by the producer's offset.
     """,
     remedy="Make the two offsets agree. One of them was probably changed after planning.",
