@@ -1,0 +1,50 @@
+"""TASK_PMU_INFO, from a row per value to a column per metric, under the CSV's names and units."""
+
+import numpy as np
+import pyarrow as pa
+
+from app.decoders.exports.db_labels import Labels
+from app.decoders.exports.db_reader import Rows, row_of
+from app.decoders.msprof.joins import key, ordinals
+from app.model import tables
+from app.model.columns import Ints, numbers
+from app.model.report import Report
+
+_TOTAL_TIMES = {"total_time": "aicore_time", "aic_total_time": "aicore_time", "aiv_total_time": "aiv_time"}
+_MOST_METRICS = 256
+
+
+def pmu_columns(values: Rows, runs: Rows, labels: Labels, report: Report) -> dict[str, pa.Array]:
+    names = labels(values["name"])
+    metrics, run = numbers(names).astype(np.int64), row_of(runs["globalTaskId"], values["globalTaskId"])
+    if len(runs["globalTaskId"].unique()) < len(runs["globalTaskId"]):
+        run = _spread_over_repeats(run, metrics, runs)
+    placed = (run >= 0) & (metrics >= 0) & (metrics < _MOST_METRICS)
+    message = "Some PMU values belong to no task or have no name, and were left out."
+    report.note("unplaced-pmu", "info", message, len(placed) - int(placed.sum()))
+    grid = np.full((min(len(names.dictionary), _MOST_METRICS), len(runs["startNs"])), np.nan)
+    grid[metrics[placed], run[placed]] = numbers(values["value"], np.nan)[placed]
+    columns = {}
+    for name, readings in zip(names.dictionary.to_pylist(), grid, strict=False):
+        header, divisor = _csv_header(name)
+        readings /= divisor
+        columns[tables.PMU_PREFIX + header] = pa.array(readings, from_pandas=True)
+    return columns
+
+
+def _csv_header(name: str) -> tuple[str, int]:
+    """The database keeps times in nanoseconds, and the CSV in microseconds."""
+    if name.endswith("_time"):
+        return _TOTAL_TIMES.get(name, name) + "(us)", 1000
+    if "(" in name:
+        return name, 1
+    return name + ("(GB/s)" if "_bw" in name else "(KB)" if "datas" in name else ""), 1
+
+
+def _spread_over_repeats(first_run: Ints, metrics: Ints, runs: Rows) -> Ints:
+    """A static graph's runs share their id. The n-th value of a metric belongs to the n-th run."""
+    task = row_of(runs["globalTaskId"], runs["globalTaskId"])
+    by_task = np.lexsort((numbers(runs["startNs"]), task))
+    slot = np.searchsorted(task[by_task], first_run) + ordinals(key(first_run, metrics))
+    found = by_task[np.minimum(slot, len(task) - 1)]
+    return np.where((first_run >= 0) & (slot < len(task)) & (task[found] == first_run), found, -1)

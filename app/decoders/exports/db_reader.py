@@ -1,0 +1,164 @@
+"""Reads whole columns of an untrusted SQLite file into Arrow, on several threads."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import pairwise
+from typing import Literal
+
+import adbc_driver_manager as adbc
+import adbc_driver_sqlite
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.decoders.exports.db_schema import StoredTable, column_key, read_only_uri, stored_tables
+from app.decoders.exports.fields import LATEST_NS
+from app.model.columns import Ints, null_where, numbers, whole
+from app.model.errors import BadInput
+from app.model.upload import DecodeContext, UploadedFile
+
+Kind = Literal["integer", "time", "real", "text"]
+Columns = Mapping[str, Kind]
+Rows = dict[str, pa.Array]
+
+DAMAGED = "The database is damaged or cut short. Copy or export it again."
+
+# A SQLite column can hold any type in any row, and the driver wants one. A column that begins with nulls is taken for
+# integers, so the other types have a stand-in for null. Text sorts after all numbers.
+_EXPRESSIONS: dict[Kind, str] = {
+    "integer": "CASE WHEN {0} < '' OR {0} GLOB '[0-9]*' OR {0} GLOB '-[0-9]*' THEN CAST({0} AS INTEGER) END",
+    "time": "CAST({0} AS INTEGER)",
+    "real": "CASE WHEN {0} < '' OR {0} GLOB '[0-9]*' THEN CAST({0} AS REAL) ELSE 9e999 END",
+    "text": "ifnull(CAST({0} AS BLOB), x'')",
+}
+_ARROW_TYPES = {"integer": pa.int64(), "time": pa.int64(), "real": pa.float64(), "text": pa.binary()}
+_ROWS_PER_PIECE = 200_000
+_MOST_PIECES = 64
+_SMALLEST_ROW_BYTES = 6
+
+
+class DamagedTable(Exception):
+    pass
+
+
+class Database:
+    """A table or column that the file lacks reads as no rows or as nulls."""
+
+    def __init__(self, file: UploadedFile, context: DecodeContext, threads: ThreadPoolExecutor) -> None:
+        self._uri, self._threads, self._report = read_only_uri(file.location), threads, context.report
+        # Pages that point at one another can make a small file yield rows without end.
+        self._most_rows = file.size // _SMALLEST_ROW_BYTES
+        self._pending: dict[str, tuple[Columns, list[Future[pa.Table]]]] = {}
+        self.damaged: list[str] = []
+        try:
+            self.tables: dict[str, StoredTable] = stored_tables(file.location)
+        except sqlite3.Error as error:
+            raise BadInput(DAMAGED) from error
+
+    def has(self, table: str, column: str) -> bool:
+        return table in self.tables and column_key(column) in self.tables[table].columns
+
+    def prefetch(self, wanted: Mapping[str, Columns]) -> None:
+        """Starts reading, in the given order, so that the caller can work on one table while the next ones load."""
+        for table, columns in wanted.items():
+            stored = self.tables.get(table, StoredTable({}, False))
+            selected = [
+                _EXPRESSIONS[kind].format("t." + _quoted(stored.columns[column_key(name)])) + f' AS "{name}"'
+                for name, kind in columns.items()
+                if self.has(table, name)
+            ]
+            pieces = []
+            if selected:
+                ranges = self._row_ranges(table) if stored.has_rowid else [""]
+                query = f'SELECT {", ".join(selected)} FROM "{table}" t NOT INDEXED'
+                limit = min(self._most_rows, 2 * self._most_rows // len(ranges))
+                pieces = [self._threads.submit(self._fetch, f"{query} {rows}", limit) for rows in ranges]
+            self._pending[table] = columns, pieces
+
+    def read(self, table: str) -> Rows:
+        """A prefetched table. A damaged one reads as empty, and is listed in `damaged`."""
+        columns, pending = self._pending.pop(table)
+        try:
+            pieces = [piece for future in pending if len(piece := future.result())]
+        except DamagedTable:
+            self.damaged.append(table)
+            pieces = []
+        length = sum(map(len, pieces))
+        rows = {}
+        for name, kind in columns.items():
+            chunks = [chunk for piece in pieces if name in piece.column_names for chunk in piece[name].chunks]
+            rows[name] = _finished(pa.concat_arrays(chunks) if chunks else pa.nulls(length, _ARROW_TYPES[kind]), kind)
+        return rows
+
+    def has_rows(self, table: str) -> bool:
+        return self._scalar(f'SELECT 1 FROM "{table}" NOT INDEXED LIMIT 1') is not None
+
+    def _scalar(self, query: str) -> int | None:
+        try:
+            with closing(sqlite3.connect(self._uri, uri=True)) as connection:
+                return next((int(row[0]) for row in connection.execute(query)), None)
+        except sqlite3.Error:
+            return None
+
+    def _row_ranges(self, table: str) -> list[str]:
+        first = self._scalar(f'SELECT rowid FROM "{table}" ORDER BY rowid LIMIT 1') or 0
+        last = self._scalar(f'SELECT rowid FROM "{table}" ORDER BY rowid DESC LIMIT 1') or 0
+        # Sparse ids, as in STRING_IDS, cannot be divided evenly.
+        count = (
+            min((last - first) // _ROWS_PER_PIECE, _MOST_PIECES) + 1 if 0 <= last - first < self._most_rows // 2 else 1
+        )
+        bounds = [first + (last + 1 - first) * index // count for index in range(count + 1)]
+        return [f"WHERE rowid BETWEEN {low} AND {high - 1}" for low, high in pairwise(bounds)] if count > 1 else [""]
+
+    def _fetch(self, query: str, limit: int) -> pa.Table:
+        try:
+            with (
+                adbc_driver_sqlite.connect(self._uri) as database,
+                adbc.AdbcConnection(database) as connection,
+                adbc.AdbcStatement(connection) as statement,
+            ):
+                statement.set_sql_query(f"{query} LIMIT {limit}")
+                stream, _ = statement.execute_query()
+                with pa.RecordBatchReader.from_stream(stream) as reader:
+                    piece = reader.read_all()
+        except (adbc.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise DamagedTable from error
+        if len(piece) >= limit:
+            raise DamagedTable
+        return piece
+
+
+@contextmanager
+def open_database(file: UploadedFile, context: DecodeContext) -> Iterator[Database]:
+    threads = ThreadPoolExecutor(context.cores)
+    try:
+        yield Database(file, context, threads)
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _finished(column: pa.Array, kind: Kind) -> pa.Array:
+    if kind == "time":
+        values = numbers(column)
+        return null_where(values, (values <= 0) | (values >= LATEST_NS))
+    if kind == "real":
+        return pc.if_else(pc.is_finite(column), column, None)
+    if kind == "text":
+        return pa.array([(raw and raw.decode(errors="replace")) or None for raw in column.to_pylist()], pa.string())
+    return column
+
+
+def row_of(keys: pa.Array, wanted: pa.Array) -> Ints:
+    """For each wanted key, the first row of `keys` that has it, or -1. Null is no key."""
+    return numbers(whole(pc.index_in(wanted, keys, skip_nulls=True))).astype(np.int64)
+
+
+def take(column: pa.Array, rows: Ints) -> pa.Array:
+    """`column[rows]`, with null for row -1."""
+    return column.take(null_where(rows, rows < 0))
