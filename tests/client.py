@@ -89,9 +89,9 @@ class Client(TestClient):
 
 @contextmanager
 def serving(data_dir, rules=None, **settings):
-    with open_library(Settings(data_dir=data_dir, **settings)) as library:
-        with Client(create_app(library, rules or AccessRules(None, None, [], []))) as client:
-            yield client
+    rules = rules or AccessRules(None, None, [], [])
+    with open_library(Settings(data_dir=data_dir, **settings)) as library, Client(create_app(library, rules)) as client:
+        yield client
 
 
 def profile_of(*parts):

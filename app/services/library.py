@@ -39,7 +39,8 @@ class Library:
     def check_room(self) -> None:
         if self.catalogue.count(*PENDING) >= self.limits.queue_length:
             raise Unavailable(
-                f"{self.limits.queue_length:,} uploads are waiting already. Try later, or raise NPUSCOPE_MAX_QUEUE_LENGTH."
+                f"{self.limits.queue_length:,} uploads are waiting already. "
+                "Try later, or raise NPUSCOPE_MAX_QUEUE_LENGTH."
             )
 
     def check_ready(self) -> None:

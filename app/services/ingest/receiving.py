@@ -59,7 +59,8 @@ class Receiver:
 def check_upload_size(size: int, limits: Limits) -> None:
     if size > limits.upload_bytes:
         raise LimitExceeded(
-            f"The upload is larger than {limits.upload_bytes:,} bytes. Send fewer ranks, or raise NPUSCOPE_MAX_UPLOAD_BYTES."
+            f"The upload is larger than {limits.upload_bytes:,} bytes. "
+            "Send fewer ranks, or raise NPUSCOPE_MAX_UPLOAD_BYTES."
         )
 
 
