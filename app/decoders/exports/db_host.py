@@ -40,7 +40,9 @@ class Links:
     slices: Ints
 
     def of(self, connections: pa.Array) -> pa.Array:
-        return take(pa.array(self.slices), row_of(self.ids, fields.valid_id(connections)))
+        # Host calls far outnumber tasks, so the tasks' ids are hashed, not the calls'.
+        asked = np.flatnonzero(numbers(pc.is_in(self.ids, connections)))
+        return take(pa.array(self.slices[asked]), row_of(self.ids.take(asked), fields.valid_id(connections)))
 
 
 @dataclass

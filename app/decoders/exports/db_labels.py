@@ -31,7 +31,6 @@ class Labels:
         keys, values = self._tables[table]
         used = pc.dictionary_encode(ids)
         # The ids in use are few, so they are hashed, not the table.
-        position = row_of(used.dictionary, keys)
-        wanted = pa.array(position >= 0)
+        wanted = pc.is_in(keys, used.dictionary)
         rows = row_of(keys.filter(wanted), used.dictionary)
         return text(numbers(used.indices), known(take(values.filter(wanted), rows)))

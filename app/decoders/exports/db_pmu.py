@@ -15,20 +15,25 @@ _MOST_METRICS = 256
 
 
 def pmu_columns(values: Rows, runs: Rows, labels: Labels, report: Report) -> dict[str, pa.Array]:
-    names = labels(values["name"])
-    metrics, run = numbers(names).astype(np.int64), row_of(runs["globalTaskId"], values["globalTaskId"])
-    if len(runs["globalTaskId"].unique()) < len(runs["globalTaskId"]):
+    names, tasks = labels(values["name"]), len(runs["startNs"])
+    metrics, run = numbers(names), row_of(runs["globalTaskId"], values["globalTaskId"])
+    if len(run) and (np.diff(np.sort(numbers(runs["globalTaskId"]))) == 0).any():
         run = _spread_over_repeats(run, metrics, runs)
-    placed = (run >= 0) & (metrics >= 0) & (metrics < _MOST_METRICS)
-    message = "Some PMU values belong to no task or have no name, and were left out."
-    report.note("unplaced-pmu", "info", message, len(placed) - int(placed.sum()))
-    grid = np.full((min(len(names.dictionary), _MOST_METRICS), len(runs["startNs"])), np.nan)
-    grid[metrics[placed], run[placed]] = numbers(values["value"], np.nan)[placed]
+    unplaced = np.flatnonzero((run < 0) | (metrics < 0) | (metrics >= _MOST_METRICS))
+    report.note("unplaced-pmu", "info", "Some PMU values have no task or no name, and were left out.", len(unplaced))
+    cells = np.full(min(len(names.dictionary), _MOST_METRICS) * tasks + 1, np.nan)
+    positions = metrics * np.int64(tasks) + run
+    positions[unplaced] = -1
+    cells[positions] = numbers(values["value"], np.nan)
+    grid = cells[:-1].reshape(-1, tasks) if tasks else ()
     columns = {}
     for name, readings in zip(names.dictionary.to_pylist(), grid, strict=False):
         header, divisor = _csv_header(name)
         readings /= divisor
-        columns[tables.PMU_PREFIX + header] = pa.array(readings, from_pandas=True)
+        validity = pa.py_buffer(np.packbits(~np.isnan(readings), bitorder="little"))
+        columns[tables.PMU_PREFIX + header] = pa.Array.from_buffers(
+            pa.float64(), tasks, [validity, pa.py_buffer(readings)]
+        )
     return columns
 
 

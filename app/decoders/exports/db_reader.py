@@ -3,13 +3,12 @@
 import sqlite3
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import pairwise
 from typing import Literal
 
 import adbc_driver_manager as adbc
 import adbc_driver_sqlite
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,6 +34,7 @@ _EXPRESSIONS: dict[Kind, str] = {
 }
 _ARROW_TYPES = {"integer": pa.int64(), "time": pa.int64(), "real": pa.float64(), "text": pa.binary()}
 _ROWS_PER_PIECE = 200_000
+_ROWS_PER_BATCH = 32_768
 _MOST_PIECES = 64
 _SMALLEST_ROW_BYTES = 6
 
@@ -63,18 +63,10 @@ class Database:
     def prefetch(self, wanted: Mapping[str, Columns]) -> None:
         """Starts reading, in the given order, so that the caller can work on one table while the next ones load."""
         for table, columns in wanted.items():
-            stored = self.tables.get(table, StoredTable({}, False))
-            selected = [
-                _EXPRESSIONS[kind].format("t." + _quoted(stored.columns[column_key(name)])) + f' AS "{name}"'
-                for name, kind in columns.items()
-                if self.has(table, name)
-            ]
-            pieces = []
-            if selected:
-                ranges = self._row_ranges(table) if stored.has_rowid else [""]
-                query = f'SELECT {", ".join(selected)} FROM "{table}" t NOT INDEXED'
-                limit = min(self._most_rows, 2 * self._most_rows // len(ranges))
-                pieces = [self._threads.submit(self._fetch, f"{query} {rows}", limit) for rows in ranges]
+            present = {name: kind for name, kind in columns.items() if self.has(table, name)}
+            ranges = self._row_ranges(table) if present else []
+            limit = min(self._most_rows, 2 * self._most_rows // max(len(ranges), 1))
+            pieces = [self._threads.submit(self._fetch, table, present, rows, limit) for rows in ranges]
             self._pending[table] = columns, pieces
 
     def read(self, table: str) -> Rows:
@@ -103,31 +95,43 @@ class Database:
             return None
 
     def _row_ranges(self, table: str) -> list[str]:
+        """Conditions that divide a table between threads."""
+        if not self.tables[table].has_rowid:
+            return ["1"]
         first = self._scalar(f'SELECT rowid FROM "{table}" ORDER BY rowid LIMIT 1') or 0
         last = self._scalar(f'SELECT rowid FROM "{table}" ORDER BY rowid DESC LIMIT 1') or 0
         # Sparse ids, as in STRING_IDS, cannot be divided evenly.
-        count = (
-            min((last - first) // _ROWS_PER_PIECE, _MOST_PIECES) + 1 if 0 <= last - first < self._most_rows // 2 else 1
-        )
+        if not _ROWS_PER_PIECE < last - first < self._most_rows // 2:
+            return ["1"]
+        count = min((last - first) // _ROWS_PER_PIECE + 1, _MOST_PIECES)
         bounds = [first + (last + 1 - first) * index // count for index in range(count + 1)]
-        return [f"WHERE rowid BETWEEN {low} AND {high - 1}" for low, high in pairwise(bounds)] if count > 1 else [""]
+        return [f"rowid BETWEEN {low} AND {high - 1}" for low, high in pairwise(bounds)]
 
-    def _fetch(self, query: str, limit: int) -> pa.Table:
-        try:
-            with (
-                adbc_driver_sqlite.connect(self._uri) as database,
-                adbc.AdbcConnection(database) as connection,
-                adbc.AdbcStatement(connection) as statement,
-            ):
-                statement.set_sql_query(f"{query} LIMIT {limit}")
-                stream, _ = statement.execute_query()
-                with pa.RecordBatchReader.from_stream(stream) as reader:
-                    piece = reader.read_all()
-        except (adbc.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise DamagedTable from error
-        if len(piece) >= limit:
-            raise DamagedTable
-        return piece
+    def _fetch(self, table: str, columns: Columns, rows: str, limit: int) -> pa.Table:
+        """Integer columns are taken at their word first, since checking each value takes a third longer."""
+        stored = self.tables[table].columns
+        expected = [_ARROW_TYPES[kind] for kind in columns.values()]
+        for expressions in ({**_EXPRESSIONS, "integer": "{0}"}, _EXPRESSIONS):
+            selected = ", ".join(
+                expressions[kind].format("t." + _quoted(stored[column_key(name)])) for name, kind in columns.items()
+            )
+            with suppress(adbc.Error, pa.ArrowException, OSError, UnicodeDecodeError):
+                piece = self._query(f'SELECT {selected} FROM "{table}" t NOT INDEXED WHERE {rows} LIMIT {limit}')
+                if not len(piece) or (len(piece) < limit and piece.schema.types == expected):
+                    return piece.rename_columns(list(columns))
+        raise DamagedTable
+
+    def _query(self, query: str) -> pa.Table:
+        with (
+            adbc_driver_sqlite.connect(self._uri) as database,
+            adbc.AdbcConnection(database) as connection,
+            adbc.AdbcStatement(connection) as statement,
+        ):
+            statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(_ROWS_PER_BATCH)})
+            statement.set_sql_query(query)
+            stream, _ = statement.execute_query()
+            with pa.RecordBatchReader.from_stream(stream) as reader:
+                return reader.read_all()
 
 
 @contextmanager
@@ -156,7 +160,7 @@ def _finished(column: pa.Array, kind: Kind) -> pa.Array:
 
 def row_of(keys: pa.Array, wanted: pa.Array) -> Ints:
     """For each wanted key, the first row of `keys` that has it, or -1. Null is no key."""
-    return numbers(whole(pc.index_in(wanted, keys, skip_nulls=True))).astype(np.int64)
+    return numbers(whole(pc.index_in(wanted, keys, skip_nulls=True)))
 
 
 def take(column: pa.Array, rows: Ints) -> pa.Array:

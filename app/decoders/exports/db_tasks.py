@@ -81,8 +81,7 @@ def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -
         **details,
         **pmu_columns(database.read("TASK_PMU_INFO"), runs, labels, report),
     }
-    parts = [_tasks(runs, columns, args, host), collectives]
-    return merge_parts(parts)
+    return merge_parts([_tasks(runs, columns, args, host), collectives])
 
 
 def is_wrapper(runs: Rows) -> Mask:
