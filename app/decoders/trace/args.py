@@ -11,6 +11,7 @@ import pyarrow as pa
 from app.decoders.decimals import scaled_integers
 from app.decoders.trace.members import MemberReader, Members, json_array, labels
 from app.model.columns import Ints, numbers, text
+from app.model.sorting import inverse, sort_order
 
 Mapper = Callable[..., Iterator[Any]]
 """The built-in `map`, or that of a pool of processes."""
@@ -24,7 +25,7 @@ class Wanted(NamedTuple):
 
 
 class StoredArgs(NamedTuple):
-    """Where one piece's distinct `args` lie: their 64-bit offsets, then their text."""
+    """Where one piece's `args` lie: their 64-bit offsets, then their text."""
 
     location: Path
     position: int
@@ -35,17 +36,15 @@ class StoredArgs(NamedTuple):
 def store_args(events: Members, rows: Ints, location: Path) -> tuple[Ints, StoredArgs]:
     """Appends to a file that only this process writes. Gives each event's row there, or -1."""
     has_args = events.begins_with("args", "{", rows)
-    coded = events.raw("args", rows[has_args]).dictionary_encode()
-    distinct = coded.dictionary
-    codes = np.full(len(rows), -1, np.int32)
-    codes[has_args] = numbers(coded.indices)
-    offsets = np.zeros(len(distinct) + 1, np.int64)
-    offsets[1:] = np.frombuffer(distinct.buffers()[1], np.int32, len(offsets))[1:]
+    objects = events.raw("args", rows[has_args])
+    codes = np.where(has_args, np.cumsum(has_args, dtype=np.int32) - 1, -1)
+    offsets = np.zeros(len(objects) + 1, np.int64)
+    offsets[1:] = np.frombuffer(objects.buffers()[1], np.int32, len(offsets))[1:]
     text_bytes = int(offsets[-1])
     with location.open("ab") as stream:
         position = stream.tell()
-        stream.writelines([offsets.data, distinct.buffers()[2][:text_bytes], bytes(-text_bytes % 8)])
-    return codes, StoredArgs(location, position, len(distinct), text_bytes)
+        stream.writelines([offsets.data, objects.buffers()[2][:text_bytes], bytes(-text_bytes % 8)])
+    return codes, StoredArgs(location, position, len(objects), text_bytes)
 
 
 class Args:
@@ -63,7 +62,7 @@ class Args:
     def members(self, rows: Ints, wanted: Wanted, mapper: Mapper) -> pa.Table:
         """The wanted members of some rows, as columns. A row of -1 gives nulls."""
         piece_of = np.searchsorted(self._first_rows, rows, "right") - 1
-        order = np.argsort(piece_of, kind="stable")
+        order = sort_order(piece_of)
         cuts = np.searchsorted(piece_of[order], np.arange(len(self._first_rows)))
         jobs = [
             (self._stored[piece], rows[order[cuts[piece] : cuts[piece + 1]]] - self._first_rows[piece])
@@ -71,7 +70,7 @@ class Args:
         ]
         nothing = _columns(pa.array(["{}"] * int(cuts[0]), pa.string()), wanted)
         found = pa.concat_tables([nothing, *mapper(partial(_read_members, wanted), jobs)])
-        return found.combine_chunks().take(np.argsort(order, kind="stable"))
+        return found.combine_chunks().take(inverse(order, len(order)))
 
 
 def _mapped(location: Path) -> pa.Buffer:
@@ -92,9 +91,9 @@ def _read_members(wanted: Wanted, job: tuple[StoredArgs, Ints]) -> pa.Table:
 
 def _columns(objects: pa.Array, wanted: Wanted) -> pa.Table:
     members = _reader((*wanted.integers, *wanted.texts)).read(json_array(objects))
-    columns = {key: scaled_integers(members.unquoted(key), 0) for key in wanted.integers}
+    columns = {key: scaled_integers(members.unquoted(key, members.all_rows), 0) for key in wanted.integers}
     for key in wanted.texts:
-        coded = members.raw(key).dictionary_encode()
+        coded = members.raw(key, members.all_rows).dictionary_encode()
         columns[key] = text(numbers(coded.indices), labels(coded.dictionary))
     return pa.table(columns)
 

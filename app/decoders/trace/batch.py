@@ -28,8 +28,8 @@ _FAMILIES = {
     "C": _COUNTER,
     "M": _METADATA,
 }
-_LATEST_NS = 1 << 62
-"""Keeps the sum of a start and a duration inside 64 bits."""
+LATEST_NS = 3 << 60
+"""The year 2079. Twice this fits 64 bits."""
 
 
 class Signature(NamedTuple):
@@ -83,7 +83,7 @@ class Batch:
 
 def read_batch(location: Path, start: int, stop: int, scratch: Path) -> Batch:
     events, outcome = read_events(location, start, stop, _READER)
-    codes, combinations = events.combinations(_SIGNATURE)
+    codes, combinations = events.combinations(_SIGNATURE, events.all_rows)
     signatures = [Signature(*(label(raw) or "" for raw in values)) for values in combinations]
     phases = [signature.phase for signature in signatures]
     family = np.array([_FAMILIES.get(phase, _UNKNOWN) for phase in phases], np.int8)[codes]
@@ -94,7 +94,7 @@ def read_batch(location: Path, start: int, stop: int, scratch: Path) -> Batch:
     def timed(wanted: int) -> tuple[Ints, Ints]:
         rows = np.flatnonzero(family == wanted)
         times = _nanoseconds(events, "ts", rows)
-        is_valid = np.abs(times) < _LATEST_NS
+        is_valid = (times > -LATEST_NS) & (times < LATEST_NS)
         outcome.damaged += len(rows) - int(is_valid.sum())
         return rows[is_valid], times[is_valid]
 
@@ -102,7 +102,7 @@ def read_batch(location: Path, start: int, stop: int, scratch: Path) -> Batch:
     durations = np.zeros(len(rows), np.int64)
     is_complete = having({"X"}, rows)
     durations[is_complete] = _nanoseconds(events, "dur", rows[is_complete])
-    is_valid = (durations >= 0) & (durations < _LATEST_NS)
+    is_valid = (durations >= 0) & (durations < LATEST_NS)
     outcome.damaged += len(rows) - int(is_valid.sum())
     rows, starts, durations = rows[is_valid], starts[is_valid], durations[is_valid]
     names = events.raw("name", rows).dictionary_encode()
@@ -133,7 +133,7 @@ def read_batch(location: Path, start: int, stop: int, scratch: Path) -> Batch:
 
 
 def _nanoseconds(events: Members, key: str, rows: Ints) -> Ints:
-    return numbers(scaled_integers(events.unquoted(key, rows), 3), _LATEST_NS)
+    return numbers(scaled_integers(events.unquoted(key, rows), 3), LATEST_NS)
 
 
 def _ids(events: Members, rows: Ints) -> pa.Array:

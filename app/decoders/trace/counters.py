@@ -25,10 +25,8 @@ _ROLES = {("NPU MEM", "Device/Memory"): WHOLE_DEVICE, ("NPU MEM", "APP/Memory"):
 _OBJECTS = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 
 
-class Series(NamedTuple):
-    signature: int
-    name: str
-    key: str
+Series = tuple[int, str, str]
+"""The code of a signature, a name, and a key of `args`."""
 
 
 class Samples(NamedTuple):
@@ -57,15 +55,14 @@ def read_samples(events: Members, rows: Ints, signatures: Ints, times: Ints) -> 
     event = np.repeat(np.arange(len(args)), per_event)
     member = np.arange(len(event)) + (np.cumsum(per_args)[args] - np.cumsum(per_event))[event]
 
-    name_codes, names = events.combinations(("name", "id"), rows[has_args])
+    source_codes, sources = events.combinations(("name", "id"), rows[has_args])
     key_labels, selector_labels = keys.dictionary.to_pylist(), [None, *selectors.dictionary.to_pylist()]
-    parts = (signatures[has_args][event], name_codes[event], selector_of[args][event], numbers(keys.indices)[member])
+    parts = (signatures[has_args][event], source_codes[event], selector_of[args][event], numbers(keys.indices)[member])
     code, examples = distinct_rows(*parts)
+    titles = [" ".join(filter(None, map(label, source))) for source in sources]
     series = [
-        Series(
-            signature, " ".join(filter(None, (*map(label, names[name]), selector_labels[selector]))), key_labels[key]
-        )
-        for signature, name, selector, key in zip(*(part[examples].tolist() for part in parts), strict=True)
+        (signature, titles[source] + (f" {selector_labels[selector]}" if selector else ""), key_labels[key])
+        for signature, source, selector, key in zip(*(part[examples].tolist() for part in parts), strict=True)
     ]
     return Samples(series, code, times[has_args][event], values[member]), len(rows) - int(np.count_nonzero(per_event))
 

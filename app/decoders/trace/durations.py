@@ -3,9 +3,8 @@
 import numpy as np
 
 from app.decoders.trace.batch import ASYNC, BEGINS, ENDS, Signature, Spans
-from app.decoders.trace.gather import Trace
+from app.decoders.trace.events import Trace
 from app.decoders.trace.pairing import distinct_rows, pair_begins_with_ends
-from app.model.columns import numbers
 from app.model.report import Report
 
 
@@ -18,7 +17,7 @@ def whole_spans(trace: Trace, report: Report) -> Spans:
         return spans
     ids = np.full(len(spans.start), -1)
     is_async = trace.per_signature(lambda signature: signature.phase in ASYNC)[spans.signature]
-    ids[is_async] = numbers(trace.async_ids.dictionary_encode().indices)
+    ids[is_async] = trace.async_ids
 
     rows = np.flatnonzero((begins | ends)[spans.signature])
     is_begin = begins[spans.signature[rows]]

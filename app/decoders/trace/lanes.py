@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from app.decoders.trace.batch import ASYNC, Signature
-from app.decoders.trace.gather import Trace
+from app.decoders.trace.events import Trace
 from app.model.part import Track
 
 

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from app.model.columns import Ints, Mask, numbers
 
@@ -26,55 +27,58 @@ class MemberReader:
         rename = {field[0]: key for field, key in zip(fields, keys, strict=True)}
         row: Any = msgspec.defstruct("Row", fields, rename=rename, gc=False)
         self._decoder = msgspec.json.Decoder(list[row])
+        self._survivors: list[Any] = []
 
     def read(self, array: bytes | bytearray | memoryview) -> "Members":
         """Raises msgspec.DecodeError unless `array` is an array of objects. It must be valid UTF-8."""
         rows = self._decoder.decode(array)
+        # Python returns emptied memory to the system, and getting it back costs more than the parse. These hold it.
+        self._survivors = rows[::256]
         packed = msgspec.msgpack.encode(rows)
         array_header = 1 if len(rows) < 1 << 4 else 3 if len(rows) < 1 << 16 else 5
-        return Members(self.keys, np.frombuffer(packed, np.int8, offset=array_header))
+        return Members(self.keys, len(rows), np.frombuffer(packed, np.int8, offset=array_header))
 
 
 class Members:
     """The members of some objects. One that an object lacks reads as the text `null`."""
 
-    def __init__(self, keys: list[str], packed: np.ndarray[Any, Any]) -> None:
+    def __init__(self, keys: list[str], count: int, packed: NDArray[np.int8]) -> None:
+        self.all_rows = np.arange(count)
         self._keys = keys
         self._packed = packed
-        is_boundary = np.ones(len(packed) + 1, np.bool_)
-        np.logical_and(packed[1:] < -64, packed[:-1] >= 0, out=is_boundary[1:-1])
-        self._boundaries = np.flatnonzero(is_boundary)
+        marks = np.flatnonzero(packed < -64)
+        if len(marks) > count * (len(keys) + 1):
+            is_header = (packed[marks - 1] >= 0) | (marks == 0)
+            is_header[1 + np.flatnonzero(is_header)[:: len(keys)]] = True
+            marks = marks[is_header]
+        # Row 0 holds where each object starts, then a row for each key, and a last row for where the object ends.
+        self._marks = np.empty((len(keys) + 2, count), np.int32)
+        self._marks[:-1] = marks.reshape(count, len(keys) + 1).T
+        self._marks[-1, :-1], self._marks[-1, -1:] = self._marks[0, 1:], len(packed)
 
-    def __len__(self) -> int:
-        return len(self._boundaries) // len(self._keys)
-
-    def raw(self, key: str, rows: Ints | None = None) -> pa.Array:
+    def raw(self, key: str, rows: Ints) -> pa.Array:
         return self._texts(*self._bounds(key, rows))
 
-    def unquoted(self, key: str, rows: Ints | None = None) -> pa.Array:
+    def unquoted(self, key: str, rows: Ints) -> pa.Array:
         """Numbers and strings alike, without quotes. Escapes are left as they are."""
         starts, ends = self._bounds(key, rows)
-        is_string = self._packed[starts] == ord('"')
+        is_string = self._packed.take(starts) == ord('"')
         return self._texts(starts + is_string, ends - is_string)
 
-    def begins_with(self, key: str, character: str, rows: Ints | None = None) -> Mask:
-        found: Mask = self._packed[self._bounds(key, rows)[0]] == ord(character)
+    def begins_with(self, key: str, character: str, rows: Ints) -> Mask:
+        found: Mask = self._packed.take(self._bounds(key, rows)[0]) == ord(character)
         return found
 
-    def combinations(self, keys: Sequence[str], rows: Ints | None = None) -> tuple[Ints, list[list[bytes]]]:
+    def combinations(self, keys: Sequence[str], rows: Ints) -> tuple[Ints, list[list[bytes]]]:
         """A code per object and the distinct combinations of raw values. The keys must be neighbours, in order."""
         spans = self._texts(self._bounds(keys[0], rows)[0], self._bounds(keys[-1], rows)[1])
         coded = spans.view(pa.binary()).dictionary_encode()
         separators = [msgspec.msgpack.encode(key) for key in keys[1:]]
         return numbers(coded.indices), [_split(span, separators) for span in coded.dictionary.to_pylist()]
 
-    def _bounds(self, key: str, rows: Ints | None) -> tuple[Ints, Ints]:
-        index, width = self._keys.index(key), len(self._keys)
-        starts, ends = self._boundaries[index:-1:width], self._boundaries[index + 1 :: width]
-        if rows is not None:
-            starts, ends = starts[rows], ends[rows]
-        headers = 2 if index == 0 else 1
-        return starts + (headers + len(key)), ends
+    def _bounds(self, key: str, rows: Ints) -> tuple[Ints, Ints]:
+        index = self._keys.index(key) + 1
+        return self._marks[index].take(rows) + (1 + len(key)), self._marks[index + 1].take(rows)
 
     def _texts(self, starts: Ints, ends: Ints) -> pa.Array:
         """Views the buffer as strings that alternate between wanted and unwanted, and takes the wanted ones."""

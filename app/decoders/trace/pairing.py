@@ -7,26 +7,36 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from app.model.columns import Ints, Mask, numbers
+from app.model.sorting import group_starts, sort_order
 
 
 def distinct_rows(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
     """A code for each row, equal where all the columns are, and one row of each code."""
-    packed = np.column_stack(columns).astype(np.int64, copy=False)
-    rows = pa.Array.from_buffers(pa.binary(8 * len(columns)), len(packed), [None, pa.py_buffer(packed)])
-    coded = rows.dictionary_encode()
-    codes = numbers(coded.indices)
-    examples = np.empty(len(coded.dictionary), np.int64)
+    keys, bound = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        least = int(column.min(initial=0))
+        width = int(column.max(initial=0)) - least + 1
+        if bound * width >= 1 << 63:
+            keys, bound = _codes(keys).astype(np.int64), len(keys)
+            column, least, width = _codes(column), 0, len(keys)
+        keys, bound = keys * width + (column - least), bound * width
+    codes = _codes(keys)
+    examples = np.empty(codes.max(initial=-1) + 1, np.int64)
     examples[codes] = np.arange(len(codes))
     return codes, examples
 
 
+def _codes(values: NDArray[Any]) -> Ints:
+    return numbers(pa.array(values).dictionary_encode().indices)
+
+
 def pair_begins_with_ends(group: Ints, at: Ints, is_begin: Mask) -> tuple[Ints, Ints]:
     """The rows of each begin and its end. An end closes its group's latest open begin; ties keep the file's order."""
-    order = np.lexsort((at, group))
+    order = sort_order(group, at)
     group, is_begin = group[order], is_begin[order]
     # An end closes the begin that last rose through its level, so neighbours on one level of one group are a pair.
     level = np.cumsum(np.where(is_begin, 1, -1)) - is_begin
-    by_level = np.lexsort((level, group))
+    by_level = sort_order(group, level)
     first, second = by_level[:-1], by_level[1:]
     is_pair = is_begin[first] & ~is_begin[second] & (level[first] == level[second]) & (group[first] == group[second])
     return order[first[is_pair]], order[second[is_pair]]
@@ -47,7 +57,7 @@ def flow_sources(flow: Ints, at: Ints, is_start: Mask, passes_on: Mask) -> Ints:
 
 def latest_before(group: Ints, at: Ints, is_candidate: Mask, wins_ties: Mask) -> Ints:
     """For each row, the last candidate before it in its group, by time, then `wins_ties`, then the order given."""
-    order = np.lexsort((~wins_ties, at, group))
+    order = sort_order(group, at, ~wins_ties)
     latest = np.maximum.accumulate(np.where(is_candidate[order], np.arange(len(order)), -1))[:-1]
     found = np.full(len(order), -1)
     found[order[1:]] = np.where(latest >= 0, order[latest], -1)
@@ -76,19 +86,18 @@ def bind_to_slices(lane: Ints, start: Ints, duration: Ints, point_lane: Ints, at
 
 
 def _rows_by_lane(lane: Ints) -> dict[int, Ints]:
-    counts = np.bincount(lane)
-    order = np.argsort(lane.astype(np.min_scalar_type(len(counts))), kind="stable")
-    ends = np.cumsum(counts)
-    return {key: order[ends[key] - counts[key] : ends[key]] for key in np.flatnonzero(counts).tolist()}
+    order = np.argsort(lane.astype(np.min_scalar_type(lane.max(initial=0))), kind="stable")
+    firsts = group_starts(lane[order])
+    return dict(zip(lane[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False))
 
 
 def _outermost_first(start: Ints, duration: Ints) -> Ints:
-    order = np.argsort(start, kind="stable")
-    ordered = start[order]
-    ties = np.flatnonzero(ordered[1:] == ordered[:-1])
-    tied = np.union1d(ties, ties + 1)
-    lengths = duration[order[tied]]
-    order[tied] = order[tied][np.lexsort((-lengths, lengths > 0, ordered[tied]))]
+    order = sort_order(start)
+    is_tied = np.zeros(len(order), np.bool_)
+    is_tied[1:] = np.diff(start[order]) == 0
+    is_tied[:-1] |= is_tied[1:]
+    tied = order[is_tied]
+    order[is_tied] = tied[sort_order(start[tied], duration[tied] > 0, -duration[tied])]
     return order
 
 

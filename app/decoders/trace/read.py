@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 
 from app.decoders.trace.args import Mapper
 from app.decoders.trace.batch import Spans
+from app.decoders.trace.calls import OPERATOR_CATEGORIES, complete_links
 from app.decoders.trace.counters import counter_track
 from app.decoders.trace.durations import whole_spans
-from app.decoders.trace.flows import OPERATOR_CATEGORIES, link, link_gpu_tasks
-from app.decoders.trace.gather import Trace, gather
+from app.decoders.trace.events import Trace
+from app.decoders.trace.flows import link
+from app.decoders.trace.gather import gather
 from app.decoders.trace.lanes import Lanes, Role
 from app.decoders.trace.tasks import TaskReader
 from app.model import tables
@@ -38,9 +40,7 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         slice_spans = np.flatnonzero(roles == Role.SLICE)
         links = link(trace, spans, slice_spans, tasks.spans, context.report)
         slices = Spans(*(column[slice_spans] for column in spans))
-        if (on_gpu := roles[tasks.spans] >= Role.GPU_KERNEL).any():
-            correlations = pc.if_else(on_gpu, tasks.table["task_id"], None)
-            link_gpu_tasks(trace, slices, correlations, links, mapper)
+        complete_links(trace, slices, lanes, tasks, links, mapper)
 
     context.report.note(
         "derived-intervals",
@@ -72,7 +72,9 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         devices=[Device(device_id) for device_id in sorted(pc.unique(task_table["device_id"]).drop_null().to_pylist())],
     )
     if part.is_empty:
-        raise BadInput(f"{files[0].name}: The trace holds no whole slice, task or counter. Export it again.")
+        raise BadInput(
+            f"{files[0].name} holds no slice, task or counter. Check that the profiler was active."
+        )
     return part
 
 
@@ -111,9 +113,9 @@ def _slices(trace: Trace, slices: Spans, lanes: Lanes, tracks: dict[Track, int])
 def _counters(trace: Trace, lanes: Lanes, tracks: dict[Track, int]) -> pa.Table:
     series, code, at, value = trace.samples
     track_of, factor = np.zeros(len(series), np.int32), np.ones(len(series))
-    for index, one in enumerate(series):
-        process = lanes.processes[trace.signatures[one.signature].pid]
-        track, factor[index] = counter_track(process.name, process.device_id, one.name, one.key)
+    for index, (signature, name, key) in enumerate(series):
+        process = lanes.processes[trace.signatures[signature].pid]
+        track, factor[index] = counter_track(process.name, process.device_id, name, key)
         track_of[index] = tracks.setdefault(track, len(tracks))
     scaled = np.flatnonzero((factor != 1)[code])
     value[scaled] = np.rint(value[scaled] * factor[code[scaled]])
@@ -129,9 +131,8 @@ def _steps(trace: Trace, slices: Spans, lanes: Lanes) -> pa.Table:
         lambda one: lanes.processes[one.pid].device_id is None and one.category != "gpu_user_annotation"
     )
     rows = rows[is_host[slices.signature[rows]]]
-    starts = slices.start[rows]
-    ranges = pa.table({"step": step_of[slices.name[rows]], "start": starts, "end": starts + slices.duration[rows]})
-    steps = ranges.group_by("step", use_threads=False).aggregate([("start", "min"), ("end", "max")]).sort_by("step")
-    return tables.build(
-        tables.STEPS, {"step": steps["step"], "start_ns": steps["start_min"], "end_ns": steps["end_max"]}
-    )
+    rows = rows[np.argsort(step_of[slices.name[rows]], kind="stable")]
+    steps, firsts = np.unique(step_of[slices.name[rows]], return_index=True)
+    starts, ends = slices.start[rows], slices.start[rows] + slices.duration[rows]
+    ranges = {"start_ns": np.minimum.reduceat(starts, firsts), "end_ns": np.maximum.reduceat(ends, firsts)}
+    return tables.build(tables.STEPS, {"step": steps, **ranges})

@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 
 from app.decoders.trace.args import Mapper, Wanted
 from app.decoders.trace.batch import Spans
-from app.decoders.trace.gather import Trace
+from app.decoders.trace.events import Trace
 from app.decoders.trace.lanes import Lanes, Role
 from app.decoders.trace.pairing import distinct_rows, latest_before
 from app.model import tables
 from app.model.columns import Ints, Mask, null_where, numbers, repeated_text, text, whole
+from app.model.merge import stacked
 
 _COMPUTE, _COMMUNICATION, _OTHER = map(tables.TASK_KINDS.index, (tables.COMPUTE, tables.COMMUNICATION, tables.OTHER))
+_CALL_ID = "call_id"
 _NO_ID = 0xFFFFFFFF
 _CORE_TYPE = re.compile(r"KERNEL_.*|AI_?(CORE|CPU|VECTOR_CORE|V)(_SQE)?|AIC_SQE|MIX_AI[CV]|DSA(_SQE)?|DVPP|FFTS_PLUS")
 _PIECE_NAME = re.compile(r"hcom_.*|.*AivKernel", re.DOTALL)
@@ -25,9 +27,11 @@ _GPU_COLLECTIVE = re.compile(r"(?:void )?(?:nccl|rccl|mscc?l)\w*Kernel|nccl", re
 _SAME_START_NS = 1000
 """The two copies of a piece are timed apart, and can differ by the rounding of a float."""
 
-_STREAM_ARGS = Wanted(("Physic Stream Id", "Stream Id", "Task Id", "Subtask Id", "Model Id"), ("Task Type",))
+_STREAM_ARGS = Wanted(
+    ("Physic Stream Id", "Stream Id", "Task Id", "Subtask Id", "Model Id", "connection_id"), ("Task Type",)
+)
 _PLANE_ARGS = Wanted(("stream id", "task id", "context id", "model id"), ("task type",))
-_COLLECTIVE_ARGS = Wanted(("model id",))
+_COLLECTIVE_ARGS = Wanted(("model id", "connection_id"))
 _GPU_ARGS = Wanted(("device", "stream", "correlation"), ("grid", "block", "Process Group Name"))
 
 
@@ -35,6 +39,9 @@ class Tasks(NamedTuple):
     spans: Ints
     """The span of each task."""
     table: pa.Table
+    call_ids: Ints
+    """The connection or correlation id of each task, or -1."""
+    is_on_gpu: Mask
     repeated: int
     """How many pieces of collectives were on two lanes."""
 
@@ -59,14 +66,20 @@ class TaskReader:
         # The plane's copy of a piece has the richer arguments: size, ranks, link and bandwidth.
         streams["args"][twin[is_repeat]] = planes["args"][is_repeat]
         streams["kind"][twin[is_repeat]] = _OTHER
-        pieces = [
-            _table(streams),
-            _table(planes).filter(~is_repeat),
-            _table(self._collective_columns(of_groups)),
-            _table(self._gpu_columns(on_gpus, roles[on_gpus] == Role.GPU_KERNEL)),
+        planes = {
+            key: column.filter(~is_repeat) if isinstance(column, pa.Array | pa.ChunkedArray) else column[~is_repeat]
+            for key, column in planes.items()
+        }
+        groups = [
+            streams,
+            planes,
+            self._collective_columns(of_groups),
+            self._gpu_columns(on_gpus, roles[on_gpus] == Role.GPU_KERNEL),
         ]
         spans = np.concatenate([on_streams, on_planes[~is_repeat], of_groups, on_gpus])
-        return Tasks(spans, pa.concat_tables([piece for piece in pieces if len(piece)] or pieces), int(is_repeat.sum()))
+        call_ids = np.concatenate([columns.pop(_CALL_ID) for columns in groups])
+        is_on_gpu = np.arange(len(spans)) >= len(spans) - len(on_gpus)
+        return Tasks(spans, stacked([_table(columns) for columns in groups]), call_ids, is_on_gpu, int(is_repeat.sum()))
 
     def _stream_columns(self, rows: Ints) -> dict[str, Any]:
         args = self._args(rows, _STREAM_ARGS)
@@ -80,6 +93,7 @@ class TaskReader:
             "context_id": _id(args["Subtask Id"]),
             "model_id": _id(args["Model Id"]),
             "runtime_type": task_type,
+            _CALL_ID: numbers(_id(args["connection_id"])),
         }
 
     def _plane_columns(self, rows: Ints) -> dict[str, Any]:
@@ -90,14 +104,16 @@ class TaskReader:
             "context_id": _id(args["context id"]),
             "model_id": _id(args["model id"]),
             "runtime_type": args["task type"],
+            _CALL_ID: np.full(len(rows), -1),
         }
 
     def _collective_columns(self, rows: Ints) -> dict[str, Any]:
         columns = self._common(rows, np.full(len(rows), _COMMUNICATION))
-        names = columns["name"]
+        names, args = columns["name"], self._args(rows, _COLLECTIVE_ARGS)
         types = pc.struct_field(pc.extract_regex(names.dictionary, f"(?P<type>{_COLLECTIVE_TYPE.pattern})"), 0)
         return columns | {
-            "model_id": _id(self._args(rows, _COLLECTIVE_ARGS)["model id"]),
+            "model_id": _id(args["model id"]),
+            _CALL_ID: numbers(_id(args["connection_id"])),
             "task_type": repeated_text("COMMUNICATION", len(rows)),
             "op_type": text(numbers(names), types),
             "group": text(self._spans.signature[rows], [self._lanes.group(one) for one in self._trace.signatures]),
@@ -116,6 +132,7 @@ class TaskReader:
             "grid_dim": _dimensions(args["grid"]),
             "block_dim": _dimensions(args["block"]),
             "group": args["Process Group Name"],
+            _CALL_ID: numbers(args["correlation"]),
         }
 
     def _common(self, rows: Ints, kinds: Ints) -> dict[str, Any]:
