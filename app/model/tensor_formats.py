@@ -27,3 +27,11 @@ _BY_CAPITALS = {name.upper().removeprefix("FORMAT_"): name for name in BY_NUMBER
 def format_named(text: str) -> str | None:
     """NCHW for "NCHW", "nchw" or "FORMAT_NCHW"; None if there is no such format."""
     return _BY_CAPITALS.get(text.upper().removeprefix("FORMAT_"))
+
+
+def split_format(stated: str | int) -> tuple[str | None, int]:
+    """The format and sub-format in a text such as "FRACTAL_Z:96", or in GE's packed number."""
+    if isinstance(stated, int):
+        return BY_NUMBER.get(stated & 0xFF), stated >> 8 & 0xFFFF
+    name, _, sub_format = stated.partition(":")
+    return format_named(name), int(sub_format) if sub_format.isdecimal() and len(sub_format) <= 5 else 0

@@ -1,6 +1,6 @@
 """The routers under /api/v1, in the order of the reference."""
 
-from app.api.routes import memory, profiles, report, tasks, timeline
+from app.api.routes import graphs, memory, profiles, report, tasks, timeline, tools
 
 ROUTERS = [
     profiles.router,
@@ -8,4 +8,6 @@ ROUTERS = [
     tasks.router,
     timeline.router,
     memory.router,
+    graphs.router,
+    tools.router,
 ]

@@ -1,15 +1,16 @@
 """Tensor descriptors. Where a fact has both a field and an attribute, the attribute wins."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from app.decoders.ge.attributes import UNKNOWN_TYPE, AttributeReader
 from app.decoders.ge.schema import as_text, parse
-from app.model import tensor_formats
 from app.model.data_types import BY_GE_NUMBER, BY_WIRE_NUMBER, data_type_named
 from app.model.graph import Attrs, Tensor
-from app.model.tensor_formats import RESERVED, format_named
+from app.model.tensor_formats import RESERVED, split_format
 from app.model.tensor_sizes import raw_size
+
+Default = TypeVar("Default")
 
 _OLD_NUMBER_OF_DUAL = 13
 
@@ -17,12 +18,12 @@ _OLD_NUMBER_OF_DUAL = 13
 def read_tensor(attributes: AttributeReader, estimate_size: bool, data: bytes) -> Tensor:
     descriptor = parse("TensorDescriptor", data)
     attrs = attributes.read(descriptor.attr)
-    format, sub_format = _format(attrs.get("format_for_int"), as_text(descriptor.layout))
-    origin_format, _ = _format(attrs.get("origin_format_for_int"), str(attrs.get("origin_format")))
+    format, sub_format = split_format(_integer(attrs, "format_for_int", as_text(descriptor.layout)))
+    origin_format, _ = split_format(_integer(attrs, "origin_format_for_int", str(attrs.get("origin_format"))))
     reuses_input = _integer(attrs, "reuse_input", descriptor.reuse_input)
     tensor = Tensor(
         data_type=_data_type(attrs, descriptor.dtype),
-        format=format,
+        format=format or RESERVED,
         sub_format=sub_format,
         shape=tuple(descriptor.shape.dim),
         stored_size=_integer(attrs, "size", descriptor.size),
@@ -52,9 +53,9 @@ def _dims(value: Any) -> tuple[int, ...] | None:
     return tuple(value) if isinstance(value, list) and all(type(dim) is int for dim in value) else None
 
 
-def _integer(attrs: Attrs, name: str, field: int) -> int:
+def _integer(attrs: Attrs, name: str, otherwise: Default) -> int | Default:
     value = attrs.get(name)
-    return int(value) if isinstance(value, int) else field
+    return int(value) if isinstance(value, int) else otherwise
 
 
 def _data_type(attrs: Attrs, wire_number: int) -> str:
@@ -62,10 +63,3 @@ def _data_type(attrs: Attrs, wire_number: int) -> str:
     if isinstance(old, int):
         return "DT_DUAL" if old == _OLD_NUMBER_OF_DUAL else BY_GE_NUMBER.get(old, UNKNOWN_TYPE)
     return BY_WIRE_NUMBER.get(wire_number, UNKNOWN_TYPE)
-
-
-def _format(packed: Any, layout: str) -> tuple[str, int]:
-    if isinstance(packed, int):
-        return tensor_formats.BY_NUMBER.get(packed & 0xFF, RESERVED), packed >> 8 & 0xFFFF
-    name, _, sub_format = layout.partition(":")
-    return format_named(name) or RESERVED, int(sub_format) if sub_format.isdecimal() and len(sub_format) <= 5 else 0

@@ -15,11 +15,11 @@ OM_MAGIC = b"IMOD"
 BOM = b"\xef\xbb\xbf"
 OM2_META = re.compile(r"(?:^|/)data/model_(\d{1,9})/model_meta\.json$")
 
-_JSON_TOKEN = re.compile(rb'"((?:[^"\\]++|\\.)*+)"\s*+(:\s*+(?=(.?)))?|([\[{])|([\]}])', re.DOTALL)
+_JSON_TOKEN = re.compile(rb'"((?:[^"\\]++|\\.)*+)"?\s*+(:\s*+(?=(.?)))?|([\[{])|([\]}])', re.DOTALL)
 _ATC_ATTRIBUTES = re.compile(rb'\{\s*"attr"\s*:\s*\[\s*\{\s*"key"')
 _COMMENTS = rb"(?:\s|#[^\n]*+)*+"
 _DUMP = re.compile(
-    rb'%s(?:(?:name|version|custom_version)\s*:\s*(?:"[^\n]*?"|\d+)%s){0,3}graph\s*:?\s*\{%s(?:name|input|output|op)\b'
+    rb'%s(?:(?:name|version|custom_version)\s*:\s*(?:"(?:[^"\\]|\\.)*+"|\d+)%s){0,3}graph\s*:?\s*\{%s(?:name|input|output|op)\b'
     % ((_COMMENTS,) * 3)
 )
 _ONNX_DUMP = re.compile(_COMMENTS + rb"ir_version\s*:")

@@ -17,7 +17,7 @@ from app.model.data_types import UNDEFINED, data_type_named
 from app.model.errors import BadInput
 from app.model.graph import Graph, Model, Tensor
 from app.model.limits import Limits
-from app.model.tensor_formats import RESERVED, format_named
+from app.model.tensor_formats import RESERVED, split_format
 
 _GRAPH_ENTRY = re.compile(r"(.*)debug/(?:ge_visual_\w+|visual)\.json")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, RuntimeError)
@@ -34,10 +34,11 @@ class _Port(msgspec.Struct):
 
     def tensor(self) -> Tensor:
         """The package keeps no separate origin, so that is the shape and format themselves."""
-        shape, format = self.shape or (), format_named(self.format.partition(":")[0]) or RESERVED
+        shape, (format, sub_format) = self.shape or (), split_format(self.format)
         return Tensor(
             data_type=data_type_named(self.data_type) or UNKNOWN_TYPE,
-            format=format,
+            format=format or RESERVED,
+            sub_format=sub_format,
             shape=shape,
             stored_size=self.size,
             name=self.name,

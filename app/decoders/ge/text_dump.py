@@ -15,6 +15,7 @@ from app.model.errors import BadInput
 
 _DEEPEST = 100
 _CLOSE = b"}"
+_LEFT_OUT = "a message that our schema leaves out"
 _STATEMENT = re.compile(
     rb"""\s*+ (?:
         \#.*                                                # a comment
@@ -22,7 +23,7 @@ _STATEMENT = re.compile(
           | \w++ \s*+ :? \s*+ \{                            # opens,
           | \w++ \s*+ : \s*+ (?: "(?:[^"\\]++|\\.)*+" | [\w.+-]++ )   # or has a value
           ) [,;]?
-        | (\S)                                              # anything else is an error
+        | (\S.*)                                            # anything else is an error
     )""",
     re.VERBOSE,
 )
@@ -34,7 +35,7 @@ Step = bytes | tuple[bytes, str]
 
 def encode_dump(lines: Iterable[bytes]) -> bytes:
     statements = Memo(_statements)
-    steps_by_message = {name: Memo(partial(_step, fields)) for name, fields in (MESSAGES | {"": {}}).items()}
+    steps_by_message = {name: Memo(partial(_step, MESSAGES.get(name, {}))) for name in (*MESSAGES, _LEFT_OUT)}
     body, steps = bytearray(), steps_by_message["ModelDef"]
     enclosing: list[tuple[bytearray, Memo[Step], bytes]] = []
     number = 0
@@ -78,7 +79,7 @@ def _step(fields: dict[str, Field], statement: bytes) -> Step:
     if statement.endswith(b"{"):
         if field and field.kind not in MESSAGES:
             raise ValueError
-        return (tag(field), field.kind) if field else (b"", "")
+        return (tag(field), field.kind) if field else (b"", _LEFT_OUT)
     if field is None:
         return b""
     literal = statement[name.end() :]

@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 import orjson
 import pytest
 
+from app.checks.verify import verify
 from app.model.errors import BadInput, LimitExceeded
 from app.model.graph import Port
 from tests.decoders.ge.samples import read
@@ -76,3 +80,13 @@ def test_deep_nesting_is_refused(tmp_path, depth):
     text = b'{"nodes": [{"name": "n", "subgraphs": [' * depth + b"]}]}" * depth
     with pytest.raises(LimitExceeded, match="nested"):
         read(tmp_path / "deep.json", text)
+
+
+def test_the_manual_s_examples_give_what_it_says(tmp_path):
+    manual = (Path(__file__).parents[3] / "docs/formats/json-graph.md").read_text()
+    examples = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
+    examples.append(examples[2].replace('"after": ["b"], ', ""))
+    verdicts = [verify(read(tmp_path / "plan.json", example.encode())[0]) for example in examples]
+    codes = [[finding.code for finding in verdict.findings] for verdict in verdicts]
+    assert codes == [["overlap"], [], [], [], ["overlap"]]
+    assert (verdicts[0].findings[0].shared.start, verdicts[0].findings[0].shared.end) == (512, 832)
