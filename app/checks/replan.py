@@ -17,7 +17,7 @@ from app.model.errors import BadInput, LimitExceeded
 
 Ints = NDArray[np.int64]
 
-COMPARISONS, COMPARISONS_PER_UNIT = 200_000_000, 4096
+COMPARISONS, COMPARISONS_PER_UNIT = 200_000_000, 8192
 MOST_CHAINS, MOST_CONTEXTS, LARGEST_TABLE = 256, 2048, 50_000_000
 _UNPLACED = 1 << 62
 _TOO_CONCURRENT = "too many blocks may be live together to lay them out again"

@@ -1,8 +1,7 @@
 """What the checks report. These shapes are served as they are, by the API and by `npuscope check --format json`."""
 
+from dataclasses import dataclass, field
 from typing import Literal
-
-from msgspec import Struct
 
 from app.checks.kinds import SpecialKind
 
@@ -18,7 +17,8 @@ def exact(number: int | None) -> int | None:
     return number if number is not None and abs(number) <= LARGEST_EXACT else None
 
 
-class PortRef(Struct, frozen=True):
+@dataclass(frozen=True)
+class PortRef:
     """One input, output or workspace of a node."""
 
     node: str
@@ -28,7 +28,8 @@ class PortRef(Struct, frozen=True):
     size_bytes: int | None = None
 
 
-class PortRow(Struct, frozen=True):
+@dataclass(frozen=True)
+class PortRow:
     """One tensor of a node. An input's row describes the output that feeds it."""
 
     port: int
@@ -48,7 +49,8 @@ class PortRow(Struct, frozen=True):
     """Whether nothing consumes this output."""
 
 
-class PortTable(Struct, frozen=True):
+@dataclass(frozen=True)
+class PortTable:
     """Every input, or every output, of one node."""
 
     node: str
@@ -62,20 +64,23 @@ class PortTable(Struct, frozen=True):
     rows: list[PortRow]
 
 
-class ByteRange(Struct, frozen=True):
+@dataclass(frozen=True)
+class ByteRange:
     start: int | None
     end: int | None
     """Exclusive."""
 
 
-class NodeRef(Struct, frozen=True):
+@dataclass(frozen=True)
+class NodeRef:
     node: str
     node_type: str
     stream_id: int | None
     step: int
 
 
-class BlockRef(Struct, frozen=True):
+@dataclass(frozen=True)
+class BlockRef:
     """A block of an arena, named by one of its tensors."""
 
     lifetime: int
@@ -87,38 +92,42 @@ class BlockRef(Struct, frozen=True):
     last_use: int
 
 
-class Finding(Struct, kw_only=True):
+@dataclass(kw_only=True)
+class Finding:
     code: str = ""
     severity: Severity = "error"
     graph: int = 0
     node: str = ""
     node_index: int = 0
+    """The node's position in its graph."""
     node_type: str = ""
     message: str
     expected: int | None = None
     actual: int | None = None
-    ports: list[PortRef] = []
-    tables: list[PortTable] = []
+    ports: list[PortRef] = field(default_factory=list)
+    tables: list[PortTable] = field(default_factory=list)
     form: Literal["stride", "list"] | None = None
     """How a concat or split states its layout."""
     base: int | None = None
     """Where that layout starts."""
-    permitted: list[ByteRange] = []
+    permitted: list[ByteRange] = field(default_factory=list)
     """Where the tensor had to lie: in the buffer, in the arena, or in one of the cleaned ranges."""
     pool: int | None = None
-    """The arena that `blocks` lie in."""
-    blocks: list[BlockRef] = []
+    """The memory pool that `blocks` lie in."""
+    blocks: list[BlockRef] = field(default_factory=list)
     shared: ByteRange | None = None
     """The bytes that two blocks both use."""
-    unordered: list[NodeRef] = []
+    unordered: list[NodeRef] = field(default_factory=list)
     """A node that uses the first block, and one that may overwrite it with the second before that."""
 
 
-class CheckResult(Struct):
+@dataclass
+class CheckResult:
     graph: int
     code: str
     outcome: Outcome
     examined: int = 0
+    """How many nodes or blocks it looked at."""
     reason: str | None = None
     finding_count: int = 0
     omitted: int = 0

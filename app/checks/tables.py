@@ -1,9 +1,8 @@
 """The table of all inputs or outputs that comes with a finding. It shows what it can, even of a malformed node."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, ParamSpec
-
-from msgspec.structs import replace
 
 from app.checks.aliasing import listed_position
 from app.checks.attributes import Malformed, entry, integer

@@ -4,12 +4,14 @@ from typing import Annotated
 
 import typer
 
+from app.cli.check import check
 from app.cli.serve import serve
 from app.cli.upload import upload
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(serve)
 cli.command()(upload)
+cli.command()(check)
 
 
 def _print_version(wanted: bool) -> None:

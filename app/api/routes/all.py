@@ -1,6 +1,6 @@
 """The routers under /api/v1, in the order of the reference."""
 
-from app.api.routes import graphs, memory, profiles, report, tasks, timeline, tools
+from app.api.routes import checks, graphs, memory, profiles, report, tasks, timeline, tools
 
 ROUTERS = [
     profiles.router,
@@ -10,4 +10,5 @@ ROUTERS = [
     memory.router,
     graphs.router,
     tools.router,
+    checks.router,
 ]
