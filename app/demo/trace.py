@@ -87,7 +87,7 @@ class _Steps:
 
     def _framework(self, slot: Ints, kind: Ints, number: Ints) -> Iterator[pa.Array]:
         start, duration = self._nested(slot + 15_000, 50_000, 4)
-        kinds = (np.repeat(kind, 4) + np.tile(np.arange(4), len(slot))) % len(self._operators)
+        kinds = (np.repeat(kind, 4) + np.tile(np.arange(3, -1, -1), len(slot))) % len(self._operators)
         shape = [64 << self._draw(7, len(start)) for _ in range(2)]
         args: list[Column] = ['"Sequence number": ', np.repeat(number, 4), ', "Fwd thread id": 0, "Input Dims": "']
         args += [shape[0], ",", shape[1], ";\\r\\n", shape[1], '", "Input type": "c10::Half;\\r\\nc10::Half", ']

@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from app.decoders.decimals import scaled_integers
 from app.decoders.trace.members import MemberReader, Members, json_array, labels
 from app.model.columns import Ints, numbers, text
 from app.model.sorting import inverse, sort_order
+
+_GROUP_ADDRESS = r'("[Gg]roup[ _][Nn]ame"\s*:\s*")[0-9A-Fa-f:.]+%[^_"\\]*_?'
+"""HCCL begins the name of a group with a host's address and interface."""
 
 Mapper = Callable[..., Iterator[Any]]
 """The built-in `map`, or that of a pool of processes."""
@@ -37,6 +41,8 @@ def store_args(events: Members, rows: Ints, location: Path) -> tuple[Ints, Store
     """Appends to a file that only this process writes. Gives each event's row there, or -1."""
     has_args = events.begins_with("args", "{", rows)
     objects = events.raw("args", rows[has_args])
+    if (np.frombuffer(objects.buffers()[2], np.uint8) == ord("%")).any():
+        objects = pc.replace_substring_regex(objects, _GROUP_ADDRESS, r"\1")
     codes = np.where(has_args, np.cumsum(has_args, dtype=np.int32) - 1, -1)
     offsets = np.zeros(len(objects) + 1, np.int64)
     offsets[1:] = np.frombuffer(objects.buffers()[1], np.int32, len(offsets))[1:]

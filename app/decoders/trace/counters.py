@@ -46,7 +46,7 @@ def read_samples(events: Members, rows: Ints, signatures: Ints, times: Ints) -> 
     selector_of = np.zeros(len(coded.dictionary), np.int64)
     selector_of[owners[is_selector]] = numbers(selectors.indices) + 1
     values = numbers(pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64()), np.nan)
-    is_value = np.isfinite(values) & ~is_selector
+    is_value = (np.abs(values) <= 1 << 53) & ~is_selector
     keys, values, owners = keys.filter(is_value).dictionary_encode(), values[is_value], owners[is_value]
 
     args = numbers(coded.indices)

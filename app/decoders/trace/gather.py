@@ -1,5 +1,6 @@
 """Reads the pieces of a trace's files, side by side, and joins them into one set of columns."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,9 +24,7 @@ from app.model.upload import DecodeContext, UploadedFile
 PIECE_BYTES = 2 * MIB
 
 _BASE_TIME = re.compile(rb'"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})\b')
-_RANK = re.compile(
-    rb'"distributedInfo"\s*:\s*\{(?:[^{}\[\]]|\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]){0,4096}?"rank"\s*:\s*(\d{1,9})\b'
-)
+_DISTRIBUTED_INFO = re.compile(rb'"distributedInfo"\s*:\s*(?=\{)')
 
 
 def gather(files: Sequence[UploadedFile], context: DecodeContext, mapper: Mapper) -> Trace:
@@ -79,11 +78,21 @@ def _read_file(file: UploadedFile, builder: TraceBuilder, context: DecodeContext
         stream.seek(total.end)
         trailer = stream.read(HEADER_BYTES)
     is_followed = EVENTS_KEY.search(trailer) if OBJECT_START.match(header) else trailer[1:].strip(b" \t\r\n\0,")
-    _note_losses(file.name, total, bool(is_followed), unknown_phases, context.report)
+    _note_losses(file.name, total, trailer.startswith(b"]") and bool(is_followed), unknown_phases, context.report)
     if base := _BASE_TIME.search(header + trailer):
         _add_base_time(builder.times_since(lengths), int(base[1]))
-    if builder.rank is None and (rank := _RANK.search(header + trailer)):
-        builder.rank = int(rank[1])
+    if builder.rank is None:
+        builder.rank = _rank(header + trailer)
+
+
+def _rank(wrapper: bytes) -> int | None:
+    if not (key := _DISTRIBUTED_INFO.search(wrapper)):
+        return None
+    try:
+        rank = json.JSONDecoder().raw_decode(wrapper[key.end() :].decode(errors="replace"))[0].get("rank")
+    except (ValueError, RecursionError):
+        return None
+    return rank if type(rank) is int and 0 <= rank < 1 << 31 else None
 
 
 def _header(location: Path) -> bytes:
@@ -126,7 +135,7 @@ def _note_losses(name: str, outcome: Outcome, is_followed: bool, unknown_phases:
         "trace-trailing-data",
         "warning",
         f"{name} goes on after its list of events, and the rest was not read. Upload each trace as its own file.",
-        is_followed and not outcome.is_cut_off,
+        is_followed,
     )
     report.note(
         "malformed-event",

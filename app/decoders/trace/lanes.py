@@ -4,13 +4,14 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import msgspec
 import numpy as np
 
+from app.decoders.groups import without_addresses
 from app.decoders.trace.batch import ASYNC, Signature
 from app.decoders.trace.events import Trace
+from app.decoders.trace.members import label
 from app.model.part import Track
 
 
@@ -40,8 +41,8 @@ _OVERLAP_SLICES = {"Computing", "Communication", "Communication(Not Overlapped)"
 _DEVICE_LABEL = re.compile(r"(NPU|GPU|XPU|MTIA) ?(\d{1,9})?")
 _DEVICE_IN_PATH = re.compile(r"(?:\bdevice_|\bmsprof_(?=\d+_\d+(?:_\d+)?\.json))(\d{1,4})(?!\d)")
 _GROUP = re.compile(r"Group (.+?)(?: Aicpu)? Communication")
-_ADDRESS = re.compile(r"[0-9A-Fa-f:.]{2,45}%[^_\s]*_?|\d{1,3}(?:\.\d{1,3}){3}")
 _HOST_IN_PACKED_PID = 31
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 @dataclass(frozen=True)
@@ -56,16 +57,12 @@ class Lanes:
         self._facts: dict[str, dict[str, str]] = defaultdict(dict)
         self._threads: dict[tuple[str, str], str] = {}
         for item in trace.metadata:
-            args: Any = msgspec.json.Decoder(float_hook=str).decode(item.args)
-            if (
-                not isinstance(args, dict)
-                or (value := args.get("name", args.get("labels", args.get("sort_index")))) is None
-            ):
-                continue
-            if item.name == "thread_name":
-                self._threads[item.pid, item.tid] = str(value).strip()
-            else:
-                self._facts[item.pid][item.name] = str(value).strip()
+            args = _OBJECT.decode(item.args) if item.args.startswith(b"{") else {}
+            stated = next((label(bytes(args[key])) for key in ("name", "labels", "sort_index") if key in args), None)
+            if stated is not None and item.name == "thread_name":
+                self._threads[item.pid, item.tid] = stated.strip()
+            elif stated is not None:
+                self._facts[item.pid][item.name] = stated.strip()
         example_rows = np.full(len(trace.signatures), -1)
         example_rows[trace.spans.signature] = np.arange(len(trace.spans.signature))
         self._examples = dict(zip(trace.signatures, example_rows.tolist(), strict=True))
@@ -97,11 +94,11 @@ class Lanes:
             name = f"Async {signature.category}".strip()
         else:
             name = self._threads.get((signature.pid, signature.tid)) or _titled("Thread", signature.tid)
-        return Track(process.name, _without_addresses(name), device_id=process.device_id)
+        return Track(process.name, without_addresses(name), device_id=process.device_id)
 
     def group(self, signature: Signature) -> str | None:
         match = _GROUP.fullmatch(self._threads.get((signature.pid, signature.tid), ""))
-        return _without_addresses(match[1]) or None if match else None
+        return without_addresses(match[1]) or None if match else None
 
     def _args(self, signature: Signature) -> str:
         row = self._examples[signature]
@@ -123,12 +120,12 @@ class Lanes:
         for pid in dict.fromkeys(signature.pid for signature in self._trace.signatures):
             facts = self._facts[pid]
             name = facts.get("process_name") or _titled("Process", pid)
-            label = _DEVICE_LABEL.fullmatch(facts.get("process_labels", ""))
+            device = _DEVICE_LABEL.fullmatch(facts.get("process_labels", ""))
             device_id = None
-            if label and label[2]:
-                device_id = int(label[2])
-                name = name if label[1] == "NPU" else label[0]
-            elif label or _OLDER_NAMES.get(name, name) in (_HARDWARE, _COMMUNICATION):
+            if device and device[2]:
+                device_id = int(device[2])
+                name = name if device[1] == "NPU" else device[0]
+            elif device or _OLDER_NAMES.get(name, name) in (_HARDWARE, _COMMUNICATION):
                 device_id = _unlabelled_device(pid, facts.get("process_sort_index"), path)
             found[pid] = Process(name, device_id)
         active = {signature.pid for signature in self._trace.signatures if signature.phase != "M"}
@@ -156,7 +153,3 @@ def _unlabelled_device(pid: str, sort_index: str | None, path: str) -> int | Non
 def _titled(kind: str, identifier: str) -> str:
     """A number needs a word before it; other ids are names already."""
     return f"{kind} {identifier}" if identifier.lstrip("-").isdigit() else identifier or kind
-
-
-def _without_addresses(name: str) -> str:
-    return _ADDRESS.sub("", name)

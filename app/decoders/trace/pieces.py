@@ -26,6 +26,9 @@ _EVENT_START = re.compile(rb'\{\s{0,256}"(?:ph|name|cat|pid|tid|ts|dur|args|id|b
 _CUT = re.compile(rb"\}\s{0,256},\s{0,256}(?=" + _EVENT_START.pattern + b")")
 _NEXT_VALUE = re.compile(rb"[^\s,]")
 _LONGEST_MATCH = 1024
+_PART_OF_A_TOKEN = re.compile(r"[\w.+\\-]{0,12}")
+_MOST_FAILURES = 20_000
+_MOST_REPAIRS = 32
 
 _LENIENT = json.JSONDecoder(
     parse_float=msgspec.Raw, parse_int=msgspec.Raw, parse_constant=lambda constant: None, strict=False
@@ -91,6 +94,7 @@ def _walk(stream: BinaryIO, position: int, stop: int) -> tuple[list[bytes | byte
     events: list[bytes | bytearray] = []
     outcome = Outcome(position)
     is_lost = False
+    tries = 0
     while found := _search(stream, _EVENT_START if is_lost else _NEXT_VALUE, position):
         position = found[0]
         if not is_lost:
@@ -98,9 +102,12 @@ def _walk(stream: BinaryIO, position: int, stop: int) -> tuple[list[bytes | byte
             outcome.is_last = _read(stream, position, 1) == b"]"
             if outcome.is_last or position >= stop:
                 return events, outcome
+        if (tries := tries + 1) > _MOST_FAILURES + len(events):
+            raise BadInput("A long stretch of it holds nothing that reads as an event. Export the trace again.")
         try:
-            value, raw = value_at(stream, position)
+            value, raw = _value_at(stream, position)
         except _Unfinished:
+            is_lost = False
             break
         except _Damaged as damage:
             outcome.damaged += not is_lost
@@ -116,41 +123,52 @@ def _walk(stream: BinaryIO, position: int, stop: int) -> tuple[list[bytes | byte
             is_lost = False
         elif not is_lost and value != {}:
             outcome.damaged += 1
-            is_lost = not isinstance(value, dict) and raw.startswith(b'"')
+            is_lost = isinstance(value, str)  # likely a key of an event that lost its opening brace
         position += len(raw)
-    outcome.is_last = outcome.is_cut_off = True
+    tail = _read(stream, max(stream.seek(0, os.SEEK_END) - _WINDOW, 0), _WINDOW)
+    outcome.is_last = True
+    outcome.is_cut_off = not (is_lost and tail.rstrip().endswith((b"]", b"}")))
     return events, outcome
 
 
-def value_at(stream: BinaryIO, position: int) -> tuple[Any, bytes]:
+def _value_at(stream: BinaryIO, position: int) -> tuple[Any, bytes]:
     """The JSON value that starts at `position`, with its numbers raw, and its bytes."""
     length = _WINDOW
-    data = _read(stream, position, length)
-    text = data.decode(errors="surrogateescape")
+    while True:
+        data = _read(stream, position, length)
+        text = data.decode(errors="surrogateescape")
+        try:
+            value, end = _lenient_prefix(text)
+        except json.JSONDecodeError as error:
+            if not (error.msg.startswith("Unterminated string") or _PART_OF_A_TOKEN.fullmatch(text, error.pos)):
+                raise _Damaged(position + error.pos) from None
+        else:
+            return value, data[: len(text[:end].encode(errors="surrogateescape"))]
+        if len(data) < length:
+            raise _Unfinished
+        if length >= EVENT_BYTES:
+            raise LimitExceeded(f"An event is longer than {EVENT_BYTES // MIB} MiB. Upload the file as it was written.")
+        length = min(4 * length, EVENT_BYTES)
+
+
+def _lenient_prefix(text: str) -> tuple[Any, int]:
+    """Also mends, at equal length, two habits of older Kineto: C's `inf` and `nan`, and bare Windows paths."""
     repairs = 0
     while True:
         try:
-            value, end = _LENIENT.raw_decode(text)
+            return _LENIENT.raw_decode(text)
         except RecursionError:
-            raise BadInput("The JSON is nested too deeply to be a trace. Upload the file the profiler wrote.") from None
+            raise BadInput("The JSON is nested too deeply to be a trace. Upload the file as it was written.") from None
         except json.JSONDecodeError as error:
-            if (constant := _C_CONSTANT.match(text, error.pos)) and repairs < 16:
+            if (repairs := repairs + 1) > _MOST_REPAIRS or _PART_OF_A_TOKEN.fullmatch(text, error.pos):
+                raise
+            if constant := _C_CONSTANT.match(text, error.pos):
                 text = text[: error.pos] + "NaN".ljust(len(constant[0])) + text[constant.end() :]
-                repairs += 1
-                continue
-            if error.pos < len(text) - len("-Infinity") and not error.msg.startswith("Unterminated string"):
-                raise _Damaged(position + error.pos) from None
-            if len(data) < length:
-                raise _Unfinished from None
-            if length >= EVENT_BYTES:
-                raise LimitExceeded(
-                    f"An event is longer than {EVENT_BYTES // MIB} MiB. Upload the file the profiler wrote."
-                ) from None
-            length, repairs = min(4 * length, EVENT_BYTES), 0
-            data = _read(stream, position, length)
-            text = data.decode(errors="surrogateescape")
-        else:
-            return value, data[: len(text[:end].encode(errors="surrogateescape"))]
+            elif error.msg.startswith("Invalid \\"):
+                slash = text.rindex("\\", 0, error.pos + 1)
+                text = f"{text[:slash]}/{text[slash + 1 :]}"
+            else:
+                raise
 
 
 def _strict(value: dict[str, Any], raw: bytes) -> bytes | bytearray | None:

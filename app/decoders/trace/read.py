@@ -72,9 +72,7 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         devices=[Device(device_id) for device_id in sorted(pc.unique(task_table["device_id"]).drop_null().to_pylist())],
     )
     if part.is_empty:
-        raise BadInput(
-            f"{files[0].name} holds no slice, task or counter. Check that the profiler was active."
-        )
+        raise BadInput(f"{files[0].name} holds no slice, task or counter. Check that the profiler was active.")
     return part
 
 
