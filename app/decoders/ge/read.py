@@ -22,7 +22,10 @@ _REFUSALS = {
         "This .om file is unsupported: it does not begin with IMOD, as Ascend offline models do. It may be a HiSilicon "
         "SVP model, a Git LFS pointer or a failed download. Upload the file that atc wrote."
     ),
-    None: "This is not a compiled graph. Use an .om, .om2 or .air file, a ge_proto dump, atc JSON or a JSON graph.",
+    None: (
+        "This is not a compiled graph. Use an .om, .om2 or .air file, a ge_proto dump, atc JSON or a JSON graph. "
+        "JSON must be UTF-8 and begin with `{`, and a JSON graph needs the key `nodes`."
+    ),
 }
 
 

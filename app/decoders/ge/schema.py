@@ -128,7 +128,7 @@ def parse(message: str, data: bytes) -> Any:
         return _CLASSES[message].FromString(data)
     except DecodeError:
         raise BadInput(
-            f"The graph is damaged: a {message} in it is not valid protobuf. Copy the file again, in binary mode."
+            f"The graph is damaged: one {message} in it is not valid protobuf. Copy the file again, in binary mode."
         ) from None
 
 

@@ -73,6 +73,6 @@ def encode(message: str, members: dict[str, Any]) -> bytes:
                 pieces.append(encode_value(field, value))
         except (ValueError, OverflowError):
             raise BadInput(
-                f"The graph is damaged: '{name}' of a {message} is not a valid {field.kind}. Export it again."
+                f"The graph is damaged: '{name}' in {message} is not a valid {field.kind}. Export it again."
             ) from None
     return b"".join(pieces)

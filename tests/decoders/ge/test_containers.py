@@ -85,7 +85,7 @@ def test_text_has_its_own_limit(path, write):
         (b"", "empty"),
         (b"hello", "not a compiled graph"),
         (b'ir_version: 7\nproducer_name: "ge"\ngraph {', "ge_onnx"),
-        (b'{"graph": [{"op": [{"id": []}]}]}', "'id' of a OpDef"),
+        (b'{"graph": [{"op": [{"id": []}]}]}', "'id' in OpDef"),
         (b'{"graph": [{"op": [', "not valid JSON"),
         (b'{"graph": [' + b'{"attr": [{"value": {"g": ' * 250 + b"{}" + b"}}]}" * 250 + b"]}", "nested too deeply"),
     ],
