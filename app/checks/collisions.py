@@ -9,7 +9,7 @@ addresses are reused.
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from app.checks.blocks import ALWAYS, Block, Context
 from app.checks.order import Order
@@ -85,7 +85,7 @@ def find_collisions(blocks: Sequence[Block], order: Order) -> Iterator[tuple[Ten
         stretches = [stretch for found in visible[context] for stretch in found.stretches(tenant.block)]
         spend(sum(map(len, stretches)))
         unordered = _unordered(tenant, stretches, order, spend)
-        yield from ((other, tenant) for other in unordered if not context.excludes(other.block.context))
+        yield from ((other, tenant) for other in unordered if not _kept_apart_by_branches(other, tenant, order, spend))
         maps.get(context, maps[ALWAYS]).move_in(tenant, set(unordered))
 
 
@@ -98,7 +98,7 @@ def _unordered(
     found = []
     for other in candidates:
         spend(len(other.tenure.last_uses) * len(tenant.tenure.first_writes) // 8)
-        if block.is_input or other.block.is_output or unordered_moments(other.tenure, tenant.tenure, order):
+        if not _is_done_before(other, tenant, order):
             found.append(other)
             spend(1 + len(other.evicted))
             for older in other.evicted:
@@ -106,3 +106,27 @@ def _unordered(
                     seen.add(older)
                     candidates.append(older)
     return found
+
+
+def _is_done_before(one: Tenant, other: Tenant, order: Order) -> bool:
+    return not (one.block.is_output or other.block.is_input or unordered_moments(one.tenure, other.tenure, order))
+
+
+def _kept_apart_by_branches(one: Tenant, other: Tenant, order: Order, spend: Callable[[int], None]) -> bool:
+    """A branch's block never meets another branch's, nor what other branches do with a block that they all use."""
+    mine, theirs = one.block.context, other.block.context
+    if mine.excludes(theirs):
+        return True
+    if mine.branches == theirs.branches:
+        return False
+    spend(sum(len(block.writers) + len(block.readers) for block in (one.block, other.block)))
+    one, other = _seen_from(theirs, one.block, order), _seen_from(mine, other.block, order)
+    return _is_done_before(one, other, order) or _is_done_before(other, one, order)
+
+
+def _seen_from(context: Context, block: Block, order: Order) -> Tenant:
+    writers, readers = (
+        [site for site in sites if not context.excludes(Context(branches=site.body.branches))]
+        for sites in (block.writers, block.readers)
+    )
+    return Tenant(block, tenure([replace(block, writers=writers, readers=readers)], order))

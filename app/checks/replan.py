@@ -122,7 +122,8 @@ class _Concurrency:
         self._rows_of: list[list[int]] = [[] for _ in units]
         for row, (_, index) in enumerate(writes):
             self._rows_of[index].append(row)
-        self._last_met = self._last_rows_met(units, order, moments, chain_ids).take(self._units, axis=1)
+        last_met = self._last_rows_met(units, order, moments, chain_ids)
+        self._last_met: NDArray[np.int32] = np.ascontiguousarray(last_met[:, self._units])
         self._reach = np.maximum(self._last_met.max(axis=0), self._rows)
         # Looking back, a window finds the short-lived. The few long-lived ones are listed apart.
         spans = self._reach - self._rows

@@ -14,7 +14,7 @@ from app.checks.spaces import Space
 from app.model.graph import Graph, Model, Node
 
 DYNAMIC = "the graph has dynamic shapes, so its memory is allocated at run time"
-NO_OFFSETS = "the graph has no offsets: its memory is planned by a later compiler stage, or at run time"
+NO_OFFSETS = "the graph has no offsets, so its memory is planned by a later compiler stage, or at run time"
 COMPILED_APART = "the subgraph is checked as a model of its own, later in the same file"
 _FFTS_MARKS = frozenset({"_ffts_sub_graph", "_ffts_plus_sub_graph"})
 

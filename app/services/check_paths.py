@@ -61,10 +61,7 @@ def check_paths(paths: Sequence[Path], limits: Limits) -> CheckRun:
 
 def _check_path(path: Path, limits: Limits, report: Report) -> Iterator[CheckedFile]:
     try:
-        if path.is_dir():
-            files = _graph_files(path, report)
-        else:
-            files = [UploadedFile(str(path), path, path.stat().st_size)]
+        files = _graph_files(path, report) if path.is_dir() else [UploadedFile(str(path), path, path.stat().st_size)]
     except (BadInput, OSError) as error:
         yield _unread(str(path), error)
         return

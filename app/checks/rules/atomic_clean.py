@@ -37,9 +37,9 @@ class _Cleaned:
     """The ranges of one cleaner. There can be thousands, so they are searched by bisection."""
 
     def __init__(self, cleaner: Node) -> None:
-        self.ranges = sorted(_cleaned_ranges(cleaner), key=lambda found: found.start)
+        self._ranges = sorted(_cleaned_ranges(cleaner), key=lambda found: found.start)
         alike: dict[tuple[Space | None, Fill], list[Range]] = {}
-        for found in self.ranges:
+        for found in self._ranges:
             alike.setdefault((found.space, found.fill), []).append(found)
         self._index = {
             key: ([found.start for found in ranges], list(accumulate((found.end for found in ranges), max)))
@@ -51,6 +51,10 @@ class _Cleaned:
         starts, ends = self._index.get((needed.space, needed.fill), ([], []))
         count = bisect_right(starts, needed.start)
         return max(ends[count - 1], needed.start) if count else needed.start
+
+    def near(self, needed: Range) -> list[Range]:
+        middle = bisect_right(self._ranges, needed.start, key=lambda found: found.start)
+        return self._ranges[max(middle - SHOWN_RANGES // 2, 0) : middle + SHOWN_RANGES // 2]
 
 
 def _fills(node: Node, types: str, float_values: str, integer_values: str) -> Iterator[Fill]:
@@ -100,7 +104,7 @@ def _needed_ranges(site: Site, scope: Scope) -> Iterator[tuple[Side, int, Range]
 def _describe(site: Site, side: Side, port: int, needed: Range, cleaned: list[_Cleaned], any_cleaner: bool) -> Finding:
     start, end, _, fill = needed
     reach = max((cleaner.reach(needed) for cleaner in cleaned), default=start)
-    ranges = sorted((found for cleaner in cleaned for found in cleaner.ranges), key=lambda r: abs(r.start - start))
+    ranges = [found for cleaner in cleaned for found in cleaner.near(needed)]
     covering = next((found for found in ranges if found.start <= start and end <= found.end), None)
     if not any_cleaner:
         problem = "the graph has no cleaner; that is right only if it was compiled for separate cleaning"
@@ -118,7 +122,7 @@ def _describe(site: Site, side: Side, port: int, needed: Range, cleaned: list[_C
         expected=end,
         actual=reach,
         ports=[PortRef(site.node.name, side, port, exact(start), exact(end - start))],
-        permitted=[ByteRange(exact(found.start), exact(found.end)) for found in ranges[:SHOWN_RANGES]],
+        permitted=[ByteRange(exact(found.start), exact(found.end)) for found in ranges],
     )
 
 
