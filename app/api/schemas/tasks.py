@@ -1,8 +1,10 @@
 """Device tasks."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
+
+from app.api.schemas.slices import Slice
 
 
 class Task(BaseModel):
@@ -38,3 +40,21 @@ class Task(BaseModel):
     output_shapes: list[list[int]] | None
     attr_info: str | None
     slice: int = Field(description="Its slice on the timeline.")
+
+
+class GraphNode(BaseModel):
+    graph: int
+    node: int
+
+
+class TaskDetails(Task):
+    track: int
+    depth: int
+    pmu: dict[str, float] = Field(description="Hardware counters, under the vendor's CSV headers.")
+    limiting_pipe: str | None = Field(description="Its busiest pipe, such as `aic_mte2`.")
+    pipe_ratio: float | None = Field(description="How busy that pipe was, from 0 to 1.")
+    args: dict[str, Any]
+    host_calls: list[Slice] = Field(description="The calls that launched it, innermost first, across threads.")
+    operator: Slice | None = Field(description="The framework operator among them.")
+    call_stack: list[str] = Field(description="That operator's Python frames, innermost first.")
+    node: GraphNode | None = Field(description="The node of the same name in a compiled graph of this profile.")
