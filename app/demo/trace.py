@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ _COMPUTE_STREAM, _COLLECTIVE_STREAM, _PLANES = 2, 4, 8
 
 _VERBS = ("Add", "Mul", "MatMul", "Cast", "Softmax", "RmsNorm", "Gelu", "Transpose", "Concat", "Slice", "Conv", "Sum")
 
-Column = str | int | Ints | pa.Array
+Column: TypeAlias = str | int | Ints | pa.Array
 
 
 class TraceCounts(NamedTuple):
@@ -221,7 +221,7 @@ def _complete(
 ) -> pa.Array:
     """The framework writes the phase first, and msprof, whose events have no category, writes it last."""
     place = ('"name": "', name, f'", "pid": {pid}, "tid": ', tid, ', "ts": "', _microseconds(start), '", "dur": ')
-    body = (*place, _microseconds(length), f', "cat": "{category}"' if category else "")
+    body: tuple[Column, ...] = (*place, _microseconds(length), f', "cat": "{category}"' if category else "")
     body += (', "args": {', *args, "}") if args else ()
     return _join('{"ph": "X", ', *body, "}, ") if category else _join("{", *body, ', "ph": "X"}, ')
 

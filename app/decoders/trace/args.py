@@ -72,7 +72,7 @@ class Args:
         cuts = np.searchsorted(piece_of[order], np.arange(len(self._first_rows)))
         jobs = [
             (self._stored[piece], rows[order[cuts[piece] : cuts[piece + 1]]] - self._first_rows[piece])
-            for piece in np.flatnonzero(np.diff(cuts))
+            for piece in np.flatnonzero(np.diff(cuts)).tolist()
         ]
         nothing = _columns(pa.array(["{}"] * int(cuts[0]), pa.string()), wanted)
         found = pa.concat_tables([nothing, *mapper(partial(_read_members, wanted), jobs)])

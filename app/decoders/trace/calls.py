@@ -44,7 +44,7 @@ def _sole_match(ids: Ints, known: Ints) -> Ints:
     codes = numbers(coded.indices)
     row_of = np.full(len(coded.dictionary) + 1, -1)
     row_of[codes] = np.where(np.bincount(codes)[codes] == 1, np.arange(len(codes)), -1)
-    return row_of[numbers(pc.index_in(ids, coded.dictionary))]
+    return row_of.take(numbers(pc.index_in(ids, coded.dictionary)))
 
 
 def _operators_around(trace: Trace, slices: Spans, calls: Ints) -> Ints:

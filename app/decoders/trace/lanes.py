@@ -29,7 +29,12 @@ class Role(IntEnum):
 
 
 _HARDWARE, _COMMUNICATION, _OVERLAP = "Ascend Hardware", "Communication", "Overlap Analysis"
-_OLDER_NAMES = {"Task Scheduler": _HARDWARE, "HCCL": _COMMUNICATION}
+_VENDOR_PROCESSES = {
+    _HARDWARE: re.compile(r"Ascend\sHardware|Task\sScheduler"),
+    _COMMUNICATION: re.compile(r"(?<![A-Za-z])(HCCL|Communication)(?![A-Za-z])"),
+    _OVERLAP: re.compile(r"Overlap\sAnalysis"),
+}
+"""Searched for, since tools that merge ranks add to a process's name."""
 _GPU_ROLES = {
     "kernel": Role.GPU_KERNEL,
     "mtia_ccp_events": Role.GPU_KERNEL,
@@ -72,8 +77,7 @@ class Lanes:
         self.processes = self._name_processes(path)
 
     def role(self, signature: Signature) -> Role:
-        name = self._facts[signature.pid].get("process_name", "")
-        process = _OLDER_NAMES.get(name, name)
+        process = _vendor_process(self.processes[signature.pid].name)
         thread = self._threads.get((signature.pid, signature.tid))
         if process == _OVERLAP:
             return Role.DERIVED
@@ -83,8 +87,10 @@ class Lanes:
             is_stream = thread.lower().startswith("stream") if thread else '"Task Type"' in self._args(signature)
             return Role.STREAM if is_stream else Role.SLICE
         if process == _COMMUNICATION:
-            is_plane = thread.startswith("Plane") if thread else '"notify_id"' in self._args(signature)
-            return Role.PLANE if is_plane else Role.COLLECTIVE
+            if thread.startswith("Plane") if thread else '"notify_id"' in self._args(signature):
+                return Role.PLANE
+            is_group = "Communication" in thread if thread else '"alg_type"' in self._args(signature)
+            return Role.COLLECTIVE if is_group else Role.SLICE
         role = _GPU_ROLES.get(signature.category.lower(), Role.SLICE)
         return role if role == Role.SLICE or '"stream"' in self._args(signature) else Role.SLICE
 
@@ -125,7 +131,7 @@ class Lanes:
             if device and device[2]:
                 device_id = int(device[2])
                 name = name if device[1] == "NPU" else device[0]
-            elif device or _OLDER_NAMES.get(name, name) in (_HARDWARE, _COMMUNICATION):
+            elif device or _vendor_process(name) in (_HARDWARE, _COMMUNICATION):
                 device_id = _unlabelled_device(pid, facts.get("process_sort_index"), path)
             found[pid] = Process(name, device_id)
         active = {signature.pid for signature in self._trace.signatures if signature.phase != "M"}
@@ -134,6 +140,10 @@ class Lanes:
             pid: Process(f"{process.name} ({pid})", process.device_id) if namesakes[process] > 1 else process
             for pid, process in found.items()
         }
+
+
+def _vendor_process(name: str) -> str | None:
+    return next((process for process, pattern in _VENDOR_PROCESSES.items() if pattern.search(name)), None)
 
 
 def _is_packed(pid: str) -> bool:

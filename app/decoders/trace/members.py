@@ -104,7 +104,7 @@ def _split(span: bytes, separators: list[bytes]) -> list[bytes]:
 def json_array(values: pa.Array) -> bytes:
     """Raw JSON values, joined into one array."""
     everything = pa.LargeListArray.from_arrays([0, len(values)], values.cast(pa.large_binary()))
-    return b"[%b]" % memoryview(pc.binary_join(everything, pa.scalar(b",", pa.large_binary()))[0].as_buffer())
+    return b"".join((b"[", pc.binary_join(everything, pa.scalar(b",", pa.large_binary()))[0].as_buffer(), b"]"))
 
 
 def label(raw: bytes) -> str | None:

@@ -166,6 +166,13 @@ def test_device_lanes_are_known_when_the_metadata_was_cut_off(tmp_path):
     assert result.slices == []
 
 
+def test_lanes_are_known_under_the_names_that_merging_tools_give(tmp_path):
+    events = [kernel("Add", 1, 5), complete("send", 1, 5, 9)]
+    events += named(HARDWARE, "rank0_Ascend Hardware") + named(9, "Communication", [(1, "socket")])
+    result = decode(tmp_path, events)
+    assert (result.part.tasks["name"].to_pylist(), result.names) == (["Add"], ["send"])
+
+
 def test_the_2023_layout(tmp_path):
     args = {"Task Type": "AI_CORE", "Stream Id": 4, "Task Id": 5}
     events = named(3, "Ascend Hardware", [(4, "Stream 4"), (10044, "Step Trace(Model ID:0)")], "NPU") * 2
