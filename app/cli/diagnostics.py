@@ -52,6 +52,7 @@ def _file(file: CheckedFile) -> Iterator[str]:
         if count > SHOWN_FINDINGS:
             yield f"  not shown: {count - SHOWN_FINDINGS:,} more of {code}; --format json lists {seen[code]:,}"
     yield from _gaps(file)
+    yield from (plain(f"  not run on graph {name}: no node calls it") for name in file.unreached_graphs)
     yield ""
 
 

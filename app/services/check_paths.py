@@ -31,6 +31,7 @@ class CheckedFile:
     """Why it could not be read."""
     graphs: list[str] = field(default_factory=list)
     """The names of its graphs. The `graph` of a check or finding is a position here."""
+    unreached_graphs: list[str] = field(default_factory=list)
     checks: list[CheckResult] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
@@ -105,6 +106,7 @@ def _check_file(file: UploadedFile, limits: Limits) -> CheckedFile:
     for model in models:
         verdict, first = verify(model, models), len(checked.graphs)
         checked.graphs += [graph.name for graph in model.graphs()]
+        checked.unreached_graphs += model.unreached_graphs
         checked.checks += [replace(result, graph=first + result.graph) for result in verdict.checks]
         checked.findings += [replace(finding, graph=first + finding.graph) for finding in verdict.findings]
     return checked

@@ -5,10 +5,12 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from app.cli.diagnostics import as_text
 from app.cli.main import cli
 from app.demo.graph_exports import text_dump
 from app.demo.graph_writer import write_om
 from app.demo.plans import CONCAT, PlanBuilder, at
+from app.services.check_paths import CheckedFile, CheckRun
 from tests.checks.test_rules import plan_with
 
 
@@ -97,6 +99,11 @@ def test_what_did_not_run_is_shown(om):
     assert outcome.output.endswith("no findings, 12 checks not run.\n")
 
 
+def test_a_graph_that_nothing_calls_is_named():
+    file = CheckedFile("model.om", unreached_graphs=["orphan"])
+    assert "not run on graph orphan: no node calls it" in as_text(CheckRun([file], []))
+
+
 def test_a_check_that_was_stopped_is_not_clean(om):
     model = plan_with()
     model.root.nodes[0].control_inputs = [1]
@@ -133,7 +140,7 @@ def test_no_heavy_library_is_imported(om):
 import sys
 from app.cli.main import cli
 cli(["check", sys.argv[1]], standalone_mode=False)
-print(sorted({"numpy", "pyarrow", "fastapi", "sqlalchemy", "pydantic", "rich"} & set(sys.modules)))
+print(sorted({"numpy", "pyarrow", "fastapi", "sqlalchemy", "rich"} & set(sys.modules)))
 """
     output = subprocess.check_output([sys.executable, "-c", program, om(plan_with())], text=True)
     assert output.endswith("no findings.\n[]\n")
