@@ -95,7 +95,7 @@ def _walk(stream: BinaryIO, position: int, stop: int) -> tuple[list[bytes | byte
     outcome = Outcome(position)
     is_lost = False
     tries = 0
-    while found := _search(stream, _EVENT_START if is_lost else _NEXT_VALUE, position):
+    while found := _search(stream, _EVENT_START if is_lost else _NEXT_VALUE, position, max(position, stop) + _WINDOW):
         position = found[0]
         if not is_lost:
             outcome.end = position
@@ -107,8 +107,8 @@ def _walk(stream: BinaryIO, position: int, stop: int) -> tuple[list[bytes | byte
         try:
             value, raw = _value_at(stream, position)
         except _Unfinished:
-            is_lost = False
-            break
+            outcome.is_last = outcome.is_cut_off = True
+            return events, outcome
         except _Damaged as damage:
             outcome.damaged += not is_lost
             is_lost = True
@@ -125,7 +125,11 @@ def _walk(stream: BinaryIO, position: int, stop: int) -> tuple[list[bytes | byte
             outcome.damaged += 1
             is_lost = isinstance(value, str)  # likely a key of an event that lost its opening brace
         position += len(raw)
-    tail = _read(stream, max(stream.seek(0, os.SEEK_END) - _WINDOW, 0), _WINDOW)
+    size = stream.seek(0, os.SEEK_END)
+    if max(position, stop) + _WINDOW < size:
+        outcome.end = max(position, stop)
+        return events, outcome
+    tail = _read(stream, max(size - _WINDOW, 0), _WINDOW)
     outcome.is_last = True
     outcome.is_cut_off = not (is_lost and tail.rstrip().endswith((b"]", b"}")))
     return events, outcome
@@ -184,11 +188,9 @@ def _strict(value: dict[str, Any], raw: bytes) -> bytes | bytearray | None:
     return event
 
 
-def _search(
-    stream: BinaryIO, pattern: re.Pattern[bytes], start: int, stop: int | None = None
-) -> tuple[int, int] | None:
+def _search(stream: BinaryIO, pattern: re.Pattern[bytes], start: int, stop: int) -> tuple[int, int] | None:
     length = _WINDOW
-    while (stop is None or start < stop) and (data := _read(stream, start, length + _LONGEST_MATCH)):
+    while start < stop and (data := _read(stream, start, length + _LONGEST_MATCH)):
         if match := pattern.search(data):
             return start + match.start(), start + match.end()
         start += length

@@ -81,8 +81,11 @@ def _mapper(size: int, cores: int) -> Iterator[Mapper]:
     if cores < 2 or size < POOL_FROM_BYTES:
         yield map
     else:
-        with process_pool(cores) as pool:
+        pool = process_pool(cores)
+        try:
             yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _rows(rows: Ints) -> pa.Array:

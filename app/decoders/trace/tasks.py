@@ -85,7 +85,10 @@ class TaskReader:
         args = self._args(rows, _STREAM_ARGS)
         task_type = whole(args["Task Type"])
         is_core = np.array([*(bool(_CORE_TYPE.fullmatch(name)) for name in task_type.dictionary.to_pylist()), False])
-        is_compute = is_core[numbers(task_type)] & ~self._by_name(rows, _PIECE_NAME.fullmatch)
+        types = set(task_type.dictionary.to_pylist())
+        # A run with no operator behind it is named after its type, and the vendor's summaries leave it out.
+        is_operator = self._by_name(rows, lambda name: name not in types and not _PIECE_NAME.fullmatch(name))
+        is_compute = is_core[numbers(task_type)] & is_operator
         lane = self._by_signature(rows, lambda signature: _small_integer(signature.tid))
         return self._common(rows, np.where(is_compute, _COMPUTE, _OTHER)) | {
             "stream_id": pc.coalesce(args["Physic Stream Id"], args["Stream Id"], lane),

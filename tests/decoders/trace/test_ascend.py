@@ -124,6 +124,7 @@ def test_a_task_without_an_arrow_finds_its_call_by_connection_id(tmp_path):
         ("Unique", "AI_CPU", "compute"),
         ("Attention", "MIX_AIC", "compute"),
         ("allreduceAivKernel", "KERNEL_AIVEC", "other"),
+        ("KERNEL_AICPU", "KERNEL_AICPU", "other"),
         ("MEMCPY_ASYNC", "SDMA_SQE", "other"),
         ("EVENT_WAIT", "EVENT_WAIT", "other"),
     ],

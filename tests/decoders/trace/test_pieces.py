@@ -111,6 +111,14 @@ def test_a_long_trace_that_ends_in_zeros_keeps_its_events(tmp_path, monkeypatch)
     assert "trace-truncated" in result.notes
 
 
+def test_events_after_a_long_hole_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(gather, "PIECE_BYTES", 3000)
+    events = [complete(f"op{index}", EPOCH_NS + index, 5) for index in range(300)]
+    result = decode(tmp_path, json.dumps(events[:150])[:-20] + "\0" * 50_000 + json.dumps(events[150:])[20:])
+    assert result.slices == expected_slices(events[:149] + events[151:])
+    assert set(result.notes) == {"malformed-event"}
+
+
 BAD_EVENTS = [
     "7",
     "null",
