@@ -7,8 +7,10 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from app.api.access import AccessControl, AccessRules
+from app.api.body_limit import BodyLimit
 from app.api.observation import Metrics, Observation
 from app.api.openapi import openapi_document
+from app.api.pages import mount_pages
 from app.api.problems import map_errors
 from app.api.routes import operations
 from app.api.routes.all import ROUTERS
@@ -34,9 +36,11 @@ def create_app(library: Library, rules: AccessRules) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router, prefix="/api/v1")
     app.include_router(operations.router)
+    mount_pages(app)
     app.openapi = functools.cache(lambda: openapi_document(app))  # type: ignore[method-assign]
     map_errors(app)
 
+    app.add_middleware(BodyLimit)
     app.add_middleware(AccessControl, rules=rules)
     if rules.cors_origins:
         app.add_middleware(

@@ -32,7 +32,7 @@ def run_server(settings: Settings) -> None:
     # uvicorn raises the signal again once it has drained, and the workers must still be stopped after that.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with suppress(KeyboardInterrupt), open_library(settings) as library, _bind(settings) as listener:
-        rules = _access_rules(settings, library)
+        rules = access_rules(settings, library)
         if settings.demo:
             from app.demo.loading import load_demo
 
@@ -60,7 +60,7 @@ def _bind(settings: Settings) -> socket.socket:
     return listener
 
 
-def _access_rules(settings: Settings, library: Library) -> AccessRules:
+def access_rules(settings: Settings, library: Library) -> AccessRules:
     token, read_token = (
         secret.get_secret_value() if secret else None for secret in (settings.token, settings.read_token)
     )

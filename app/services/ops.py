@@ -12,13 +12,11 @@ from app.model import tensor_formats
 from app.model.data_types import BITS, BY_GE_NUMBER, data_type_named
 from app.model.errors import BadInput, LimitExceeded
 from app.model.graph import Tensor
-from app.model.limits import MIB
 from app.model.tensor_sizes import INT64_MAX, element_count, packed_size, raw_size_of, usual_stored_size
 from app.services.graph_attributes import exact
 from app.services.node_descriptions import NodeDescriber, describe_tensor, disclose, private_details
 from app.services.paging import LARGEST_JSON_INTEGER, Row
 
-LARGEST_BODY = 4 * MIB
 MOST_PORTS = 10_000
 
 _STRING = "DT_STRING"

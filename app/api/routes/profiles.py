@@ -92,7 +92,7 @@ def rename_profile(library: CurrentLibrary, profile_id: ProfileId, renaming: Ren
     return Profile.of(library.rename(profile_id, renaming.name))
 
 
-@router.delete("/{profile_id}", status_code=204)
+@router.delete("/{profile_id}", status_code=204, response_class=Response)
 def delete_profile(library: CurrentLibrary, profile_id: ProfileId) -> None:
     """Removes the upload and its tables for good."""
     library.delete(profile_id)

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 
 from app.api.schemas.tools import DecodedOp, DescribedTensor
-from app.model.errors import LimitExceeded
 from app.services import ops
 
 router = APIRouter(tags=["tools"])
@@ -19,14 +18,7 @@ _OP_BODY = {"application/octet-stream": {"schema": {"type": "string", "format": 
 )
 async def decode_op(request: Request) -> Any:
     """Describes one serialized `OpDef`, of up to 4 MiB, and runs the checks that need no graph."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > ops.LARGEST_BODY:
-            raise LimitExceeded(
-                f"The body is over {ops.LARGEST_BODY:,} bytes. Upload the operator as a profile instead."
-            )
-    return await run_in_threadpool(ops.decode_op, bytes(body))
+    return await run_in_threadpool(ops.decode_op, await request.body())
 
 
 @router.post("/tensors/describe", response_model=DescribedTensor)

@@ -17,7 +17,8 @@ Count = Annotated[int, Meta(ge=0, le=INT64_MAX)]
 def check_size(what: str, size: int, limit: int, setting: str) -> None:
     if size > limit:
         raise LimitExceeded(
-            f"{what} takes {size:,} bytes, and the limit is {limit:,}. Use a smaller graph, or raise `{setting}`."
+            f"{what} takes {size:,} bytes, and the limit is {limit:,}. "
+            f"Use a smaller graph, or raise NPUSCOPE_MAX_{setting.upper()}."
         )
 
 
@@ -36,5 +37,5 @@ class NodeBudget:
         self._left -= nodes
         if self._left < 0:
             raise LimitExceeded(
-                f"The file has more than {self._limit:,} nodes. Use a smaller graph, or raise `graph_nodes`."
+                f"The file has more than {self._limit:,} nodes. Use a smaller graph, or raise NPUSCOPE_MAX_GRAPH_NODES."
             )

@@ -11,10 +11,9 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from app.decoders.ge.identify import identify as identify_graph
 from app.model.errors import BadInput, LimitExceeded
@@ -83,6 +82,8 @@ class _Unpacker:
             except (*DAMAGE, OSError) as error:
                 if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk, not the archive
                     raise
+                if not _spares_earlier_bytes(error):
+                    members.clear()
                 self._damaged(file.path, error, salvaged=bool(members))
             else:
                 if not members:
@@ -122,15 +123,16 @@ class _Unpacker:
             path = re.sub(r"\.(gz|gzip|bz2|xz)$", "", file.path, flags=re.IGNORECASE)
             self._copy(content, path, members, consumed)
             return
-        with tarfile.open(fileobj=content, mode="r:") as archive:
+        with tarfile.open(fileobj=cast(IO[bytes], _ShortReads(content)), mode="r:") as archive:
             for entry in archive:
                 self._check_size(self._unpacked_bytes + entry.size, self._upload_bytes)
                 if entry.isdir():
                     self._count_member()
                 elif member_path := self._member_path(file, entry.name, is_file=entry.isfile()):
                     self._copy(archive.extractfile(entry), member_path, members, consumed)
-        with suppress(EOFError):
-            content.read(MIB)  # the checksum comes after the last member
+        # tarfile takes a cut or garbled header for the end. Reading on also reaches the compressor's checksum.
+        if set(content.read(MIB)) != {0}:
+            raise tarfile.ReadError("it has no proper end")
 
     def _member_path(self, archive: UploadedFile, name: str, *, is_file: bool) -> str | None:
         self._count_member()
@@ -180,6 +182,24 @@ class _Unpacker:
                 f"The upload unpacks to more than {limits.compression_ratio} times its size, as an archive bomb would. "
                 "Send it unpacked, or raise NPUSCOPE_MAX_COMPRESSION_RATIO."
             )
+
+
+class _ShortReads:
+    """tarfile reads an extended header in one piece, whatever length it claims."""
+
+    def __init__(self, content: IO[bytes]) -> None:
+        self._content = content
+        self.seek, self.tell, self.seekable = content.seek, content.tell, content.seekable
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= MIB:
+            raise tarfile.ReadError("a header claims an impossible length")
+        return self._content.read(size)
+
+
+def _spares_earlier_bytes(error: Exception) -> bool:
+    """A cut or trailing rubbish does. After a failed checksum, any byte may be wrong."""
+    return isinstance(error, EOFError | tarfile.ReadError) or str(error).startswith("Not a gzipped file")
 
 
 def _is_tar(head: bytes) -> bool:

@@ -27,7 +27,8 @@ Progress = Callable[[float], None]
 POLL_SECONDS = 0.1
 NICENESS = 10  # reads come first
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["app.services.ingest.pipeline", __name__])
+# What a worker would otherwise import anew for each job: the decoders, its job and the main module.
+_CONTEXT.set_forkserver_preload(["app.services.ingest.pipeline", "app.services.ingest.queue", "app.cli.main"])
 
 
 class Cancelled(Exception):

@@ -50,7 +50,10 @@ def decode(source: Source, context: DecodeContext) -> Part:
         if source.family == "run":
             return decode_run(source, context)
         (file,) = source.files
-        part = graph_part(source.name, read_models(file, context.limits))
+        models = read_models(file, context.limits)
+        part = graph_part(source.name, models)
+        message = f"{file.path} has subgraphs that no node calls. They are neither listed nor checked."
+        context.report.note("uncalled-subgraph", "info", message, sum(len(model.unreached_graphs) for model in models))
         context.report.use(file.path, file.kind)
         return part
     except (MemoryError, OSError, BrokenProcessPool):

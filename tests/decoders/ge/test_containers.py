@@ -75,7 +75,7 @@ def test_atc_json_has_estimated_sizes_and_no_workspaces(path):
 
 @pytest.mark.parametrize("write", [text_dump, atc_json])
 def test_text_has_its_own_limit(path, write):
-    with pytest.raises(LimitExceeded, match="graph_text_bytes"):
+    with pytest.raises(LimitExceeded, match="NPUSCOPE_MAX_GRAPH_TEXT_BYTES"):
         read(path, write(SAMPLE), graph_text_bytes=100)
 
 
@@ -106,7 +106,7 @@ def test_om2(path, has_graph):
 
 def test_om2_inflation_is_capped(path):
     write_om2(path, SAMPLE)
-    with pytest.raises(LimitExceeded, match="graph_text_bytes"):
+    with pytest.raises(LimitExceeded, match="NPUSCOPE_MAX_GRAPH_TEXT_BYTES"):
         read(path, graph_text_bytes=1000)
 
 

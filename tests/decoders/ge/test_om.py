@@ -69,7 +69,7 @@ def test_damage_is_refused_with_its_cause(path, offset, data, cause):
 
 @pytest.mark.parametrize("limit", ["graph_bytes", "graph_nodes"])
 def test_limits(path, limit):
-    with pytest.raises(LimitExceeded, match=limit):
+    with pytest.raises(LimitExceeded, match=limit.upper()):
         read(path, **{limit: 4})
 
 

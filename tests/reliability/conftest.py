@@ -1,0 +1,11 @@
+import pytest
+
+from app.demo.trace import write_trace
+
+
+@pytest.fixture(scope="session")
+def trace(tmp_path_factory):
+    """The bytes of a synthetic trace that takes long enough to be interrupted, and its numbers of events."""
+    path = tmp_path_factory.mktemp("trace") / "trace_view.json"
+    counts = write_trace(path, 10_000_000)
+    return path.read_bytes(), counts
