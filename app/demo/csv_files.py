@@ -1,4 +1,4 @@
-"""Writes synthetic CSV files as torch_npu exports them: kernels, operator memory, allocator totals and a static plan."""
+"""Writes synthetic CSV files in torch_npu's form: kernels, operator memory, allocator totals and a static plan."""
 
 import csv
 import random

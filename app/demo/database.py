@@ -50,6 +50,7 @@ class WrittenDatabase(NamedTuple):
 def write_database(path: Path, slices: int, seed: int = 0, rank: int = 0) -> WrittenDatabase:
     """msprof-analyze reads the framework's tables only if the file's name begins with ascend_pytorch_profiler."""
     run = _Run(max(slices, FEWEST_SLICES), seed, rank)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     write_tables(path, run.tables())
     return run.written()

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from itertools import islice
 from typing import NamedTuple
 
@@ -60,7 +61,7 @@ def find_header(head: bytes) -> Header | None:
 
 
 def _column(title: str) -> Column:
-    title = title.strip()
+    title = unicodedata.normalize("NFKC", title).strip()
     unit = _UNIT.search(title)
     key = re.sub(r"[\W_]", "", _UNIT.sub("", title).lower())
-    return Column(title, key, unit[1].strip().lower().replace("µ", "u") if unit else "")
+    return Column(title, key, unit[1].strip().lower().replace("\N{GREEK SMALL LETTER MU}", "u") if unit else "")

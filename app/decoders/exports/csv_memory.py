@@ -27,7 +27,8 @@ def _read_blocks(table: CsvTable) -> pa.Table:
     }
     for event in memory.EVENTS:
         columns |= {f"{event}_{kind}": table.sizes(f"{event}total{kind}") for kind in memory.TOTAL_KINDS}
-    return pa.table(columns).filter(table.complete_rows("size", columns["size_bytes"]))
+    complete = table.complete_rows("size and time", columns["size_bytes"], pc.coalesce(starts, columns["end"]))
+    return pa.table(columns).filter(complete)
 
 
 def _read_records(table: CsvTable) -> pa.Table:

@@ -1,5 +1,7 @@
 """Reads an exported CSV file as exact, typed columns, also after a spreadsheet has saved it."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +19,10 @@ _DECIMALS = {"ns": 0, "us": 3, "ms": 6, "s": 9}
 _BYTES = {"b": 1, "byte": 1, "bytes": 1, "kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30}
 _BILLION = 10**9
 _GROUPED = r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_POINT_GROUPED = r"^-?[1-9]\d{0,2}(\.\d{3})+$|^[^.]*$"
+_DECIMAL_COMMA = re.compile(rb"[;\t|][\d.]+,\d+[;\t|\r\n]")
+_SPACES = "[ \u00a0\u202f']"
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _ORIGINAL = "Upload the file as the profiler wrote it."
 
 # A spreadsheet keeps 15 digits, which is 10 µs of Unix time. This many such times in a row are no coincidence.
@@ -30,10 +36,13 @@ class CsvTable:
     def __init__(self, file: UploadedFile, context: DecodeContext) -> None:
         self._file, self._report = file, context.report
         with pa.OSFile(str(file.location)) as stream:
-            header = find_header(stream.read(HEAD_BYTES))
+            head = stream.read(HEAD_BYTES)
+            header = find_header(head)
             if header is None:
                 raise BadInput(f"Its header is not that of a profiler's CSV file. {_ORIGINAL}")
             self.columns, self._delimiter = header.columns, header.delimiter
+            self._has_decimal_commas = header.delimiter != "," and bool(_DECIMAL_COMMA.search(head))
+            self._kept_as_text: list[bool] = []
             stream.seek(header.body_offset)
             cells = self._read_cells(stream, context.cores) if header.body_offset < file.size else []
         filled = np.zeros(len(cells[0]) if cells else 0, bool)
@@ -62,6 +71,7 @@ class CsvTable:
         except (pa.ArrowInvalid, UnicodeDecodeError) as error:
             raise BadInput(f"It is not well-formed CSV in UTF-8. Save it as UTF-8, or {_ORIGINAL.lower()}") from error
         self._warn("csv-ragged-row", "are cut short or have extra fields, and were left out", sum(ragged))
+        self._kept_as_text = [bool(pc.any(pc.ends_with(column[:100], "\t")).as_py()) for column in table.columns]
         return [pc.ascii_trim_whitespace(column) for column in table.columns]
 
     def has(self, *keys: str) -> bool:
@@ -101,12 +111,13 @@ class CsvTable:
         sizes = units * unit + (fraction * unit + _BILLION // 2) // _BILLION
         return null_where(sizes, numbers(billionths.is_null()))
 
-    def measurements(self, index: int) -> pa.Array | None:
-        """The column as floats, or None if it holds something else."""
+    def measurements(self, index: int) -> pa.Array:
+        numerals = self._numerals(index)
         try:
-            values = self._numerals(index).cast(pa.float64())
+            values = numerals.cast(pa.float64())
         except pa.ArrowInvalid:
-            return None
+            values = pc.if_else(pc.match_substring_regex(numerals, _NUMBER), numerals, None).cast(pa.float64())
+            self._warn_of_lost_numbers(index, values.null_count - numerals.null_count)
         return pc.if_else(pc.is_finite(values), values, None)
 
     def complete_rows(self, what: str, *required: pa.Array) -> Mask:
@@ -136,13 +147,20 @@ class CsvTable:
             return pa.nulls(self.length, pa.int64())
         numerals = self._numerals(index)
         values = scaled_integers(numerals, decimals)
-        problem = f"have something other than a number under {self.columns[index].title[:80]!r}"
-        self._warn("csv-unreadable-number", problem, values.null_count - numerals.null_count)
+        self._warn_of_lost_numbers(index, values.null_count - numerals.null_count)
         return values
+
+    def _warn_of_lost_numbers(self, index: int, count: int) -> None:
+        problem = f"have something other than a number under {self.columns[index].title[:80]!r}"
+        self._warn("csv-unreadable-number", problem, count)
 
     def _numerals(self, index: int) -> pa.Array:
         """Numbers with a decimal point. Each column is judged alone: a spreadsheet leaves tab-ended times as text."""
         values = self._values(index)
+        if self._has_decimal_commas and not self._kept_as_text[index]:
+            values = pc.replace_substring_regex(values, _SPACES, "")
+            if pc.all(pc.match_substring_regex(values, _POINT_GROUPED)).as_py():
+                values = pc.replace_substring(values, ".", "")
         with_comma = values.filter(pc.match_substring(values, ","))
         if not len(with_comma):
             return values

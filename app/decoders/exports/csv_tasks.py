@@ -13,8 +13,7 @@ from app.model import tables
 from app.model.columns import numbers
 
 _METRIC = re.compile(
-    r"ai[cv]_|aicore_|.*(_time|_ratio|_cycles|_bw|_bw_cube|_rate|_datas|_bound|_utilization|_fops|_hit|_allocate)\b",
-    re.IGNORECASE,
+    r"(ai[cv]|aicore)_\w+|(?!task|start|wait)\w+_(time|ratio|cycles|bw|rate|datas|bound|utilization|fops|hit|allocate)(_\w+)?"
 )
 _METRIC_UNITS = {"gb/s": "GB/s", "kb": "KB"}
 _COLLECTIVE_CORE = "^(HCCL|COMMUNICATION)$"
@@ -76,12 +75,11 @@ def _tasks(table: CsvTable, columns: dict[str, Any]) -> pa.Table:
 
 
 def _metrics(table: CsvTable) -> dict[str, pa.Array]:
-    """The PMU columns: an open set, written in snake case after the described ones."""
+    """The PMU columns: an open set, known by the words that their names begin or end with."""
     metrics = {}
     for index, column in enumerate(table.columns):
-        if _METRIC.match(column.title) and not column.key.startswith(("task", "start", "wait")):
-            values = table.measurements(index)
-            if values is not None and values.null_count < len(values):
-                unit = f"({_METRIC_UNITS.get(column.unit, column.unit)})" if column.unit else ""
-                metrics[tables.PMU_PREFIX + column.title.partition("(")[0].strip().lower() + unit] = values
+        name = re.sub(r"[\s-]+", "_", column.title.partition("(")[0].strip().lower())
+        if _METRIC.fullmatch(name) and (values := table.measurements(index)).null_count < table.length:
+            unit = f"({_METRIC_UNITS.get(column.unit, column.unit)})" if column.unit else ""
+            metrics[tables.PMU_PREFIX + name + unit] = values
     return metrics

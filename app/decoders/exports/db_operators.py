@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from app.decoders.exports.db_labels import Labels
 from app.decoders.exports.db_reader import Rows, row_of, take
 from app.decoders.exports.fields import UNNAMED, matches
+from app.decoders.msprof.joins import distinct, first_of_group, spread
 from app.model import tables
 from app.model.columns import Ints, json_objects, null_where, numbers, text
 
@@ -37,9 +38,8 @@ def operator_args(calls: Rows, frames: Rows, labels: Labels) -> tuple[pa.Array, 
 
 def _distinct(values: Ints) -> tuple[Ints, Ints]:
     """Each value's number among the distinct ones, and a position of each of those."""
-    coded = pc.dictionary_encode(pa.array(values))
-    codes = numbers(coded.indices).astype(np.int64)
-    positions = np.empty(len(coded.dictionary), np.int64)
+    different, codes = distinct(values)
+    positions = np.empty(len(different), np.int64)
     positions[codes] = np.arange(len(codes))
     return codes, positions
 
@@ -53,13 +53,13 @@ def _call_stacks(frames: Rows, labels: Labels) -> tuple[pa.Array, pa.Array]:
     if not ((steps > 0) | ((steps == 0) & (np.diff(depths) >= 0))).all():
         order = np.lexsort((depths, ids))
         ids, depths, lines = ids[order], depths[order], lines[order]
-    begins = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))
+    begins = np.flatnonzero(first_of_group(ids))
     codes, examples = _distinct(np.add.reduceat(_scrambled(lines, depths), begins))
 
     lengths = np.diff(begins, append=len(ids))[examples]
     offsets = np.append(0, np.cumsum(lengths))
-    members = np.repeat(begins[examples] - offsets[:-1], lengths) + np.arange(offsets[-1])
-    texts = labels(pa.array(lines[members])).cast(pa.large_string()).fill_null(UNNAMED)
+    chain, depth = spread(lengths)
+    texts = labels(pa.array(lines[begins[examples][chain] + depth])).cast(pa.large_string()).fill_null(UNNAMED)
     joined = pc.binary_join(
         pa.LargeListArray.from_arrays(offsets, texts), pa.scalar(_FRAME_SEPARATOR, pa.large_string())
     )

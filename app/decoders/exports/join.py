@@ -5,22 +5,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.decoders.exports.fields import first_known, kind_column, matches
+from app.decoders.msprof.joins import find, key, ordinals, sort_order
 from app.model import tables
 from app.model.columns import TEXT, Ints, Mask, null_where, numbers, whole
 from app.model.merge import stacked
 from app.model.part import Part
 from app.model.report import Report
 
-# Each pass pairs what the ones before it left. The first allows for the exporters' rounding. The others pair a kernel
-# with its wrapper run, which task_time may list in its place, and exports whose clock conversions differ slightly.
+# Each pass pairs what the ones before it left. One nanosecond allows for the exporters' rounding. The slack pairs a
+# kernel with its wrapper run, which task_time may list in its place, and exports whose clocks differ slightly.
 _SLACK_NS = 20_000
 _PASSES = (
     (("name", "stream_id"), 1),
     (("name",), 1),
+    (("stream_id", "task_id"), 1),
     (("stream_id", "task_id"), _SLACK_NS),
     (("name",), _SLACK_NS),
 )
-_MOST_ROUNDS = 16
 
 
 def join_tasks(tasks: pa.Table, kernels: pa.Table, report: Report, keep_times: bool) -> pa.Table:
@@ -78,34 +79,26 @@ def _partners(tasks: pa.Table, kernels: pa.Table) -> Ints:
     for names, tolerance in _PASSES:
         keys = [both(name) for name in names + ("device_id",) * several_devices]
         candidates = np.flatnonzero((partner < 0) & (keys[0] >= 0))
-        if not is_kernel[candidates].any():
+        if is_kernel[candidates].all() or not is_kernel[candidates].any():
             continue
-        left, right = nearest_pairs(
-            [key[candidates] for key in keys], starts[candidates], is_kernel[candidates], tolerance
-        )
+        combined = key(*(column[candidates] for column in keys))
+        left, right = pairs_in_order(combined, starts[candidates], is_kernel[candidates], tolerance)
         partner[candidates[left]], partner[candidates[right]] = candidates[right], candidates[left]
     found = partner[: len(tasks)]
     return np.where(found < 0, -1, found - len(tasks))
 
 
-def nearest_pairs(keys: list[Ints], times: Ints, side: Mask, tolerance: int) -> tuple[Ints, Ints]:
-    """Pairs rows of opposite sides with equal keys, closest times first, each row at most once."""
-    order = np.lexsort((times, *keys))
-    earlier, later = [order[:0]], [order[:0]]
-    for _ in range(_MOST_ROUNDS):
-        gaps = np.diff(times[order])
-        possible = (side[order[1:]] != side[order[:-1]]) & (gaps <= tolerance)
-        for key in keys:
-            possible &= np.diff(key[order]) == 0
-        if not possible.any():
-            break
-        padded = np.concatenate(([tolerance + 1], np.where(possible, gaps, tolerance + 1), [tolerance + 1]))
-        # Among neighbours with equal gaps, every other one is taken.
-        positions = np.arange(len(gaps))
-        run_start = np.maximum.accumulate(np.where(padded[1:-1] != padded[:-2], positions, 0))
-        smallest = possible & (gaps < padded[run_start]) & (gaps <= padded[2:])
-        chosen = np.flatnonzero(smallest & ((positions - run_start) % 2 == 0))
-        earlier.append(order[chosen])
-        later.append(order[chosen + 1])
-        order = np.delete(order, np.concatenate((chosen, chosen + 1)))
-    return np.concatenate(earlier), np.concatenate(later)
+def pairs_in_order(keys: Ints, times: Ints, side: Mask, tolerance: int) -> tuple[Ints, Ints]:
+    """Rows of the first side, and their partners on the other.
+
+    Among rows of one key that follow closely on one another, the n-th of each side are a pair if they are close too.
+    Unlike pairing the nearest, this holds when one side is shifted by more than the distance between rows.
+    """
+    order = sort_order(keys, times)
+    apart = (np.diff(keys[order]) != 0) | (np.diff(times[order]) > tolerance)
+    clusters = np.cumsum(np.append(False, apart))[: len(order)]
+    ours, theirs = ((clusters[rows], ordinals(clusters[rows])) for rows in (~side[order], side[order]))
+    found = find(theirs, ours)
+    first, second = order[~side[order]][found >= 0], order[side[order]][found[found >= 0]]
+    close = np.abs(times[first] - times[second]) <= tolerance
+    return first[close], second[close]

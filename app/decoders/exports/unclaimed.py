@@ -83,7 +83,7 @@ def why_unclaimed(file: UploadedFile, head: bytes) -> Verdict:
         return "unknown", "This text is UTF-16. Save it as UTF-8 and upload it again."
     if _EXPECTED_CONTENT.fullmatch(file.name):
         return "unknown", (
-            "It is named like a profiler export but does not begin like one: its header is missing, changed or"
-            " damaged. Upload the file as the profiler wrote it."
+            "It is named like a profiler export, but its start is damaged or its header lacks the columns for names,"
+            " times or sizes. Upload the file as the profiler wrote it."
         )
     return "unknown", "This is not a capture, an exported profile or a graph of a known kind."
