@@ -16,7 +16,7 @@ from app.model.columns import Ints, Mask, numbers
 
 OPERATOR_CATEGORIES = (tables.FRAMEWORK_OPERATOR, "Operator")
 
-_GPU_CALLS = {"cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime", "mtia_runtime"}
+_GPU_CALLS = {"cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime"}
 
 
 def complete_links(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks, links: Links, mapper: Mapper) -> None:

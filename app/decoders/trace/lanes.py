@@ -37,7 +37,6 @@ _VENDOR_PROCESSES = {
 """Searched for, since tools that merge ranks add to a process's name."""
 _GPU_ROLES = {
     "kernel": Role.GPU_KERNEL,
-    "mtia_ccp_events": Role.GPU_KERNEL,
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), Role.GPU_COPY),
 }
 _TELLTALE_KEYS = {'"Task Type"': _HARDWARE, '"alg_type"': _COMMUNICATION, '"notify_id"': _COMMUNICATION}

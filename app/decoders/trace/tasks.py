@@ -66,10 +66,7 @@ class TaskReader:
         # The plane's copy of a piece has the richer arguments: size, ranks, link and bandwidth.
         streams["args"][twin[is_repeat]] = planes["args"][is_repeat]
         streams["kind"][twin[is_repeat]] = _OTHER
-        planes = {
-            key: column.filter(~is_repeat) if isinstance(column, pa.Array | pa.ChunkedArray) else column[~is_repeat]
-            for key, column in planes.items()
-        }
+        planes = {key: column.take(np.flatnonzero(~is_repeat)) for key, column in planes.items()}
         groups = [
             streams,
             planes,
