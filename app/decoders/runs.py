@@ -10,8 +10,9 @@ from app.decoders.exports.join import join_tasks, kernels_of
 from app.decoders.exports.memory import has_framework_pool
 from app.decoders.exports.names import named_rank, written_by_msprof
 from app.decoders.exports.profiler_info import ProfilerInfo, read_profiler_info
-from app.decoders.exports.readings import Files, Reader, Reading
+from app.decoders.exports.readings import Reader, Reading
 from app.decoders.msprof import identify as raw
+from app.decoders.msprof.capture import decode_capture
 from app.decoders.trace.identify import KIND as TRACE
 from app.decoders.trace.read import decode_trace
 from app.model.errors import BadInput
@@ -25,12 +26,6 @@ _MOST_CAUSES = 5
 def decode_run(source: Source, context: DecodeContext) -> Part:
     """Raises BadInput only if nothing in the run can be read."""
     return _Run(source, context).decode()
-
-
-def decode_capture(files: Files, context: DecodeContext) -> Part:
-    from app.decoders.msprof import capture
-
-    return capture.decode_capture(files, context)
 
 
 class _Run:

@@ -11,6 +11,8 @@ from app.decoders.exports import kinds
 HEAD_BYTES = 64 * 1024
 _TITLE_LINES = 50
 _DELIMITERS = ",;\t|"
+_COULD_BE_HEADER = re.compile(r"[^{\[]*?(name|component|event)", re.IGNORECASE)
+"""Spares parsing JSON, which can be one line of thousands of commas."""
 _UNIT = re.compile(r"\(([^()]*)\)$")
 
 # The first kind whose columns are all present wins.
@@ -50,9 +52,9 @@ def find_header(head: bytes) -> Header | None:
         line = raw.decode("utf-8-sig", "replace").strip("\r\n")
         if "\0" in line:
             return None
+        if not _COULD_BE_HEADER.match(line):
+            continue
         for delimiter in _DELIMITERS:
-            if line.count(delimiter) < 2 or not re.search("name|component|event", line, re.IGNORECASE):
-                continue
             columns = [_column(title) for title in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
             keys = {column.key for column in columns}
             if kind := next((kind for kind, required in _SIGNATURES if required <= keys), None):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from app.decoders.exports import db_counters, db_host, db_labels, db_memory, db_tasks
 from app.decoders.exports.combine import used_devices
@@ -60,7 +61,8 @@ def _decode(file: UploadedFile, context: DecodeContext) -> Part:
 def _identify_run(part: Part, database: Database) -> None:
     """NPU_INFO can list every device of the machine, so only those with data are kept."""
     chips = database.read("NPU_INFO")
-    names = dict(zip(chips["id"].to_pylist(), chips["name"].to_pylist(), strict=True))
+    spaced = pc.replace_substring_regex(chips["name"], r"^Ascend(\d)", r"Ascend \1")
+    names = dict(zip(chips["id"].to_pylist(), spaced.to_pylist(), strict=True))
     part.devices = [Device(device, names.get(device)) for device in used_devices(part)]
     ranks = {rank for rank in database.read("RANK_DEVICE_MAP")["rankId"].unique().to_pylist() if rank is not None}
     part.rank = ranks.pop() if len(ranks) == 1 and 0 <= min(ranks) < 1 << 31 else None
