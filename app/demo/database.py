@@ -1,13 +1,13 @@
 """Writes a synthetic torch_npu database: a training loop with call stacks, PMU data, collectives and memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from adbc_driver_sqlite import dbapi
 
+from app.demo.sqlite_tables import Table, stacked_rows, write_tables
 from app.model.columns import Ints, null_where
 
 ORIGIN_NS = 1_767_225_600_000_000_000
@@ -33,8 +33,6 @@ _METRICS = tuple(
 )
 _KEYS = {"STRING_IDS": "id", "COMPUTE_TASK_INFO": "globalTaskId", "CANN_API": "connectionId"}
 
-Table = Mapping[str, Any]
-
 
 class WrittenDatabase(NamedTuple):
     """`host_slices` and `tasks` add up to the number of slices asked for."""
@@ -52,42 +50,8 @@ def write_database(path: Path, slices: int, seed: int = 0, rank: int = 0) -> Wri
     run = _Run(max(slices, FEWEST_SLICES), seed, rank)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
-    write_tables(path, run.tables())
+    write_tables(path, run.tables(), _KEYS)
     return run.written()
-
-
-def write_tables(path: Path, tables: Mapping[str, Table]) -> None:
-    """Tables from columns. A single number stands for a column of it."""
-    with dbapi.connect(str(path)) as connection, connection.cursor() as cursor:
-        for name, columns in tables.items():
-            length = max(1 if isinstance(values, int) else len(values) for values in columns.values())
-            table = pa.table(
-                {key: np.full(length, one) if isinstance(one, int) else one for key, one in columns.items()}
-            )
-            declared = (
-                f"{field.name} {_sql_type(field.type)}{' PRIMARY KEY' * (_KEYS.get(name) == field.name)}"
-                for field in table.schema
-            )
-            cursor.execute(f"CREATE TABLE {name} ({', '.join(declared)})")
-            cursor.adbc_ingest(name, table, mode="append")
-        connection.commit()
-
-
-def _sql_type(kind: pa.DataType) -> str:
-    return "TEXT" if pa.types.is_string(kind) else "NUMERIC" if pa.types.is_floating(kind) else "INTEGER"
-
-
-def _stacked(*pieces: Table) -> dict[str, pa.Array]:
-    """Rows of several kinds in one table. A column that a kind lacks is null there."""
-    shapes = [np.shape(next(iter(piece.values()))) for piece in pieces]
-    columns = {}
-    for name in dict.fromkeys(name for piece in pieces for name in piece):
-        parts = (
-            np.broadcast_to(piece.get(name, -1), shape).ravel() for piece, shape in zip(pieces, shapes, strict=True)
-        )
-        values = np.concatenate(list(parts))
-        columns[name] = null_where(values, values == -1)
-    return columns
 
 
 class _Run:
@@ -150,7 +114,7 @@ class _Run:
         names = ("aten::{type}", "aten::_{type}", "npu::{type}", "aclnn{type}")
         none = np.full(count, -1)
         # Each launch has three connection rows: its operator's, its enqueue's and its dequeue's.
-        calls = _stacked(
+        calls = stacked_rows(
             self._nested(_OPERATORS, 8000, 30_000, _MAIN_THREAD)
             | {
                 "connectionId": np.stack([none, none, none, 3 * self._launch], 1),
@@ -198,7 +162,7 @@ class _Run:
     def _cann(self) -> dict[str, Table]:
         names = ("aclnn{type}", "{type}_Tiling", "aclrtLaunchKernel", "launch")
         polled = ORIGIN_NS + np.arange(self._polls) * (self._count * _PERIOD_NS // max(self._polls, 1))
-        calls = _stacked(
+        calls = stacked_rows(
             self._nested(_CANN_CALLS, 22_000, 43_000, _QUEUE_THREAD)
             | {"type": np.array([20000, 20000, 20000, 10000]), "name": np.stack([*map(self._per_launch, names)], 1)},
             {
@@ -252,7 +216,7 @@ class _Run:
         pieces = {"startNs": starts + 5000, "endNs": starts + 5000 + self._rng.integers(20, 40_000, count)}
         firsts = np.flatnonzero(context == 0)
         common = {"contextId": _NO_ID, "streamId": 2, "taskId": 2 * self._launch % 65536}
-        tasks = _stacked(
+        tasks = stacked_rows(
             {"startNs": starts, "endNs": ends, "connectionId": self._connections(), **common}
             | {"taskType": self._id("KERNEL_AICORE")},
             {"startNs": ends, "endNs": ends + 20, "connectionId": self._connections() - 1, **common}
@@ -316,5 +280,5 @@ class _Run:
                 "streamPtr": 897_461_056,
                 "deviceId": self._rank % 8,
             },
-            "MEMORY_RECORD": _stacked(*(totals | {"component": self._id(name)} for name in ("PTA", "PTA+GE"))),
+            "MEMORY_RECORD": stacked_rows(*(totals | {"component": self._id(name)} for name in ("PTA", "PTA+GE"))),
         }

@@ -46,6 +46,7 @@ _KNOWN_BUT_UNREAD = (
     ),
     _rule(r"[^/]*-wal", WRITE_AHEAD_LOG, "Changes in a database's write-ahead log are not applied."),
     _rule(r"[^/]*\.db-(shm|journal)", "intermediate", "SQLite's working file holds no profile data."),
+    _rule(r"mindstudio_profiler_output/README\.txt", "metadata", "msprof's description of its files holds no data."),
     _rule(r"[^/]*\.log", "log", "A log holds no profile data."),
     _rule(
         r"(l2_cache|step_trace|msprof_tx|fusion_op|aicpu|data_preprocess|hbm|ddr|llc_\w+|pcie|hccs|nic|roce|soc_pmu)"

@@ -111,10 +111,11 @@ def test_each_route_gives_the_kernels_of_the_raw_capture(name, route):
     raw, _ = decode(CORPUS / "raw" / SAME_RUNS[name])
     part, _ = decode(EXPORTS / name, lambda file: file.name.endswith(ROUTES[route]))
     assert len(part.tasks) == len(raw.tasks)
-    shift = 2421 if name == "msprof-2024" else 0
+    # The 2024 release is 2,421 ns earlier than today's msprof, whose floats put it 33 ns before the exact times.
+    shift = 2421 + 33 if name == "msprof-2024" else 0
     for ours, theirs in zip(kernels(part), kernels(raw), strict=True):
         assert [ours[field] for field in DESCRIPTION] == [theirs[field] for field in DESCRIPTION]
-        assert abs(abs(ours["start_ns"] - theirs["start_ns"]) - shift) <= 2
+        assert abs(ours["start_ns"] + shift - theirs["start_ns"]) <= 2
         assert abs(ours["duration_ns"] - theirs["duration_ns"]) <= 1
 
 
