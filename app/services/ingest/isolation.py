@@ -37,6 +37,7 @@ class Cancelled(Exception):
 
 def warm_up() -> None:
     """Starts the process that workers are forked from, which imports the decoders once for all of them."""
+    os.environ["PYTHONSAFEPATH"] = "1"  # or it would import any `app` that lies in the working directory
     forkserver.ensure_running()
 
 

@@ -1,0 +1,146 @@
+"""From the first uploaded byte to `ready`."""
+
+import statistics
+import sys
+from pathlib import Path
+from typing import Any
+
+from app.demo.capture.write import write_large_capture
+from app.demo.database import write_database
+from app.demo.graph_writer import write_om
+from app.demo.plans import sound_plan
+from app.demo.trace import write_trace
+from scripts.benchmark import peers
+from scripts.benchmark.bench import Bench, Client
+from scripts.benchmark.measuring import Cost, median_time, run
+from scripts.benchmark.results import expect, megabytes, seconds
+from scripts.benchmark.workloads import repeat_trace
+
+TRACE_BYTES, KERNELS, DATABASE_SLICES, NODES, RANK_KERNELS = 500_000_000, 200_000, 2_000_000, 10_000, 20_000
+REAL_TRACE = "exports/torch-text-two-ranks/rank0_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json"
+
+
+def traces(bench: Bench) -> None:
+    path = bench.folder / "trace_view.json"
+    base = _trace(bench, path, bench.sized(TRACE_BYTES, 100_000), bench.runs)
+    _against_perfetto(bench, f"{megabytes(path.stat().st_size)} trace", path, base)
+    large = _trace(bench, path, 10 * bench.sized(TRACE_BYTES, 100_000), 1)
+    bench.results.within("Ten times that trace", large.seconds, "one tenth", base.seconds, 12)
+    bench.results.under("The same, memory", large.peak_bytes, 4e9, memory=True)
+
+
+def real_trace(bench: Bench) -> None:
+    if not bench.corpus:
+        bench.results.row("A real trace, repeated", "skipped: no corpus")
+        return
+    path = bench.folder / "trace_view.json"
+    copies = repeat_trace(bench.corpus / REAL_TRACE, path, bench.sized(TRACE_BYTES))
+    with bench.server() as client:
+        once = client.upload(bench.corpus / REAL_TRACE)[0]["counts"]
+        profile, cost = bench.import_cost(client, path)
+    for table in ("tasks", "slices", "counters", "flows"):
+        expect(f"the repeated trace's {table}", profile["counts"][table], copies * once[table])
+    _against_perfetto(bench, f"A real trace, repeated to {megabytes(path.stat().st_size)}", path, cost)
+
+
+def captures(bench: Bench) -> None:
+    kernels, results = bench.sized(KERNELS), bench.results
+    capture = write_large_capture(bench.folder / "capture", kernels, seed=1)
+    with bench.server() as client:
+        base = _capture(bench, client, capture, kernels)
+        command = median_time(lambda: _upload_command(client, capture), bench.runs)
+    theirs = peers.msprof_export(bench.peers.msprof, capture, kernels) if bench.peers.msprof else None
+    results.faster(f"Raw capture, {kernels:,} kernels", base.seconds, "msprof", theirs and theirs.seconds, 25)
+    results.within("The same, memory", base.peak_bytes, "msprof", theirs and theirs.peak_bytes, 0.5, memory=True)
+    results.within("The same by `npuscope upload`", command, "over HTTP", base.seconds, 2)
+    with bench.server() as client:
+        large = _capture(
+            bench, client, write_large_capture(bench.folder / "large", 10 * kernels, seed=2), 10 * kernels, 1
+        )
+    results.within(
+        f"{10 * kernels:,} kernels, in {megabytes(large.peak_bytes)}", large.seconds, "one tenth", base.seconds, 12
+    )
+
+
+def ranks(bench: Bench) -> None:
+    kernels, costs = bench.sized(RANK_KERNELS), {}
+    for rank in range(64):
+        write_large_capture(bench.folder / f"ranks/rank{rank}", kernels, seed=rank, rank=rank)
+        if rank + 1 in (6, 64):
+            with bench.server() as client:
+                costs[rank + 1] = _capture(bench, client, bench.folder / "ranks", (rank + 1) * kernels)
+    bench.results.within(f"64 ranks of {kernels:,} kernels", costs[64].seconds, "6 ranks", costs[6].seconds, 12)
+
+
+def databases(bench: Bench) -> None:
+    path, slices = bench.folder / "ascend_pytorch_profiler_0.db", bench.sized(DATABASE_SLICES, 5000)
+    written = write_database(path, slices, seed=1)
+    with bench.server() as client:
+        profile, cost = bench.import_cost(client, path)
+    expect("the database's rows", (profile["counts"]["slices"], profile["counts"]["tasks"]), (slices, written.tasks))
+    python = bench.peers.analyze_python
+    theirs = statistics.median(peers.analyze_load(python, path) for _ in range(bench.runs)) if python else None
+    bench.results.faster(f"Database, {slices:,} slices", cost.seconds, "msprof-analyze", theirs, 4)
+
+
+def graphs(bench: Bench) -> None:
+    nodes, results = bench.sized(NODES), bench.results
+    base, large = _graph(bench, nodes), _graph(bench, 10 * nodes)
+    results.within(f"`.om` of {10 * nodes:,} nodes, checked", large.seconds, "one tenth", base.seconds, 12)
+    results.within("The same, memory", large.peak_bytes, "one tenth", base.peak_bytes, 12, memory=True)
+    results.under("The same, memory", large.peak_bytes, 2e9, memory=True)
+    weights = bench.sized(2_000_000_000)
+    heavy = _graph(bench, nodes, weights)
+    work = f"`.om` with {megabytes(weights)} of weights, in {seconds(heavy.seconds)}: memory"
+    results.row(
+        work,
+        megabytes(heavy.peak_bytes),
+        f"its graph alone: {megabytes(base.peak_bytes)}",
+        f"{heavy.peak_bytes / base.peak_bytes:.2f}×",
+    )
+
+
+def _trace(bench: Bench, path: Path, size: int, runs: int) -> Cost:
+    written = write_trace(path, size, seed=1)
+    with bench.server() as client:
+        profile, cost = bench.import_cost(client, path, runs)
+        launched = 2 * sum(
+            client.get(profile, "/tasks", kind=kind, limit=1)["total"] for kind in ("compute", "communication")
+        )
+        client.delete(profile)
+    counts = profile["counts"]
+    found = (counts["slices"] - counts["tasks"], counts["tasks"], counts["counters"])
+    expect("the trace's events", found, (written.slices, written.tasks, written.counters))
+    expect("the trace's arrows", counts["flows"] - launched, written.flows)
+    return cost
+
+
+def _against_perfetto(bench: Bench, work: str, path: Path, ours: Cost) -> None:
+    theirs = peers.perfetto_import(bench.peers.perfetto, path, bench.runs) if bench.peers.perfetto else None
+    bench.results.faster(work, ours.seconds, "Perfetto", theirs and theirs.seconds, 2)
+    bench.results.within(
+        "The same, memory", ours.peak_bytes, "Perfetto", theirs and theirs.peak_bytes, 0.5, memory=True
+    )
+
+
+def _capture(bench: Bench, client: Client, folder: Path, kernels: int, runs: int | None = None) -> Cost:
+    profile, cost = bench.import_cost(client, folder, runs)
+    expect("the capture's kernels", client.get(profile, "/tasks", kind="compute", limit=1)["total"], kernels)
+    client.delete(profile)
+    return cost
+
+
+def _upload_command(client: Client, path: Path) -> Any:
+    return run([sys.executable, "-m", "app", "upload", path, "--url", client.live.url])
+
+
+def _graph(bench: Bench, nodes: int, weight_bytes: int = 0) -> Cost:
+    path, model = bench.folder / "model.om", sound_plan(nodes, streams=8)
+    write_om(path, [model], weight_bytes)
+    with bench.server() as client:
+        profile, cost = bench.import_cost(client, path, 1 if weight_bytes else None)
+        (overlap,) = client.get(profile, "/checks", code="overlap")["items"]
+        client.delete(profile)
+    found = (profile["counts"]["nodes"], profile["counts"]["findings"], overlap["outcome"])
+    expect("the model's nodes, findings and overlap check", found, (len(model.root.nodes), 0, "passed"))
+    return cost

@@ -1,0 +1,96 @@
+"""Rewrites the reply examples from the demo, and openapi/openapi.json from the server. --check only compares."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from app.demo.encoder import encoder
+from app.demo.encoder_graph import compiled
+from app.demo.graph_writer import op_def
+from app.demo.live_server import live_server
+from scripts.route_tour import API, tour
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES, DOCUMENT = ROOT / "app/api/examples.json", ROOT / "openapi/openapi.json"
+ITEMS_SHOWN, VALUES_SHOWN, LINES_SHOWN = 1, 4, 3
+STEADY = {"created_at": "2027-01-01T09:30:00Z"}
+EXAMPLE_ID = "5f3a9c1e7b20"
+
+
+@contextmanager
+def _client(*args: str) -> Iterator[httpx.Client]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        live_server(Path(folder), *args) as server,
+        httpx.Client(base_url=server.url, timeout=60, trust_env=False) as client,
+    ):
+        yield client
+
+
+def _examples(client: httpx.Client) -> str:
+    (profile,) = client.get(f"{API}/profiles").json()["items"]
+    url, graph = f"{API}/profiles/{profile['id']}", compiled(encoder()).root
+    replies = [(name, client.get(path, params=query)) for name, path, query in tour(client, profile["id"])]
+    tensor = {"shape": [8, 384, 768], "data_type": "DT_FLOAT16", "format": "ND"}
+    upload = client.get(f"{url}/upload").content
+    replies += [
+        ("decode_op", client.post(f"{API}/ops/decode", content=op_def(graph.nodes[1], graph))),
+        ("describe_tensor", client.post(f"{API}/tensors/describe", json=tensor)),
+        ("rename_profile", client.patch(url, json={"name": profile["name"]})),
+        ("rebuild_profile", client.post(f"{url}/rebuild")),
+        *(
+            ("upload_profile", client.post(f"{API}/profiles?filename=demo.tar&wait={wait}", content=upload))
+            for wait in (1, 0)
+        ),
+    ]
+    text = _as_text({f"{name} {reply.status_code}": _example(reply.raise_for_status()) for name, reply in replies})
+    for listed in client.get(f"{API}/profiles").json()["items"]:
+        text = text.replace(listed["id"], EXAMPLE_ID)
+    return text
+
+
+def _example(reply: httpx.Response) -> Any:
+    media_type = reply.headers["content-type"]
+    if media_type == "application/json":
+        return _shortened(reply.json())
+    return (
+        "".join(reply.text.splitlines(True)[:LINES_SHOWN]) if media_type.startswith("text/") else "(the file's bytes)"
+    )
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: STEADY.get(key, _shortened(item)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [
+            _shortened(item) for item in value[: ITEMS_SHOWN if value and isinstance(value[0], dict) else VALUES_SHOWN]
+        ]
+    return value
+
+
+def _as_text(value: Any) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False) + "\n"
+
+
+def main() -> None:
+    if check := "--check" in sys.argv:
+        stored = DOCUMENT.read_text()
+    else:
+        with _client("--demo") as client:
+            EXAMPLES.write_text(_examples(client))
+    with _client() as client:
+        served = _as_text(client.get("/openapi.json").json())
+    if not check:
+        DOCUMENT.write_text(served)
+    elif stored != served:
+        raise SystemExit("openapi/openapi.json is out of date. Run `python -m scripts.update_openapi`.")
+
+
+if __name__ == "__main__":
+    main()

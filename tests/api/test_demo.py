@@ -1,0 +1,35 @@
+import pytest
+
+from app.demo.encoder_graph import OVERWRITES, OVERWRITTEN
+from app.demo.sample import STEPS, write_demo
+from scripts.route_tour import tour
+
+
+@pytest.fixture(scope="module")
+def demo(client, tmp_path_factory):
+    return client.upload(write_demo(tmp_path_factory.mktemp("demo")))
+
+
+def test_the_demo_has_exactly_its_planted_fault(demo):
+    (finding,) = demo.items("/findings")
+    assert (finding["code"], finding["severity"]) == ("overlap", "error")
+    assert OVERWRITES in finding["message"]
+    assert OVERWRITTEN in finding["message"]
+    assert {note["severity"] for note in demo.notes().values()} <= {"info"}
+
+
+def test_the_demo_has_tasks_of_two_ranks_and_every_kind_of_pool(demo):
+    assert demo.info["ranks"] == [0, 1]
+    tasks = demo.items("/tasks", name=OVERWRITES, rank=1)
+    assert [(task["op_type"], task["input_shapes"]) for task in tasks] == [
+        ("MatMulV2", [[3072, 1536], [1536, 768]])
+    ] * STEPS
+    assert {pool["kind"] for pool in demo.items("/memory")} == {"static_plan", "arena", "allocator"}
+
+
+def test_every_route_answers_on_the_demo(client, demo):
+    answered = {
+        name for name, path, query in tour(client, demo.id) if client.get(path, params=query).status_code == 200
+    }
+    paths = client.get("/openapi.json").json()["paths"].values()
+    assert answered == {operations["get"]["operationId"] for operations in paths if "get" in operations}
