@@ -21,7 +21,7 @@ from app.model.part import PoolInfo
 _PROCESS = "Python"
 _STEP = re.compile(r"ProfilerStep#([0-9]{1,15})")
 _NPU, _RELEASE = 20, 2
-_ALLOCATORS = {0: "PTA", 1: "WORKSPACE"}
+_ALLOCATORS = {0: "PyTorch allocator", 1: "Workspace allocator"}
 _DETAILS = (tables.INPUT_TYPES, tables.INPUT_SHAPES, tables.CALL_STACK, "Module Hierarchy", "flops")
 _OPERATOR_FIELDS = {58: (2, 3, 4, 8, 9, 10), 57: (3, 4, 5, 6, 7, 8)}
 """By the size of the fixed part: the numbers of the name, then of each of the details."""
@@ -133,7 +133,7 @@ class Framework:
         for pool in np.unique(pools):
             events = select(records, pools == pool)
             component, times = int(field(events, "component")[0]), self._ns(events["tick"])
-            info = PoolInfo(_ALLOCATORS.get(component, f"Component {component}"), "allocator", int(events["device"][0]))
+            info = PoolInfo(_ALLOCATORS.get(component, f"Allocator {component}"), "allocator", int(events["device"][0]))
             names = self._strings.column(at(self._operator_names, self._operator_at(events["thread"], times)))
             releases = field(events, "action") == _RELEASE
             self._builder.part.pools.append(allocator_pool(info, events, times, names, self._report, releases))

@@ -91,11 +91,11 @@ def last_at_least(values: Column, limits: Ints, floors: Column) -> Ints:
         tree.append(np.maximum(tree[-1][:-1:2], tree[-1][1::2]))
     limit, floor = limits[pending], floors[pending]
     for level, maxima in enumerate(tree):
-        block = limit >> level
-        limit = limit - (((block & 1 == 1) & (maxima[block - 1] < floor)).astype(np.int64) << level)
+        ends_odd_block = limit & ((2 << level) - 1) == 1 << level
+        limit[ends_odd_block & (maxima[(limit >> level) - 1] < floor)] -= 1 << level
     for level, maxima in reversed(list(enumerate(tree))):
-        aligned = limit & ((1 << level) - 1) == 0
-        limit = limit - ((aligned & (maxima[(limit >> level) - 1] < floor)).astype(np.int64) << level)
+        ends_block = limit & ((1 << level) - 1) == 0
+        limit[ends_block & (maxima[(limit >> level) - 1] < floor)] -= 1 << level
     found[pending] = limit - 1
     return found
 

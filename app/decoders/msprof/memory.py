@@ -56,7 +56,7 @@ def engine_allocators(host: Folder, strings: Strings, clocks: Clocks) -> list[Po
     pools = []
     for device in np.unique(records["device"]).tolist():
         events = select(records, records["device"] == device)
-        info = PoolInfo("GE", "allocator", None if device >> 31 else device)
+        info = PoolInfo("GE allocator", "allocator", None if device >> 31 else device)
         names = strings.column(strings.of_hashes(events["owner"]))
         pools.append(allocator_pool(info, events, clocks.host_ns(events["tick"]), names, host.report))
     return pools
@@ -69,11 +69,11 @@ def add_memory_samples(folder: Folder, clocks: Clocks, builder: PartBuilder) -> 
         for scope, (name, role) in enumerate((("Process", WHOLE_PROCESS), ("Device", WHOLE_DEVICE))):
             samples = records[records["whole_device"] == scope]
             if len(samples):
-                track = Track("Device memory", name, "counter", folder.device, "bytes", role)
+                track = Track("Memory", name, "counter", folder.device, "bytes", role)
                 builder.counter(track, clocks.sample_ns(samples[offset]), samples["ddr"] + samples["hbm"])
     records = read_records(folder, layouts.MODULE_MEMORY)
     records = records[records["reserved"] >= 0]
-    for module in np.unique(records["module"]).tolist():
+    for module in np.unique(records["module"][records["reserved"] > 0]).tolist():
         samples = records[records["module"] == module]
         track = Track(
             "Module memory", enums.MODULES.get(module, str(module)), "counter", folder.device, "bytes", MODULE

@@ -23,6 +23,9 @@ HOST_MHZ, DEVICE_MHZ, CORE_MHZ, CUBE_CORES, VECTOR_CORES = 100, 50, 1800, 24, 48
 PROCESS = 4100
 SLICE_BYTES = 2 << 20
 
+_HOST_ID = 64
+"""The number by which the collector lists the host among devices."""
+
 _SWITCHES = {
     "ai_core_profiling": "on",
     "ai_core_profiling_mode": "task-based",
@@ -126,7 +129,10 @@ class CaptureFiles:
             "DeviceInfo": [] if device is None else [device_info],
         }
         self._put(f"{folder}/info.json{suffix}", orjson.dumps(info))
-        self._put(f"{folder}/sample.json", orjson.dumps(self.switches | {"devices": str(device or 0)}))
+        self._put(
+            f"{folder}/sample.json",
+            orjson.dumps(self.switches | {"devices": str(_HOST_ID if device is None else device)}),
+        )
         for name, key, ns in (("start_info", "collectionTimeBegin", 0), ("end_info", "collectionTimeEnd", duration_ns)):
             instant = {key: str((ORIGIN_NS + ns) // 1000), "clockMonotonicRaw": str(MONOTONIC_NS + ns)}
             self._put(f"{folder}/{name}{suffix}", orjson.dumps(instant))

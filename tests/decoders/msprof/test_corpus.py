@@ -83,6 +83,10 @@ def assert_same_metrics(task, row):
             kind = "_exe" if "mac_exe_ratio" in row else ""
             mte2, mac, vec = (task[f"pmu:{pipe}{kind}_ratio"] for pipe in ("mte2", "mac", "vec"))
             assert ours == pytest.approx(mte2 / max(mac, vec))
+        elif header == "cube_utilization(%)":
+            # Durations may differ by 1 ns. The script prints 0 when the mac ratio rounds to 0.
+            slack = 0.00051 + ours / task["duration_ns"]
+            assert ours == pytest.approx(float(theirs), abs=slack) or row.get("mac_ratio") == "0.0"
         else:
             rounded_time = "total_cycles" in row and "time" in header
             assert ours == pytest.approx(float(theirs), abs=0.0056 if rounded_time else 0.00051), header
@@ -98,7 +102,8 @@ def test_operators_equal_op_summary(name):
     assert len(tasks) == len(rows)
     for task, row in zip(tasks, rows, strict=True):
         assert_same_operator(task, row, tolerance(name))
-        assert_same_metrics(task, row)
+        if name != "made-310p-old-driver":  # that one-iteration export has no PMU values
+            assert_same_metrics(task, row)
 
 
 @pytest.mark.parametrize("name", [*WITH_OPERATORS, "310b-odd-records"])
@@ -134,7 +139,7 @@ def test_a_cut_task_log_loses_one_run():
 
 def test_an_aborted_run_gives_its_host_calls():
     part, report = decoded("310b-aborted")
-    assert len(part.slices) == 36
+    assert len(part.slices) == 35  # of 36 records, one has no start
     assert {"aborted-run", "no-device-data"} <= {note.code for note in report.notes.values()}
 
 
