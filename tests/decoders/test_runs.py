@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from app.demo.capture.work import Kernel, PlanRow
+from app.demo.capture.work import Allocation, Kernel, PlanRow
 from app.demo.capture.write import write_capture
 from app.demo.csv_files import microseconds, write_csv_files
 from app.demo.database import write_database
@@ -205,3 +205,11 @@ def test_rank_and_level_come_from_the_best_witness(tmp_path):
         put(tmp_path / folder / DETAILS, kernel_csv(KERNELS))
     parts, _ = decode_all(tmp_path)
     assert [(part.rank, part.level) for part in parts] == [(12, 2), (3, None), (7, None), (9, None), (None, None)]
+
+
+def test_a_pool_has_one_name_by_every_route(tmp_path):
+    work, allocations = [Kernel("raw", "FromRaw", operator="aten::mm")], [Allocation(512, 0, None)]
+    write_capture(tmp_path / "raw", work, allocations=allocations, framework=True)
+    write_csv_files(tmp_path / "text", 10)
+    write_database(tmp_path / "database" / DATABASE, 100)
+    assert [part.pools[0].info.name for part in decode_all(tmp_path)[0]] == ["PyTorch allocator"] * 3

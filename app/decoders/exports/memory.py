@@ -15,6 +15,7 @@ from app.model.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS, Part, Pool, Pool
 
 GE, PYTORCH = "GE", "PTA"
 _WORKSPACE = "WORKSPACE"
+_POOL_NAMES = {PYTORCH: "PyTorch allocator", GE: "GE allocator", _WORKSPACE: "Workspace allocator"}
 
 _MEMORY, _MODULES = "Memory", "Module memory"
 _ROLES: dict[tuple[str, str | None], str] = {(_MEMORY, "Device"): WHOLE_DEVICE, (_MEMORY, "Process"): WHOLE_PROCESS}
@@ -76,16 +77,16 @@ def allocator_pools(blocks: pa.Table, records: pa.Table, records_of_blocks: pa.T
         recorded = totals.get(owner, fallback.get(owner, RECORDS.empty_table()))
         pools.append(
             Pool(
-                PoolInfo(component, "allocator", device),
+                PoolInfo(_POOL_NAMES.get(component, f"{component} allocator"), "allocator", device),
                 lifetimes.get(owner, BLOCKS.empty_table()).select(tables.LIFETIMES.names),
                 recorded.select(tables.TOTALS.names).sort_by("at"),
             )
         )
-    return sorted(pools, key=lambda pool: (pool.info.device_id or 0, pool.info.name != framework))
+    return sorted(pools, key=lambda pool: (pool.info.device_id or 0, pool.info.name != _POOL_NAMES[PYTORCH]))
 
 
 def has_framework_pool(part: Part) -> bool:
-    return any(pool.info.kind == "allocator" and pool.info.name != GE for pool in part.pools)
+    return any(pool.info.kind == "allocator" and pool.info.name != _POOL_NAMES[GE] for pool in part.pools)
 
 
 def _by_owner(table: pa.Table, default: str) -> dict[tuple[str, int | None], pa.Table]:

@@ -187,15 +187,15 @@ def test_framework_memory_has_a_pool_per_component_and_device(tmp_path):
     )
     part, _ = decode(tmp_path)
     pools = {(pool.info.name, pool.info.device_id): pool for pool in part.pools}
-    assert pools.keys() == {("PTA", 4), ("GE", 4), ("WORKSPACE", 4)}
-    pytorch = pools["PTA", 4]
+    assert pools.keys() == {("PyTorch allocator", 4), ("GE allocator", 4), ("Workspace allocator", 4)}
+    pytorch = pools["PyTorch allocator", 4]
     assert rows(pytorch.lifetimes, "name", "size_bytes", "start", "end", "active_end") == [
         ("aten::mm", 19_268_096, T0 + 1001, T0 + 5000, T0 + 6000),
         ("aten::add", 217, T0 + 2000, None, None),
         (None, 2048, None, T0 + 3000, None),
     ]
     assert rows(pytorch.totals, "at", "allocated_bytes") == [(T0 + 1000, 1 << 20), (T0 + 2000, 2 << 20)]
-    assert rows(pools["GE", 4].lifetimes, "name") == [("conv",)]
+    assert rows(pools["GE allocator", 4].lifetimes, "name") == [("conv",)]
     assert [track.role for track in part.tracks] == [WHOLE_PROCESS]
     assert rows(part.counters, "value") == [(64 << 20,)]
 
@@ -217,7 +217,7 @@ def test_msprof_memory_files_are_in_kilobytes(tmp_path):
     )
     part, _ = decode(tmp_path)
     (pool,) = part.pools
-    assert pool.info.name == "GE"
+    assert pool.info.name == "GE allocator"
     assert rows(pool.lifetimes, "name", "end") == [("A", T0 + 1100), ("B", None)]
     assert rows(pool.totals, "at", "allocated_bytes") == [(T0 + 1000, 5120), (T0 + 1100, 3072), (T0 + 2000, 7168)]
     assert [(track.name, track.role) for track in part.tracks] == [("RUNTIME", MODULE), ("Device", WHOLE_DEVICE)]

@@ -37,7 +37,7 @@ def test_synthetic_database_gives_what_was_written(tmp_path):
         )
     assert set(rows(part.tasks, "group", "device_id", kind="communication")) == {("60000_0_1767225000000000", 5)}
     assert "192.0.2.7" not in str(part.tasks.to_pylist()) + str(args)
-    assert [pool.info.name for pool in part.pools] == ["PTA"]
+    assert [pool.info.name for pool in part.pools] == ["PyTorch allocator"]
     assert (part.rank, [(device.id, device.chip) for device in part.devices]) == (5, [(5, "Ascend 910B")])
     assert not report.notes
 

@@ -150,8 +150,8 @@ def test_a_kernel_leads_to_its_operator_and_call_stack(form):
 def test_memory_is_counted_once(form):
     part, _ = decode(EXPORTS / f"torch-{form}-two-ranks/rank1_ascend_pt")
     assert [(pool.info.name, pool.info.device_id, len(pool.lifetimes), len(pool.totals)) for pool in part.pools] == [
-        ("PTA", 1, 127, 381),
-        ("GE", 1, 57, 114),
+        ("PyTorch allocator", 1, 127, 381),
+        ("GE allocator", 1, 57, 114),
     ]
     assert max(part.pools[0].totals["allocated_bytes"].to_pylist()) == 1_245_688_832
     assert part.pools[0].lifetimes["size_bytes"][0].as_py() == 19_268_096
