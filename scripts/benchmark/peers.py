@@ -19,7 +19,8 @@ import sys, time, types
 from msprof_analyze.compare_tools.compare_backend.profiling_parser.npu_profiling_db_parser import NPUProfilingDbParser
 from msprof_analyze.prof_common.constant import Constant
 switches = "profiling operator memory communication api kernel".split()
-options = types.SimpleNamespace(**{f"enable_{switch}_compare": True for switch in switches}, use_kernel_type=False)
+options = types.SimpleNamespace(**{f"enable_{switch}_compare": True for switch in switches})
+options.use_kernel_type, options.max_kernel_num = False, None
 began = time.perf_counter()
 NPUProfilingDbParser(options, {Constant.PROFILER_DB_PATH: sys.argv[1]})._prepare_data()
 print(time.perf_counter() - began)

@@ -37,9 +37,17 @@ def nanoseconds(text):
 def test_times_and_waits_equal_the_vendors(client, name):
     profile = client.upload(CORPUS / "raw" / name)
     tasks = [task for task in profile.items("/tasks") if task["kind"] != "other"]
-    for task, row in zip(tasks, expected(name, "op_summary"), strict=True):
+    rows, origin = expected(name, "op_summary"), int(profile.info["origin_ns"])
+    # On other chips than the 910B the vendor's clock passes through a float, which shifts all times alike.
+    shift = (
+        0
+        if "910B" in profile.info["devices"][0]["chip"]
+        else origin + tasks[0]["start_ns"] - nanoseconds(rows[0]["Task Start Time(us)"])
+    )
+    assert abs(shift) <= 250
+    for task, row in zip(tasks, rows, strict=True):
         assert task["name"] == row["Op Name"]
-        assert abs(int(profile.info["origin_ns"]) + task["start_ns"] - nanoseconds(row["Task Start Time(us)"])) <= 1
+        assert abs(origin + task["start_ns"] - shift - nanoseconds(row["Task Start Time(us)"])) <= 1
         assert abs(task["duration_ns"] - nanoseconds(row["Task Duration(us)"])) <= 1
         assert abs(task["wait_ns"] - nanoseconds(row["Task Wait Time(us)"])) <= 250
     lanes = profile.get("/timeline", width=50)["tracks"]
@@ -57,7 +65,9 @@ def test_a_static_plan_slice_works_alone(client):
     profile = client.upload(path)
     served = [item for pool in profile.items("/memory") for item in profile.items(f"/memory/{pool['id']}/lifetimes")]
     rows = [row for row in expected("made-memory", "static_op_mem") if row["Op Name"] != "TOTAL"]
-    assert sorted(item["size_bytes"] for item in served) == sorted(Decimal(row["Size(KB)"]) * 1024 for row in rows)
+    assert sorted(item["size_bytes"] for item in served) == sorted(
+        round(Decimal(row["Size(KB)"]) * 1024) for row in rows
+    )
     assert all(item["name"].isdigit() for item in served)
 
 
