@@ -20,7 +20,8 @@ class Clock(NamedTuple):
     def ns(self, ticks: Column) -> Ints:
         """Only the distance from the anchor is scaled, since a float cannot hold Unix nanoseconds."""
         distance = np.floor((ticks - self.anchor_tick) * 1000.0 / self.mhz)
-        return np.clip(distance, -_FARTHEST_NS, _FARTHEST_NS).astype(np.int64) + self.anchor_ns
+        distance_ns: Ints = np.clip(distance, -_FARTHEST_NS, _FARTHEST_NS).astype(np.int64)
+        return distance_ns + self.anchor_ns
 
 
 class Clocks:

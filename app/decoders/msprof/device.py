@@ -57,7 +57,7 @@ class DeviceTasks:
         is_compute, is_wrapper, rows, facts, runtime_type = describe(runs, launch, host)
         facts = facts._replace(blocks=self._blocks_at_run_time(facts.blocks, batch))
         on_core = is_compute & ~strings.among(facts.core, "AI_CPU") & ~strings.among(runtime_type, "KERNEL_AICPU")
-        on_core |= (found < 0) & strings.among(runtime_type, "AI_CORE", "AIV_SQE", "AIC", "AIV", "MIX_AIC", "MIX_AIV")
+        on_core |= (found < 0) & strings.among(runtime_type, *enums.CORE_TASK_TYPES)
         kernels = Kernels(on_core, facts.blocks, facts.mix_blocks, ends - starts)
         metrics = Pmu(self._folders, self._folder, self._chip, self._expanded).columns(runs, kernels)
 

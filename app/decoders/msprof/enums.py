@@ -78,6 +78,9 @@ CONTEXT_TYPES = _numbered(
     "Invalidate Data Context, Writeback Data Context, AI_CPU, Load Context, , DSA"
 )
 
+CORE_TASK_TYPES = ("AI_CORE", "AIV_SQE", "AIC", "AIV", "MIX_AIC", "MIX_AIV")
+"""The device's names for tasks and contexts that run on a cube or vector core."""
+
 DATA_TYPES = (
     _numbered(
         "FLOAT, FLOAT16, INT8, INT32, UINT8, , INT16, UINT16, UINT32, INT64, UINT64, DOUBLE, BOOL, STRING,"

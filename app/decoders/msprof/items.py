@@ -22,11 +22,10 @@ def chained_items(data: Bytes, head: np.dtype[np.void]) -> tuple[Ints, Ints]:
     Items open with the same two bytes, and `head` has the `length` of what follows it. Every place that looks like an
     item points to its successor; doubling those pointers walks the true chain in a logarithmic number of passes.
     """
-    possible = data[: max(len(data) - head.itemsize + 1, 0)]
-    starts = (
-        np.flatnonzero((possible == data[:1]) & (data[1 : len(possible) + 1] == data[1:2])) if len(possible) else []
-    )
-    starts = np.asarray(starts, np.int64)
+    room = len(data) - head.itemsize + 1
+    if room <= 0:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    starts = np.flatnonzero((data[:room] == data[0]) & (data[1 : room + 1] == data[1]))
     ends = starts + head.itemsize + records_at(data, starts, head)["length"]
     starts, ends = starts[ends <= len(data)], ends[ends <= len(data)]
     if not len(starts) or starts[0]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.model.columns import Ints, Mask, numbers
+from app.model.sorting import sort_order
 
 Column = NDArray[Any]
 Columns = TypeVar("Columns", bound=tuple[Any, ...])
@@ -56,10 +57,6 @@ def shared_keys(*sides: Sequence[Column]) -> list[Ints]:
     """Keys for several tables, comparable between them."""
     packed = key(*(np.concatenate(pieces) for pieces in zip(*sides, strict=True)))
     return np.split(packed, np.cumsum([len(side[0]) for side in sides[:-1]]))
-
-
-def sort_order(*columns: Column) -> Ints:
-    return np.argsort(key(*columns), kind="stable")
 
 
 def find(table: Sequence[Column], queries: Sequence[Column]) -> Ints:

@@ -29,6 +29,9 @@ def describe(runs: Runs, launch: Launches, host: Host) -> Described:
     strings, operators, types = host.strings, host.operators, launch.runtime_type
     in_node, is_piece = launch.node_call >= 0, launch.communication_call >= 0
     is_kernel = (strings.starting_with(types, "KERNEL") | strings.among(types, "STARS_COMMON", "FFTS_PLUS")) & ~is_piece
+    # Without type_info_dic the host's types are bare numbers, and the device's own say what is a kernel.
+    is_unnamed = strings.rename(types, lambda name: name if name.isdigit() else None) != NO_TEXT
+    is_kernel |= is_unnamed & ~is_piece & strings.among(runs.device_type, "AI_CPU", *enums.CORE_TASK_TYPES)
     own_core = strings.rename(types, enums.CORE_OF_RUNTIME_TYPE.get)
 
     # A kernel is timed by the contexts that the host lists for it, or by its whole run if it lists none.

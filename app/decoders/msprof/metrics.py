@@ -108,7 +108,7 @@ def metric_columns(
     metrics += [Metric(f"r{event:x}", {event: 1}, "count") for event in counts if event not in explained]
     if set_name == "ArithmeticUtilization" and core and {0x4B, 0x4C, 0x4D, 0x4E, 0x4F} <= counts.keys():
         metrics.append(Metric("vector_fops", {0x4B: 64, 0x4C: 128, 0x4D: 64, 0x4E: 64, 0x4F: 32}, "count", "aiv"))
-    columns = {}
+    columns: dict[str, Floats] = {}
     for name, weights, scale, only_on in metrics:
         if core and only_on not in (core, None):
             continue

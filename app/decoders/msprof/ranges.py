@@ -7,9 +7,10 @@ from app.decoders.msprof.builder import PartBuilder
 from app.decoders.msprof.clocks import Clocks
 from app.decoders.msprof.folders import Folder
 from app.decoders.msprof.items import texts_at
-from app.decoders.msprof.joins import first_of_group, key, sort_order
+from app.decoders.msprof.joins import first_of_group, key
 from app.decoders.msprof.records import read_records, select
 from app.decoders.msprof.strings import Strings
+from app.model.sorting import sort_order
 
 
 def add_user_ranges(host: Folder, strings: Strings, clocks: Clocks, builder: PartBuilder) -> None:

@@ -38,7 +38,7 @@ def read_with_state(folder: Folder, layout: Layout) -> tuple[Records, Mask]:
 
 def select(records: Records, rows: NDArray[np.generic]) -> Records:
     """`records[rows]`, copied whole rather than field by field, which is many times quicker."""
-    return records.view(f"V{records.itemsize}")[rows].view(records.dtype)  # type: ignore[no-any-return, index]
+    return records.view(f"V{records.itemsize}")[rows].view(records.dtype)  # type: ignore[index]
 
 
 def _joined(pieces: list[Records], layout: Layout) -> Records:
@@ -71,7 +71,7 @@ def _whole_records(data: Bytes, layout: Layout) -> Records:
 
 def _first_record(data: Bytes, begin: int, expected: int, layout: Layout) -> int:
     def fitting(first: int) -> int:
-        return np.count_nonzero(_whole_records(data[first:], layout)["magic"] == layout.magic).__index__()
+        return int((_whole_records(data[first:], layout)["magic"] == layout.magic).sum())
 
     size = layout.dtype.itemsize
     if 2 * fitting(expected) >= (len(data) - expected) // size:

@@ -201,8 +201,8 @@ class TaskWriter:
             tag=layouts.STEP_TRACE,
             tick=device_ticks(np.stack(bounds, axis=1).ravel()),
             iteration=np.repeat(plan.iteration[firsts] + 1, 2),
-            model=1,
-            point=np.tile([enums.MODEL_START, enums.MODEL_END], len(firsts)),
+            model=NONE32,
+            point=np.tile([enums.STEP_START, enums.STEP_END], len(firsts)),
         )
         ids = {"stream_word": self.streams[flips], "flip": self.batches[flips]}
         ticks = device_ticks(plan.start[flips] - 40)

@@ -84,6 +84,11 @@ def test_what_remains_is_served(capture, lost, note, tasks):
     assert (note in notes, len(part.tasks)) == (True, tasks)
 
 
+def test_kernels_keep_their_names_without_the_type_dictionary(capture):
+    next(capture.glob("host/data/*type_info_dic*")).unlink()
+    assert [task["name"] for task in tasks_of(decode(capture)[0])] == ["mm", "attention"] * 2
+
+
 def test_framework_files_alone_keep_their_times(capture):
     steps = decode(capture.parent)[0].steps
     shutil.rmtree(capture)

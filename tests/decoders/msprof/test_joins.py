@@ -29,7 +29,7 @@ def test_keys_sort_as_tuples_do(draw):
     small, wide, hashes = draw(3, 1 << 62, 4)
     columns = (small, wide - (1 << 61), hashes.astype(np.uint64) << 62, small[::-1])
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
-    assert joins.sort_order(*columns).tolist() == sorted(range(len(rows)), key=rows.__getitem__)
+    assert np.argsort(joins.key(*columns), kind="stable").tolist() == sorted(range(len(rows)), key=rows.__getitem__)
 
 
 def test_innermost_span(draw):
