@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
+import pyarrow as pa
 
 from app.decoders.msprof import enums, layouts, memory
 from app.decoders.msprof.builder import PartBuilder
@@ -28,6 +29,7 @@ def decode_capture(files: Sequence[UploadedFile], context: DecodeContext) -> Par
     part = Part(_name(files), rank=_rank(folders), level=_level(folders))
     builder, strings, clocks = PartBuilder(part), Strings(folders.host), Clocks(folders, folders.host)
     host = Host(folders.host, strings, clocks, builder)
+    pa.default_memory_pool().release_unused()  # numpy, which does the rest, cannot reuse what Arrow holds on to
     context.progress(0.4)
     if folders.framework:
         framework = Framework(folders, strings, clocks, builder)

@@ -10,7 +10,7 @@ from app.decoders.msprof.folders import Folder, Folders, megahertz, whole_number
 from app.decoders.msprof.joins import Column, at, find, innermost, key, ordinals, shared_keys, spread
 from app.decoders.msprof.layouts import Records
 from app.decoders.msprof.metrics import Floats, metric_columns, quotient
-from app.decoders.msprof.records import read_records, select
+from app.decoders.msprof.records import read_records
 from app.decoders.msprof.runs import NO_CONTEXT, STREAM_MASK, Runs, stream_and_task
 from app.model.columns import Ints, Mask
 
@@ -30,7 +30,7 @@ class _Counts(NamedTuple):
     """One kind of core's share of each run: zero if it took no part, NaN if the run has no record."""
 
     cycles: Floats
-    counters: Floats
+    counters: list[Floats]
     blocks: Ints
 
 
@@ -60,12 +60,13 @@ class Pmu:
 
         if self._chip.separate_cores:
             mhz = self._logged_mhz(at(records["end"], main))
-            cube, vector = (self._one_core(records, owners, main, kernels, on_vector) for on_vector in (False, True))
-            columns = self._metrics("aic", cube, mhz) | self._metrics("aiv", vector, mhz)
-            cube_cycles = cube.cycles
+            columns: dict[str, Floats] = {}
+            for core in ("aic", "aiv"):
+                columns |= self._metrics(core, self._one_core(records, owners, main, kernels, core == "aiv"), mhz)
+            cube_cycles = columns["aic_total_cycles"]
         else:
             cube_cycles = at(records["cycles"].astype(float), main, np.nan)
-            counters = np.where(main >= 0, records["counters"][main].T, np.nan)
+            counters = [at(values.astype(float), main, np.nan) for values in records["counters"].T]
             columns = self._metrics(None, _Counts(cube_cycles, counters, kernels.blocks), self._mhz())
             for kind in ("", "_exe"):
                 ratios = [columns.get(f"{pipe}{kind}_ratio") for pipe in ("mte2", "mac", "vec")]
@@ -110,13 +111,13 @@ class Pmu:
         limits = kernels.mix_blocks[owners[blocks]]
         blocks = blocks[(limits < 0) | (ordinals(owners[blocks]) < limits)]
         rows = np.append(main[is_own], blocks)
-        chosen, targets = select(records, rows), np.append(np.flatnonzero(is_own), owners[blocks])
+        targets = np.append(np.flatnonzero(is_own), owners[blocks])
 
         def summed(values: Column) -> Floats:
-            return np.where(main < 0, np.nan, np.bincount(targets, values.astype(float), len(main)))
+            return np.where(main < 0, np.nan, np.bincount(targets, values[rows].astype(float), len(main)))
 
-        counters = np.array([summed(values) for values in chosen["counters"].T])
-        return _Counts(summed(chosen["cycles"]), counters, np.where(is_own, kernels.blocks, kernels.mix_blocks))
+        counters = [summed(values) for values in records["counters"].T]
+        return _Counts(summed(records["cycles"]), counters, np.where(is_own, kernels.blocks, kernels.mix_blocks))
 
     def _metrics(self, core: str | None, counts: _Counts, mhz: Floats | float) -> dict[str, Floats]:
         switch = "aiv" if core == "aiv" else "ai_core"
