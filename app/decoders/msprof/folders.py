@@ -59,7 +59,8 @@ def member(document: Any, *path: str | int) -> Any:
 
 
 def whole_number(value: Any) -> int | None:
-    return int(value) if re.fullmatch(r"[0-9]{1,19}", str(value)) and int(value) < 1 << 62 else None
+    digits = re.fullmatch(r"([0-9]{1,19})(?:\.0*)?", str(value))
+    return int(digits[1]) if digits and int(digits[1]) < 1 << 62 else None
 
 
 def megahertz(value: Any) -> float | None:

@@ -67,7 +67,7 @@ class Framework:
         if counts and mhz and tick is not None and monotonic is not None:
             return Clock(epoch + monotonic, tick, mhz).ns(ticks)
         if counts is False:
-            return np.clip(ticks, 0, 1 << 60) + epoch
+            return np.clip(ticks, 0, 1 << 60).astype(np.int64) + epoch
         return self._clocks.host_ns(ticks)
 
     def _add_operators(self) -> None:

@@ -37,13 +37,15 @@ def key(*columns: Column) -> Ints:
     if not len(packed):
         return packed
     for column in columns:
-        width = int(column.max()) - int(column.min()) + 1
+        lowest = column.min()
+        width = int(column.max()) - int(lowest) + 1
         if span * width >> 62 and span > len(packed):
             packed, span = _ranks(packed)
         if span * width >> 62:
-            column, width = _ranks(column)
+            (column, width), lowest = _ranks(column), np.int64(0)
         packed *= width
-        packed += column.astype(np.int64, copy=False) - column.min().astype(np.int64)
+        np.add(packed, column, out=packed, dtype=np.int64, casting="unsafe")
+        packed -= lowest.astype(np.int64)
         span *= width
     return packed
 
