@@ -18,6 +18,7 @@ from app.services.node_descriptions import NodeDescriber, describe_tensor, discl
 from app.services.paging import LARGEST_JSON_INTEGER, Row
 
 MOST_PORTS = 10_000
+LONGEST_NAME = 4096  # every finding repeats it
 
 _STRING = "DT_STRING"
 _Number = Annotated[int, Field(strict=True)]
@@ -28,6 +29,8 @@ def decode_op(data: bytes) -> Row:
     (node,) = model.root.nodes
     if len(node.inputs) + len(node.outputs) > MOST_PORTS:
         raise LimitExceeded(f"The operator has more than {MOST_PORTS:,} ports. Upload it as a profile instead.")
+    if len(node.name + node.type) > LONGEST_NAME:
+        raise LimitExceeded(f"The operator's name is over {LONGEST_NAME:,} characters. Upload it as a profile instead.")
     verdict = verify(model)
     (site,) = verdict.scopes[0].sites
     described = {

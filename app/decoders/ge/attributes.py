@@ -1,8 +1,10 @@
 """Attributes as plain values, with compressed names and strings expanded."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
+from app.decoders.ge.bounds import NodeBudget
 from app.decoders.ge.memo import Memo
 from app.decoders.ge.schema import as_text, parse
 from app.model.data_types import BY_WIRE_NUMBER
@@ -19,12 +21,13 @@ _LONGEST_INDEX = 10
 class AttributeReader:
     """Reads the attributes of one model. Equal attributes share one value, so values must not be changed."""
 
-    def __init__(self, model_attrs: Attrs | None) -> None:
+    def __init__(self, model_attrs: Attrs | None, budget: NodeBudget) -> None:
         """Without a model, attributes with compressed names are dropped and `met_compressed_names` is set."""
         self._has_model = model_attrs is not None
         lists = [(model_attrs or {}).get(name) for name in DICTIONARY]
         self._names, self._strings, self._is_string = (found if isinstance(found, list) else [] for found in lists)
-        self._entries = Memo(self._entry)
+        self.budget = budget
+        self._entries = Memo(self._entry, lambda: budget.repeated_text)
         self.met_compressed_names = False
 
     def read(self, entries: Iterable[bytes]) -> dict[str, Any]:
@@ -41,11 +44,16 @@ class AttributeReader:
         if not self._has_model:
             return None
         index = sum((digit - 1) * 127**place for place, digit in enumerate(key[1:_LONGEST_INDEX]))
-        name = _look_up(self._names, index)
+        name = self._expand(self._names, index)
         if _look_up(self._is_string, index):
-            strings = self._strings
-            value = [_look_up(strings, item) for item in value] if isinstance(value, list) else _look_up(strings, value)
-        return str(name), value
+            expand = partial(self._expand, self._strings)
+            value = [expand(item) for item in value] if isinstance(value, list) else expand(value)
+        return name, value
+
+    def _expand(self, table: list[Any], index: Any) -> str:
+        text = str(_look_up(table, index))
+        self.budget.repeat_text(len(text))
+        return text
 
 
 def _look_up(table: list[Any], index: Any) -> Any:

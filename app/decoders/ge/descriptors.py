@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from app.decoders.ge.attributes import UNKNOWN_TYPE, AttributeReader
+from app.decoders.ge.bounds import check_dims
 from app.decoders.ge.schema import as_text, parse
 from app.model.data_types import BY_GE_NUMBER, BY_WIRE_NUMBER, data_type_named
 from app.model.graph import Attrs, Tensor
@@ -17,6 +18,7 @@ _OLD_NUMBER_OF_DUAL = 13
 
 def read_tensor(attributes: AttributeReader, estimate_size: bool, data: bytes) -> Tensor:
     descriptor = parse("TensorDescriptor", data)
+    check_dims(len(descriptor.shape.dim))
     attrs = attributes.read(descriptor.attr)
     format, sub_format = split_format(_integer(attrs, "format_for_int", as_text(descriptor.layout)))
     origin_format, _ = split_format(_integer(attrs, "origin_format_for_int", str(attrs.get("origin_format"))))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from app.decoders.ge.bounds import Count, Int64, NodeBudget, check_depth
+from app.decoders.ge.bounds import Count, Int64, NodeBudget, check_depth, check_dims
 from app.model.data_types import UNDEFINED, data_type_named
 from app.model.errors import BadInput
 from app.model.graph import Graph, Model, Node, Port, Tensor
@@ -138,6 +138,7 @@ def _tensor(spec: _Output, path: str) -> Tensor:
         if spec.data_type is not None:
             raise _invalid(path, "An output with a `data_type` needs a `shape` too")
         shape, default_type = (spec.size,), "DT_UINT8"
+    check_dims(len(shape))
     data_type, format = data_type_named(spec.data_type or default_type), format_named(spec.format)
     if data_type is None:
         raise _invalid(path, f"Unknown `data_type` {spec.data_type!r:.200}; use a name such as DT_FLOAT16")

@@ -17,9 +17,9 @@ def read_model_def(data: bytes, form: Form, budget: NodeBudget) -> Model:
     if not (message.graph and message.graph[0].op):
         raise BadInput("The file holds no graph nodes. Upload a model as the Ascend compiler (atc, GE) wrote it.")
     budget.spend(sum(len(graph.op) for graph in message.graph))
-    attrs = AttributeReader({}).read(message.attr)
+    attrs = AttributeReader({}, budget).read(message.attr)
     estimates = form == "atc_json"
-    reader = _GraphReader(message.graph[1:], AttributeReader(attrs), estimates)
+    reader = _GraphReader(message.graph[1:], AttributeReader(attrs, budget), estimates)
     root = reader.read(message.graph[0], depth=0)
     root.name = without_folders(root.name)
     return Model(

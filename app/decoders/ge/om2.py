@@ -13,6 +13,7 @@ from app.decoders.ge.bounds import Int64, NodeBudget, check_size
 from app.decoders.ge.identify import OM2_META
 from app.decoders.ge.json_exports import encode_visual_json
 from app.decoders.ge.model_def import read_model_def, without_folders
+from app.decoders.zip_members import member_blocks
 from app.model.data_types import UNDEFINED, data_type_named
 from app.model.errors import BadInput
 from app.model.graph import Graph, Model, Tensor
@@ -57,8 +58,7 @@ class _Meta(msgspec.Struct):
     outputs: list[_Port] | None = None
 
 
-def read_om2(location: Path, limits: Limits) -> list[Model]:
-    budget = NodeBudget(limits)
+def read_om2(location: Path, limits: Limits, budget: NodeBudget) -> list[Model]:
     return [_model(meta, graph, budget) for meta, graph in _entries(location, limits)]
 
 
@@ -74,8 +74,7 @@ def _entries(location: Path, limits: Limits) -> list[tuple[bytes, bytes | None]]
             check_size("The package's JSON", sum(sizes.values()), limits.graph_text_bytes, "graph_text_bytes")
 
             def inflate(name: str) -> bytes:
-                with package.open(name) as entry:
-                    return entry.read(sizes[name] + 1)  # bounded, in case the entry lies about its size
+                return b"".join(member_blocks(package, package.getinfo(name)))
 
             return [(inflate(meta), inflate(graph) if graph else None) for meta, graph in pairs]
     except _ZIP_ERRORS:

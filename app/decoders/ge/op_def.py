@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any
 
 from app.decoders.ge.attributes import AttributeReader
+from app.decoders.ge.bounds import NodeBudget
 from app.decoders.ge.descriptors import read_tensor
 from app.decoders.ge.memo import Memo
 from app.decoders.ge.schema import as_text, parse
-from app.model.errors import BadInput
+from app.model.errors import BadInput, LimitExceeded
 from app.model.graph import Graph, Model, Node
+from app.model.limits import Limits
 
 _BOOKKEEPING = (
     "_opt_input",
@@ -26,7 +28,7 @@ class NodeReader:
 
     def __init__(self, attributes: AttributeReader, estimate_sizes: bool = False) -> None:
         self._attributes = attributes
-        self._tensors = Memo(partial(read_tensor, attributes, estimate_sizes))
+        self._tensors = Memo(partial(read_tensor, attributes, estimate_sizes), lambda: attributes.budget.repeated_text)
         self._port_names: dict[tuple[Any, ...], dict[str, int]] = {}
 
     def read(self, op: Any) -> Node:
@@ -63,10 +65,12 @@ class NodeReader:
 def read_lone_op(data: bytes) -> Model:
     """A model of one node. Rubbish is often valid protobuf, so the result must also look like an operator."""
     remedy = "Send the bytes of one serialized ge.proto.OpDef."
-    attributes = AttributeReader(None)
+    attributes = AttributeReader(None, NodeBudget(Limits()))
     try:
         op = parse("OpDef", data)
         node = NodeReader(attributes).read(op)
+    except LimitExceeded:
+        raise
     except BadInput:
         raise BadInput(f"This is not an OpDef: it is not valid protobuf. {remedy}") from None
     if not (node.type and node.type.isprintable() and node.type.encode() == op.type):

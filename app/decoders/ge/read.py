@@ -38,16 +38,19 @@ def read_models(file: UploadedFile, limits: Limits) -> list[Model]:
         kind = kinds.identify(file, stream.read(_HEAD_BYTES))
     if kind is None or kind in _REFUSALS:
         raise BadInput(_REFUSALS[kind])
+    budget = NodeBudget(limits)
     try:
-        return _read(file, kind, limits)
+        models = _read(file, kind, limits, budget)
     except RecursionError:
         raise LimitExceeded("The graph's JSON is nested too deeply to read. Flatten it.") from None
+    for model in models:
+        budget.repeat_names(model)
+    return models
 
 
-def _read(file: UploadedFile, kind: str, limits: Limits) -> list[Model]:
-    budget = NodeBudget(limits)
+def _read(file: UploadedFile, kind: str, limits: Limits, budget: NodeBudget) -> list[Model]:
     if kind == kinds.OM2:
-        return read_om2(file.location, limits)
+        return read_om2(file.location, limits, budget)
     with file.location.open("rb") as stream:
         if kind == kinds.OM:
             return [read_model_def(data, "om", budget) for data in model_defs(stream, file.size, limits)]

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from app.decoders.ge.identify import identify as identify_graph
+from app.decoders.zip_members import member_blocks
 from app.model.errors import BadInput, LimitExceeded
 from app.model.limits import MIB, Limits
 from app.model.report import Report
@@ -104,8 +105,7 @@ class _Unpacker:
                 elif path:
                     copied: list[UploadedFile] = []
                     try:
-                        with archive.open(entry) as content:
-                            self._copy(content, path, copied, lambda: self._upload_bytes)
+                        self._copy(member_blocks(archive, entry), path, copied, lambda: self._upload_bytes)
                         members += copied
                     except DAMAGE as error:
                         self._damaged(path, error, salvaged=False)
@@ -121,7 +121,7 @@ class _Unpacker:
         content.seek(0)
         if not is_tar:
             path = re.sub(r"\.(gz|gzip|bz2|xz)$", "", file.path, flags=re.IGNORECASE)
-            self._copy(content, path, members, consumed)
+            self._copy(_blocks(content), path, members, consumed)
             return
         with tarfile.open(fileobj=cast(IO[bytes], _ShortReads(content)), mode="r:") as archive:
             for entry in archive:
@@ -129,7 +129,7 @@ class _Unpacker:
                 if entry.isdir():
                     self._count_member()
                 elif member_path := self._member_path(file, entry.name, is_file=entry.isfile()):
-                    self._copy(archive.extractfile(entry), member_path, members, consumed)
+                    self._copy(_blocks(archive.extractfile(entry)), member_path, members, consumed)
         # tarfile takes a cut or garbled header for the end. Reading on also reaches the compressor's checksum.
         if set(content.read(MIB)) != {0}:
             raise tarfile.ReadError("it has no proper end")
@@ -145,12 +145,14 @@ class _Unpacker:
             self._report.skip(path, "link", "Links and special files are not followed. Pack the file itself.")
         return path if is_file else None
 
-    def _copy(self, content: Any, path: str, members: list[UploadedFile], consumed: Callable[[], int]) -> None:
+    def _copy(
+        self, blocks: Iterator[bytes], path: str, members: list[UploadedFile], consumed: Callable[[], int]
+    ) -> None:
         """The member is listed first, so that what arrives before a cut is kept."""
         location = self._folder / str(next(self._numbers))
         members.append(UploadedFile(path, location, 0))
         with location.open("wb") as unpacked:
-            while block := content.read1(MIB):
+            for block in blocks:
                 self._unpacked_bytes += len(block)
                 self._check_size(self._unpacked_bytes, consumed())
                 unpacked.write(block)
@@ -195,6 +197,10 @@ class _ShortReads:
         if not 0 <= size <= MIB:
             raise tarfile.ReadError("a header claims an impossible length")
         return self._content.read(size)
+
+
+def _blocks(content: Any) -> Iterator[bytes]:
+    return iter(lambda: content.read1(MIB), b"")
 
 
 def _spares_earlier_bytes(error: Exception) -> bool:
