@@ -1,13 +1,30 @@
 """The routers under /api/v1, in the order of the reference."""
 
-from app.api.routes import checks, graphs, memory, profiles, report, tasks, timeline, tools
+from app.api.routes import (
+    analysis,
+    checks,
+    compare,
+    graphs,
+    memory,
+    plan,
+    profiles,
+    report,
+    slices,
+    tasks,
+    timeline,
+    tools,
+)
 
 ROUTERS = [
     profiles.router,
     report.router,
     tasks.router,
     timeline.router,
+    slices.router,
+    analysis.router,
+    compare.router,
     memory.router,
+    plan.router,
     graphs.router,
     tools.router,
     checks.router,

@@ -6,8 +6,9 @@ from fastapi import Query
 
 from app.api.dependencies import OpenProfile, profile_router
 from app.api.schemas.common import Page
-from app.api.schemas.tasks import Task
+from app.api.schemas.tasks import Task, TaskDetails
 from app.services import tasks
+from app.services.analysis.details import task_details
 
 router = profile_router("tasks")
 
@@ -16,3 +17,9 @@ router = profile_router("tasks")
 def list_tasks(profile: OpenProfile, query: Annotated[tasks.TaskQuery, Query()]) -> Any:
     """Device tasks by start time, without wrapper runs."""
     return tasks.list_tasks(profile, query)
+
+
+@router.get("/tasks/{task}", response_model=TaskDetails)
+def get_task(profile: OpenProfile, task: int) -> Any:
+    """One task, with its PMU metrics and the host calls that launched it, back to the framework's call stack."""
+    return task_details(profile, task)

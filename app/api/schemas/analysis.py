@@ -65,7 +65,7 @@ class Step(OnDevice):
 
 
 class Collective(BaseModel):
-    """One collective across its devices. All leave it together, so the one that arrives last spends least time in it."""
+    """One collective across its devices. All leave together, so the one that arrives last spends least time in it."""
 
     id: int
     name: str = Field(description="As the last device calls it.")
@@ -83,7 +83,9 @@ class Collective(BaseModel):
 
 
 class Collectives(Page[Collective]):
-    unmatched: int = Field(description="The profile's collective tasks that have no sure counterpart on another device.")
+    unmatched: int = Field(
+        description="Collective tasks that have no sure counterpart on another device."
+    )
 
 
 class Gap(OnDevice):

@@ -14,13 +14,15 @@ from app.services.assembly.clock import Clock, choose_clock
 from app.services.assembly.editing import with_columns
 from app.services.assembly.lanes import lay_out_lanes
 from app.services.assembly.pools import store_pools, totals_as_counters
+from app.services.assembly.steps import with_steps
 from app.services.assembly.tasks import ordered_tasks
 
 
 def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str, pa.Table]]:
     """Stored times count from the origin. Beyond the decoders' columns:
 
-    - `tasks`, by start: `run`, `rank`, `wait_ns` and `slice`; `launch` and `operator` are rows of the stored `slices`.
+    - `tasks`, by start: `run`, `rank`, `wait_ns`, `limiting_pipe`, `pipe_ratio` and `slice`;
+      `launch` and `operator` are rows of the stored `slices`.
     - `slices`, by track, depth and start, with one for each task: `depth` and `task`.
     - `flows` also holds the arrows of kind `launch` and `operator`. `steps` has `run`.
     """
@@ -42,6 +44,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     steps = with_columns(merged.steps, run=_run_of_row([len(part.steps) for part in processes]))
     steps = steps.filter(clock.keeps("steps", numbers(steps["start_ns"]), numbers(steps["end_ns"])))
     tables["steps"] = shifted(steps, {"start_ns": -clock.first, "end_ns": -clock.first})
+    tables["tasks"] = with_steps(tables["tasks"], tables["slices"], tables["steps"])
 
     run_of_pool: list[int | None] = [run for run, part in enumerate(processes) for _ in part.pools]
     run_of_pool += [None] * (len(merged.pools) - len(run_of_pool))

@@ -1,16 +1,20 @@
-"""Orders device tasks, and derives their waits and lanes."""
+"""Orders device tasks, and derives their waits, limiting pipes and lanes."""
+
+import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.model import tables
-from app.model.columns import Ints, matching, null_where, numbers
+from app.model.columns import Ints, matching, null_where, numbers, text
 from app.model.manifest import StoredTrack
 from app.model.part import Track
 from app.model.sorting import group_starts, sort_order
 from app.services.assembly.clock import Clock, spans
 from app.services.assembly.editing import reordered, with_columns
+
+_PIPE_RATIO = re.compile(rf"{tables.PMU_PREFIX}((?:ai[cv]_)?(?:mac|vec|scalar|mte[123]|fixpipe))(?:_exe)?_ratio")
 
 
 def ordered_tasks(tasks: pa.Table, clock: Clock) -> pa.Table:
@@ -18,7 +22,7 @@ def ordered_tasks(tasks: pa.Table, clock: Clock) -> pa.Table:
     kept = np.flatnonzero(clock.keeps("device tasks", starts, ends))
     tasks = reordered(tasks, kept[sort_order(starts[kept])])
     tasks = with_columns(tasks, start_ns=numbers(tasks["start_ns"]) - clock.first)
-    return with_columns(tasks, wait_ns=_waits(tasks))
+    return with_columns(tasks, wait_ns=_waits(tasks), **_busiest_pipes(tasks))
 
 
 def _waits(tasks: pa.Table) -> pa.Array:
@@ -33,6 +37,17 @@ def _waits(tasks: pa.Table) -> pa.Array:
     waits = np.zeros(len(tasks), np.int64)
     waits[work[order]] = gaps
     return null_where(waits, is_other)
+
+
+def _busiest_pipes(tasks: pa.Table) -> dict[str, pa.Array]:
+    matches = [match for name in tasks.column_names if (match := _PIPE_RATIO.fullmatch(name))]
+    pipes, highest = np.full(len(tasks), -1, np.int8), np.zeros(len(tasks))
+    for code, match in enumerate(matches):
+        ratios = numbers(tasks[match[0]])
+        wins = (ratios > highest) & np.isfinite(ratios)
+        np.putmask(pipes, wins, code)
+        np.putmask(highest, wins, ratios)
+    return {"limiting_pipe": text(pipes, [match[1] for match in matches]), "pipe_ratio": null_where(highest, pipes < 0)}
 
 
 def device_lanes(tasks: pa.Table) -> tuple[list[StoredTrack], Ints]:

@@ -1,0 +1,63 @@
+"""The stretches in which a device runs no kernel and no collective."""
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from app.model import tables
+from app.model.columns import numbers
+from app.services.analysis.intervals import covered_until
+from app.services.analysis.launches import launch_of
+from app.services.analysis.selection import Selection
+from app.services.analysis.work import PLACE, DeviceFilter, in_groups, is_computing, of_kind, times
+from app.services.assembly.editing import with_columns
+from app.services.paging import Integer, PageQuery, Row
+from app.services.profile import Profile
+from app.services.tasks import task_record
+
+
+class GapFilter(DeviceFilter):
+    min_duration_ns: Integer | None = None
+    start_ns: Integer | None = Field(None, description="Keeps the gaps that end after this time.")
+    end_ns: Integer | None = Field(None, description="Keeps the gaps that start before this time.")
+
+
+class GapQuery(GapFilter, PageQuery):
+    limit: int = Field(20, ge=1, le=10_000)
+
+
+def list_gaps(profile: Profile, query: GapQuery) -> Row:
+    reply = select_gaps(profile, query).page(query)
+    for gap in reply["items"]:
+        gap |= {"task": task_record(profile, gap["task"]), **launch_of(profile, gap["task"])}
+    return reply
+
+
+def select_gaps(profile: Profile, wanted: GapFilter) -> Selection:
+    gaps = profile.remember("gaps", lambda: _gaps(profile))
+    starts, durations = numbers(gaps["start_ns"]), numbers(gaps["duration_ns"])
+    conditions = wanted.conditions(gaps)
+    if wanted.min_duration_ns is not None:
+        conditions.append(durations >= wanted.min_duration_ns)
+    if wanted.start_ns is not None:
+        conditions.append(starts + durations > wanted.start_ns)
+    if wanted.end_ns is not None:
+        conditions.append(starts < wanted.end_ns)
+    return Selection(gaps, conditions, "-duration_ns")
+
+
+def _gaps(profile: Profile) -> pa.Table:
+    """A gap has the step of the task that ends it."""
+    rows, firsts = in_groups(
+        profile, is_computing(profile) | of_kind(profile, tables.COMMUNICATION), ("run", "device_id")
+    )
+    starts, ends = times(profile, rows)
+    idle_from = covered_until(firsts, starts, ends)
+    after_gap = np.flatnonzero(starts > idle_from)
+    enders = profile.tables["tasks"].select([*PLACE, "name"]).take(rows[after_gap])
+    return with_columns(
+        enders.rename_columns({"name": "task_name"}),
+        start_ns=idle_from[after_gap],
+        duration_ns=(starts - idle_from)[after_gap],
+        task=rows[after_gap],
+    )

@@ -1,0 +1,26 @@
+"""Unions of intervals, for many groups at once."""
+
+import numpy as np
+
+from app.model.columns import Ints
+
+
+def covered_until(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
+    """For each interval, the latest end before it in its group; its own start if it is the group's first.
+
+    The groups begin at the rows `firsts`, and each is ordered by start.
+    """
+    if not len(starts):
+        return starts
+    # Laid end to end on one axis, the groups cannot reach into each other.
+    spans = np.maximum.reduceat(ends, firsts) - starts[firsts]
+    shifts = np.repeat(np.cumsum(spans) - spans - starts[firsts], np.diff(firsts, append=len(starts)))
+    covered = np.roll(np.maximum.accumulate(ends + shifts), 1) - shifts
+    covered[firsts] = starts[firsts]
+    return covered
+
+
+def union_lengths(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
+    """The time that each group's intervals cover."""
+    added = ends - np.maximum(starts, covered_until(firsts, starts, ends))
+    return np.add.reduceat(np.maximum(added, 0), firsts)

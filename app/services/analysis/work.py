@@ -1,0 +1,52 @@
+"""The tasks that keep a device busy, and the filters that choose among devices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.model import tables
+from app.model.columns import Ints, Mask, matching
+from app.model.sorting import group_starts, sort_order
+from app.services.paging import Integer, Query, equal_to
+from app.services.profile import Profile
+
+PLACE = ["run", "rank", "device_id", "step"]
+
+
+class DeviceFilter(Query):
+    run: Integer | None = None
+    rank: Integer | None = None
+    device_id: Integer | None = None
+    step: Integer | None = None
+
+    def conditions(self, table: pa.Table) -> list[Mask]:
+        return equal_to(table, self.model_dump(include=set(PLACE)))
+
+
+def of_kind(profile: Profile, kind: str) -> Mask:
+    kinds = profile.tables["tasks"]["kind"]
+    return profile.remember(("kind", kind), lambda: matching(kinds, lambda labels: pc.equal(labels, kind)))
+
+
+def named(profile: Profile, pattern: str) -> Mask:
+    return matching(profile.tables["tasks"]["name"], lambda names: pc.match_substring_regex(names, pattern))
+
+
+def is_computing(profile: Profile) -> Mask:
+    """Kernels, but for those that only drive a collective."""
+    return of_kind(profile, tables.COMPUTE) & ~named(profile, "(?:Aicpu|Aiv)Kernel$")
+
+
+def in_groups(profile: Profile, wanted: Mask, columns: Sequence[str]) -> tuple[Ints, Ints]:
+    """The wanted tasks ordered by those columns and then by start, and where each group of equal values begins."""
+    rows = np.flatnonzero(wanted)
+    keys = [profile.numbers("tasks", name).take(rows) for name in columns]
+    order = sort_order(*keys)
+    return rows.take(order), group_starts(*(key.take(order) for key in keys))
+
+
+def times(profile: Profile, rows: Ints) -> tuple[Ints, Ints]:
+    starts = profile.numbers("tasks", "start_ns").take(rows)
+    return starts, starts + profile.numbers("tasks", "duration_ns").take(rows)
