@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretS
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.model.errors import CannotStart
-from app.model.limits import Limits
+from app.model.limits import GIB, Limits
 
 
 def _split_commas(value: Any) -> Any:
@@ -34,6 +34,11 @@ class Settings(BaseSettings):
     cors_origins: CommaSeparated = []
     retention_days: PositiveFloat | None = None
     retention_bytes: PositiveInt | None = None
+    database_url: SecretStr | None = None
+    store_url: SecretStr | None = None
+    cache_bytes: PositiveInt = 20 * GIB
+    stall_seconds: PositiveFloat = 30
+    """How long a cluster's worker may be silent before its jobs go to another."""
     log_format: Literal["auto", "text", "json"] = "auto"
     max: Limits = Limits()
     """Set one by one, as in NPUSCOPE_MAX_UPLOAD_BYTES."""

@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from app.decoders.listing import list_files
 from app.model.errors import NotFound
@@ -27,17 +29,29 @@ def recover(library: Library) -> None:
 def rebuild_old_tables(library: Library) -> None:
     for entry in library.catalogue.entries("ready", sort="-created_at"):
         if (entry.format_version or 0) < FORMAT_VERSION:
-            library.rebuild(entry.id)
+            with suppress(NotFound):
+                library.rebuild(entry.id)
+
+
+def unlisted_entry(profile_id: str, sizes: Mapping[str, int], created_at: float) -> Entry:
+    """For an upload that the catalogue lacks, from its files' paths and sizes."""
+    return Entry(profile_id, default_name(list(sizes)), "queued", created_at, sum(sizes.values()))
+
+
+def unlisted_uploads(uploads: Path, listed: set[str]) -> list[Entry]:
+    return [
+        unlisted_entry(folder.name, {file.path: file.size for file in files}, folder.stat().st_mtime)
+        for folder in uploads.iterdir()
+        if folder.name not in listed and PROFILE_ID.fullmatch(folder.name) and (files := list_files(folder))
+    ]
 
 
 def _adopt_unlisted_uploads(library: Library) -> None:
     """An upload is never swept for want of a catalogue entry: it may be the only copy, and the catalogue lost."""
     listed = {entry.id for entry in library.catalogue.entries()}
-    for folder in library.folder.uploads.iterdir():
-        if folder.name not in listed and PROFILE_ID.fullmatch(folder.name) and (files := list_files(folder)):
-            name, size = default_name([file.path for file in files]), sum(file.size for file in files)
-            library.catalogue.add(Entry(folder.name, name, "queued", folder.stat().st_mtime, size))
-            listed.add(folder.name)
+    for entry in unlisted_uploads(library.folder.uploads, listed):
+        library.catalogue.add(entry)
+        listed.add(entry.id)
     for folder in library.folder.tables.iterdir():
         if folder.name not in listed and PROFILE_ID.fullmatch(folder.name):
             library.store.delete(folder.name)

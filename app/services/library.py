@@ -8,7 +8,10 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from app.model import errors
 from app.model.errors import NotFound, NotReady, Unavailable
@@ -30,10 +33,15 @@ LEAST_FREE_BYTES = 16 * MIB
 REBUILD_WAIT_SECONDS = 10
 
 
+class _Opened(NamedTuple):
+    profile: Profile
+    folder: Path
+
+
 class Library:
     def __init__(self, catalogue: Catalogue, store: Store, queue: Queue, folder: DataFolder, limits: Limits) -> None:
         self.catalogue, self.store, self.queue, self.folder, self.limits = catalogue, store, queue, folder, limits
-        self._open: OrderedDict[str, Profile] = OrderedDict()
+        self._open: OrderedDict[str, _Opened] = OrderedDict()
         self._lock = threading.Lock()
 
     def check_room(self) -> None:
@@ -45,6 +53,7 @@ class Library:
 
     def check_ready(self) -> None:
         self.check_room()
+        self.store.check()
         if shutil.disk_usage(self.folder.root).free < LEAST_FREE_BYTES:
             raise Unavailable("The server's disk is full. Delete some profiles or free space.")
 
@@ -61,17 +70,19 @@ class Library:
     def add(self, receiver: Receiver, name: str | None) -> Entry:
         """Once this returns the upload is safe, and will be decoded whatever happens to this process."""
         receiver.finish()
-        profile_id = secrets.token_hex(6)
-        self.catalogue.add(Entry(profile_id, name or default_name(receiver.paths), HIDDEN, time.time(), receiver.size))
+        entry = Entry(secrets.token_hex(6), name or default_name(receiver.paths), HIDDEN, time.time(), receiver.size)
+        self.catalogue.add(entry)
         try:
-            self.store.keep_upload(profile_id, receiver.folder)
-            self.catalogue.update(profile_id, when=[HIDDEN], status="queued")
+            self.store.keep_upload(entry.id, receiver.folder)
+            if not self.catalogue.update(entry.id, when=[HIDDEN], status="queued"):
+                raise Unavailable("Storing the upload took so long that it was given up. Send it again.")
+        except Unavailable:
+            raise  # the update may have been made unheard, so the files stay. If it was not, they are swept
         except BaseException:
-            self.discard(profile_id)
+            self.discard(entry.id)
             raise
-        entry = self.get(profile_id)
-        self.queue.submit(profile_id)
-        return entry
+        self.queue.submit(entry.id)
+        return replace(entry, status="queued")
 
     def get(self, profile_id: str) -> Entry:
         if entry := PROFILE_ID.fullmatch(profile_id) and self.catalogue.get(profile_id):
@@ -84,9 +95,11 @@ class Library:
         return self.get(profile_id)
 
     def delete(self, profile_id: str) -> None:
-        self.catalogue.update(self.get(profile_id).id, status=HIDDEN)
-        self.queue.cancel(profile_id)
-        self.discard(profile_id)
+        # A cluster sweeps hidden profiles by age, as a young one may be on its way in. This one need not wait.
+        self.catalogue.update(self.get(profile_id).id, status=HIDDEN, created_at=0)
+        with suppress(Unavailable):
+            self.queue.cancel(profile_id)
+            self.discard(profile_id)
 
     def discard(self, profile_id: str) -> None:
         """Removes what is left of a hidden profile."""
@@ -123,19 +136,30 @@ class Library:
             raise NotReady(f"Profile {profile_id} could not be decoded. {entry.error}")
         if entry.status != "ready":
             raise NotReady(f"Profile {profile_id} is still {entry.status}. Poll it until its status is 'ready'.")
+        with self.store.reading_tables(profile_id, entry.build) as folder:
+            with self._lock:
+                if (opened := self._open.get(profile_id)) and opened.folder == folder:
+                    self._open.move_to_end(profile_id)
+                    return opened.profile
+            opened = _Opened(Profile(folder, verify=True), folder)
         with self._lock:
-            profile = self._open.get(profile_id)
-        profile = profile or Profile(self.store.tables(profile_id), verify=True)
-        with self._lock:
-            self._open[profile_id] = profile
-            self._open.move_to_end(profile_id)
+            self._open.pop(profile_id, None)
+            self._open[profile_id] = opened
             if len(self._open) > KEPT_OPEN:
                 self._open.popitem(last=False)
-        return profile
+        self.close_removed()
+        return opened.profile
+
+    def close_removed(self) -> None:
+        """Tables that have left the disk keep their space for as long as they are mapped."""
+        with self._lock:
+            for profile_id in [key for key, opened in self._open.items() if not opened.folder.exists()]:
+                del self._open[profile_id]
 
     def _forget(self, profile_id: str) -> None:
         with self._lock:
             self._open.pop(profile_id, None)
+        self.store.forget(profile_id)
 
 
 def failure(entry: Entry) -> errors.NpuscopeError:

@@ -1,6 +1,7 @@
 """The list of profiles and their states. Events never come here."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 from app.model.errors import CannotStart
+from app.storage.data_folder import PRIVATE_FILE
 
 Status = Literal["queued", "running", "ready", "failed"]
 PENDING: tuple[Status, ...] = ("queued", "running")
@@ -33,7 +35,9 @@ PROFILES = sa.Table(
     sa.Column("error_kind", sa.String(32)),
     sa.Column("format_version", sa.Integer),
     sa.Column("summary", sa.JSON),
+    sa.Column("build", sa.String(16)),
 )
+_LARGEST_OFFSET = 2**31 - 1  # PostgreSQL is given it as an integer
 _VISIBLE = PROFILES.c.status != HIDDEN
 _BY_ID = sa.select(PROFILES).where(PROFILES.c.id == sa.bindparam("id"), _VISIBLE)
 
@@ -52,6 +56,8 @@ class Entry:
     error_kind: str | None = None
     format_version: int | None = None
     summary: dict[str, Any] | None = None
+    build: str | None = None
+    """In a cluster, the latest attempt at decoding. It names the tables, and no other attempt may change the entry."""
 
 
 class Catalogue:
@@ -60,6 +66,7 @@ class Catalogue:
 
     @classmethod
     def in_file(cls, path: Path) -> "Catalogue":
+        path.touch(PRIVATE_FILE)
         catalogue = cls(sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 60}))
         try:
             catalogue.migrate()
@@ -71,33 +78,32 @@ class Catalogue:
         return catalogue
 
     def migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", "app.storage:migrations")
-        with self.engine.begin() as connection:
-            config.attributes["connection"] = connection
-            try:
-                command.upgrade(config, "head")
-            except CommandError as error:
-                raise CannotStart("The catalogue was written by a newer npuscope. Upgrade to open it.") from error
+        with self.connection() as connection:
+            upgrade(connection)
+
+    def connection(self) -> AbstractContextManager[sa.Connection]:
+        return self.engine.begin()
 
     def add(self, entry: Entry) -> None:
-        with self.engine.begin() as connection:
+        with self.connection() as connection:
             connection.execute(sa.insert(PROFILES), vars(entry))
 
     def get(self, profile_id: str) -> Entry | None:
-        with self.engine.connect() as connection:
+        with self.connection() as connection:
             row = connection.execute(_BY_ID, {"id": profile_id}).first()
         return Entry(*row) if row else None
 
-    def update(self, profile_id: str, *, when: Sequence[str] = (), **changes: Any) -> bool:
+    def update(self, profile_id: str, *, when: Sequence[str] = (), of_build: str | None = None, **changes: Any) -> bool:
         """Changes a visible profile, or one whose status is in `when`. False if there is none."""
         condition = PROFILES.c.status.in_(when) if when else _VISIBLE
-        with self.engine.begin() as connection:
+        if of_build:
+            condition &= PROFILES.c.build == of_build
+        with self.connection() as connection:
             statement = sa.update(PROFILES).where(PROFILES.c.id == profile_id, condition).values(changes)
             return connection.execute(statement).rowcount > 0
 
     def remove(self, profile_id: str) -> None:
-        with self.engine.begin() as connection:
+        with self.connection() as connection:
             connection.execute(sa.delete(PROFILES).where(PROFILES.c.id == profile_id))
 
     def entries(
@@ -105,14 +111,24 @@ class Catalogue:
     ) -> list[Entry]:
         """The profiles with one of these statuses, or all visible ones. A `sort` that starts with - descends."""
         column = PROFILES.c[sort.removeprefix("-")]
-        statement = sa.select(PROFILES).where(*_filters(statuses, name)).offset(first).limit(limit)
-        with self.engine.connect() as connection:
+        statement = sa.select(PROFILES).where(*_filters(statuses, name)).offset(min(first, _LARGEST_OFFSET)).limit(limit)
+        with self.connection() as connection:
             rows = connection.execute(statement.order_by(column.desc() if sort[0] == "-" else column, PROFILES.c.id))
             return [Entry(*row) for row in rows]
 
     def count(self, *statuses: str, name: str = "") -> int:
-        with self.engine.connect() as connection:
+        with self.connection() as connection:
             return connection.scalar(sa.select(sa.func.count(PROFILES.c.id)).where(*_filters(statuses, name))) or 0
+
+
+def upgrade(connection: sa.Connection) -> None:
+    config = Config()
+    config.set_main_option("script_location", "app.storage:migrations")
+    config.attributes["connection"] = connection
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        raise CannotStart("The catalogue was written by a newer npuscope. Upgrade to open it.") from error
 
 
 def _filters(statuses: Sequence[str], name: str) -> list[sa.ColumnElement[bool]]:

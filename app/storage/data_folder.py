@@ -1,26 +1,31 @@
 """Claims a data folder for one server."""
 
 import fcntl
+import itertools
 import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from app.model.errors import CannotStart
 from app.model.manifest import FORMAT_VERSION
 
-MARKER = "npuscope-format"
+MARKER, CATALOGUE = "npuscope-format", "catalogue.sqlite"
 PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
+
+
+class FolderInUse(CannotStart):
+    """Another process holds the folder."""
 
 
 class DataFolder:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().absolute()
         self.uploads, self.tables, self._scratch = (self.root / name for name in ("uploads", "tables", "scratch"))
-        self.catalogue = self.root / "catalogue.sqlite"
+        self.catalogue = self.root / CATALOGUE
         try:
             self._claim()
         except OSError as error:
@@ -34,14 +39,13 @@ class DataFolder:
             self._check_marker()
         except BlockingIOError:
             self.close()
-            raise CannotStart(f"Another npuscope is using {self.root}. Stop it, or pass --data-dir.") from None
+            raise FolderInUse(f"Another npuscope is using {self.root}. Stop it, or pass --data-dir.") from None
         except CannotStart:
             self.close()
             raise
         shutil.rmtree(self._scratch, ignore_errors=True)
         for folder in (self.uploads, self.tables, self._scratch):
             folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
-        self.catalogue.touch(PRIVATE_FILE)
 
     def _check_marker(self) -> None:
         marker = self.root / MARKER
@@ -77,6 +81,20 @@ class DataFolder:
 
     def close(self) -> None:
         os.close(self._lock)
+
+
+class NodeFolder(DataFolder):
+    """Scratch space for one server or worker of a cluster. Several can share a data folder, and touch nothing else."""
+
+    def __init__(self, data_dir: Path, shared_token: Callable[[], str]) -> None:
+        self._shared_token = shared_token
+        for number in itertools.count():
+            with suppress(FolderInUse):
+                super().__init__(data_dir / "cluster" / str(number))
+                break
+
+    def token(self) -> str:
+        return self._shared_token()
 
 
 def flush(path: Path) -> None:
