@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.checks.results import exact
 from app.model import tables
 from app.model.columns import Ints, matching, null_where, numbers, text
 from app.model.manifest import StoredTrack
@@ -65,7 +66,7 @@ def device_lanes(tasks: pa.Table) -> tuple[list[StoredTrack], Ints]:
         device, stream = task["device_id"], task["stream_id"]
         name = _streamless_name(task["kind"], task["group"]) if stream is None else f"Stream {stream}"
         info = Track("Device" if device is None else f"Device {device}", name, device_id=device)
-        lanes.append(StoredTrack(0, task["run"], info, [], stream_id=stream, holds_tasks=True))
+        lanes.append(StoredTrack(0, task["run"], info, [], stream_id=exact(stream), holds_tasks=True))
     return lanes, lane_of_task
 
 
