@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.model.columns import Mask, numbers, whole
+from app.model.columns import Ints, Mask, numbers, whole
 
-_LONGEST_PLAIN = 28
-"""Characters that fit a 128-bit decimal at any scale we use."""
 _INT64_LIMIT = 1 << 63
+_MOST_DIGITS = 18
+_POWERS = 10 ** np.arange(_MOST_DIGITS + 1)
 
 
 def scaled_integers(strings: pa.Array | pa.ChunkedArray, decimals: int) -> pa.Array:
@@ -18,47 +18,49 @@ def scaled_integers(strings: pa.Array | pa.ChunkedArray, decimals: int) -> pa.Ar
 
     The result is an int64 array, null where the text is null, is not a number, or does not fit.
     """
-    texts = whole(strings)
+    texts = whole(strings).cast(pa.large_string())
     if len(texts) == 0:
         return pa.array([], pa.int64())
-    plain = _is_plain(texts)
-    if not plain.all():
-        texts = _spelled_plainly(texts, pa.array(~plain), decimals)
-    options = pc.CastOptions(pa.decimal128(38, decimals + 1), allow_decimal_truncate=True)
-    return _without_last_digit(pc.cast(texts, options=options))
+    units, fractions, places, is_plain = _around_the_point(texts)
+    is_plain &= units < _INT64_LIMIT // 10**decimals - 1
+    tenths = fractions * _POWERS.take(decimals + 1 - places, mode="clip")
+    if places.max() > decimals + 1:
+        tenths //= _POWERS.take(places - decimals - 1, mode="clip")
+    scaled = units * 10**decimals + (tenths + 5) // 10
+    if is_plain.all():
+        return pa.array(scaled)
+    distinct = texts.filter(~is_plain).dictionary_encode()
+    others = pa.array([_scaled(label, decimals) for label in distinct.dictionary.to_pylist()], pa.int64())
+    return pc.replace_with_mask(pa.array(scaled), pa.array(~is_plain), others.take(distinct.indices))
 
 
-def _is_plain(texts: pa.Array) -> Mask:
-    """Digits and at most one point. Arrow's parser is only safe on these: it does not check exponents or length."""
-    lengths = numbers(pc.binary_length(texts), 0)
-    rest = pc.ascii_trim(texts, "0123456789")
-    is_point = numbers(pc.equal(rest, "."), False)
-    is_digits = numbers(pc.binary_length(rest)) == 0
-    plain: Mask = (is_digits | is_point) & (lengths > is_point) & (lengths <= _LONGEST_PLAIN)
-    return plain
+def _around_the_point(texts: pa.Array) -> tuple[Ints, Ints, Ints, Mask]:
+    """The digits before and after the point, how many come after it, and which texts hold nothing else.
+
+    With its point turned into a zero, each text is two integers side by side, and Arrow parses them all in one call.
+    """
+    offsets = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
+    characters = np.frombuffer(texts.buffers()[2], np.uint8)[offsets[0] : offsets[-1]].copy()
+    bounds = np.repeat(offsets - offsets[0], 2)[1:]
+    ends = bounds[2::2].copy()
+    marks = np.flatnonzero(characters - np.uint8(ord("0")) > 9)
+    owners = ends.searchsorted(marks, "right")
+    bounds[1::2][owners] = marks
+    lengths = np.diff(bounds)
+    parses = (lengths > 0) & (lengths <= _MOST_DIGITS)
+    is_plain = parses[0::2] & (lengths[1::2] <= _MOST_DIGITS) & numbers(texts.is_valid())
+    is_plain[owners[characters[marks] != ord(".")]] = False
+    is_plain[owners[1:][owners[1:] == owners[:-1]]] = False
+    characters[marks] = ord("0")
+    buffers = [pa.py_buffer(part) for part in (np.packbits(parses, bitorder="little"), bounds, characters)]
+    halves = numbers(pa.Array.from_buffers(pa.large_string(), len(lengths), buffers).cast(pa.int64()), 0)
+    return halves[0::2], halves[1::2], lengths[1::2] - 1, is_plain
 
 
-def _spelled_plainly(texts: pa.Array, unusual: pa.Array, decimals: int) -> pa.Array:
-    distinct = texts.filter(unusual).dictionary_encode()
-    spellings = pa.array([_plain_spelling(label, decimals) for label in distinct.dictionary.to_pylist()], texts.type)
-    return pc.replace_with_mask(texts, unusual, spellings.take(distinct.indices))
-
-
-def _plain_spelling(label: str, decimals: int) -> str | None:
+def _scaled(label: str, decimals: int) -> int | None:
+    """Signs, exponents, spaces and very long numbers."""
     try:
-        rounded = Decimal(label).quantize(Decimal(1).scaleb(-decimals), ROUND_HALF_UP)
+        rounded = Decimal(label).quantize(Decimal(1).scaleb(-decimals), ROUND_HALF_UP).scaleb(decimals)
     except DecimalException:
         return None
-    return f"{rounded:f}" if rounded.is_finite() and abs(rounded.scaleb(decimals)) < _INT64_LIMIT else None
-
-
-def _without_last_digit(exact: pa.Array) -> pa.Array:
-    """Divides 128-bit integers by ten, rounding, from their two halves."""
-    halves = np.frombuffer(exact.buffers()[1], np.int64, 2 * len(exact), 16 * exact.offset)
-    low, high = halves[0::2].view(np.uint64), halves[1::2]
-    tens = low // np.uint64(10)
-    spare = (low - tens * np.uint64(10)).view(np.int64)
-    tens_in_high, spare_in_high = divmod(1 << 64, 10)
-    result = high * tens_in_high + tens.view(np.int64) + (high * spare_in_high + spare + 5) // 10
-    overflowed = (high >= 5) | (high < -5) | ((high > 0) & (result < 0))
-    return pa.array(result, mask=overflowed | numbers(exact.is_null()))
+    return int(rounded) if rounded.is_finite() and abs(rounded) < _INT64_LIMIT else None

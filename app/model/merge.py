@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from app.model.args import Args
 from app.model.part import Part
 
 EVENT_TABLES = ("tasks", "slices", "args", "flows", "counters", "steps")
@@ -35,7 +36,7 @@ def merge_parts(parts: Sequence[Part]) -> Part:
             merged.pools.append(replace(pool, info=replace(pool.info, graph=graph)))
         merged.tracks += part.tracks
         slices += len(part.slices)
-        args += len(part.args)
+        args += len(Args(part.args))
         graphs += len(part.graph_tables.get("graphs", ()))
     for name, pieces in events.items():
         setattr(merged, name, stacked(pieces))

@@ -76,8 +76,10 @@ SLICES = pa.schema(
     ]
 )
 
-# JSON objects, kept apart because they are large, shared and never sorted.
-ARGS = pa.schema([_required("json", pa.large_string())])
+# Blocks of JSON objects, written by `pack_args` and read by `Args`. An `args` column numbers the objects.
+ARGS = pa.schema(
+    [("rows", pa.int64()), ("text_bytes", pa.int64()), ("lengths", pa.large_binary()), ("text", pa.large_binary())]
+)
 
 # Arrows between two SLICES rows, such as an enqueue and its dequeue. Arrows to tasks are `launch` and `operator`.
 FLOWS = pa.schema([_required("kind", TEXT), _required("source", pa.int32()), _required("target", pa.int32())])

@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from app.model.args import Args
 from app.model.columns import numbers
 from app.model.errors import NotFound
 from app.model.manifest import Manifest
@@ -26,6 +27,7 @@ class Profile:
     def __init__(self, folder: Path, *, verify: bool = False) -> None:
         manifest, self.tables = read_tables(folder, verify=verify)
         self.manifest = msgspec.json.decode(manifest, type=Manifest)
+        self.args = Args(self.tables["args"])
         self._remembered: OrderedDict[Hashable, Any] = OrderedDict()
         self._lock = threading.Lock()
 

@@ -12,7 +12,6 @@ from app.model.errors import Unavailable
 from app.model.manifest import FORMAT_VERSION
 
 HEADER, MANIFEST = "header.json", "manifest.json"
-KEPT_IN_PIECES = {"args"}  # large, and only ever read a row at a time
 READ_BYTES = 1 << 20
 
 
@@ -30,7 +29,7 @@ def write_tables(folder: Path, manifest: msgspec.Struct, tables: Mapping[str, pa
     folder.mkdir(parents=True)
 
     def write(name: str) -> tuple[str, int]:
-        table = tables[name] if name in KEPT_IN_PIECES else tables[name].unify_dictionaries().combine_chunks()
+        table = tables[name].unify_dictionaries().combine_chunks()
         path = folder / f"{name}.arrow"
         with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
             writer.write_table(table)

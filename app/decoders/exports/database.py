@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from app.decoders.exports import db_counters, db_host, db_labels, db_memory, db_tasks
 from app.decoders.exports.combine import used_devices
 from app.decoders.exports.db_reader import DAMAGED, Columns, Database, open_database
+from app.model.args import Args
 from app.model.errors import BadInput
 from app.model.merge import merge_parts, shifted
 from app.model.part import Device, Part
@@ -49,7 +50,7 @@ def _decode(file: UploadedFile, context: DecodeContext) -> Part:
         context.progress(0.9)
         memory = db_memory.read_memory(database, labels, report)
         part = merge_parts([host.part, memory, *db_counters.read_counters(database, labels)])
-        part.tasks = shifted(device.tasks, {"args": len(part.args)})
+        part.tasks = shifted(device.tasks, {"args": len(Args(part.args))})
         part.args = pa.concat_tables([part.args, device.args])
         _identify_run(part, database)
         _report_tables(database, file, report)

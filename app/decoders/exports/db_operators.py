@@ -9,6 +9,7 @@ from app.decoders.exports.db_reader import Rows, row_of, take
 from app.decoders.exports.fields import UNNAMED, matches
 from app.decoders.msprof.joins import distinct, first_of_group, spread
 from app.model import tables
+from app.model.args import pack_args
 from app.model.columns import Ints, json_objects, null_where, numbers, text
 
 _FRAME_SEPARATOR = ";\r\n"
@@ -33,7 +34,7 @@ def operator_args(calls: Rows, frames: Rows, labels: Labels) -> tuple[pa.Array, 
     rows = np.full(len(shapes), -1, np.int32)
     rows[described] = combination
     objects = json_objects({key: column.take(described[firsts]) for key, column in columns.items()})
-    return null_where(rows, rows < 0), tables.build(tables.ARGS, {"json": objects})
+    return null_where(rows, rows < 0), pack_args(objects)
 
 
 def _distinct(values: Ints) -> tuple[Ints, Ints]:

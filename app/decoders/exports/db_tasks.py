@@ -13,6 +13,7 @@ from app.decoders.exports.db_pmu import pmu_columns
 from app.decoders.exports.db_reader import Columns, Database, Rows, row_of, take
 from app.decoders.groups import without_addresses
 from app.model import tables
+from app.model.args import pack_args
 from app.model.columns import Mask, json_objects, null_where, numbers, repeated_text, whole
 from app.model.merge import merge_parts
 from app.model.part import Part
@@ -176,4 +177,4 @@ def _tasks(rows: Rows, columns: dict[str, Any], args: dict[str, pa.Array], host:
         "operator": host.operators.of(rows["connectionId"]),
         "args": null_where(np.cumsum(has_args) - 1, ~has_args),
     }
-    return Part("tasks", tasks=tables.build(tables.TASKS, columns), args=tables.build(tables.ARGS, {"json": objects}))
+    return Part("tasks", tasks=tables.build(tables.TASKS, columns), args=pack_args(objects))

@@ -5,12 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.decoders.exports.fields import first_known, kind_column, matches
-from app.decoders.msprof.joins import find, key, ordinals, sort_order
+from app.decoders.msprof.joins import find, key, ordinals
 from app.model import tables
 from app.model.columns import TEXT, Ints, Mask, null_where, numbers, whole
 from app.model.merge import stacked
 from app.model.part import Part
 from app.model.report import Report
+from app.model.sorting import sort_order
 
 # Each pass pairs what the ones before it left. One nanosecond allows for the exporters' rounding. The slack pairs a
 # kernel with its wrapper run, which task_time may list in its place, and exports whose clocks differ slightly.

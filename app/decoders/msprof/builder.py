@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from app.decoders.msprof.joins import Column
 from app.model import tables
+from app.model.args import Args, pack_args
 from app.model.columns import Ints, json_objects, null_where
 from app.model.merge import stacked
 from app.model.part import Part, Track
@@ -46,4 +47,6 @@ class PartBuilder:
             self.add("counters", tables.COUNTERS, {"track": tracks, "at_ns": times, "value": values.astype(float)})
 
     def args(self, columns: dict[str, pa.Array]) -> Ints:
-        return self.add("args", tables.ARGS, {"json": json_objects(columns)})
+        first = len(Args(self.part.args))
+        self.part.args = stacked([self.part.args, pack_args(json_objects(columns))])
+        return np.arange(first, len(Args(self.part.args)))

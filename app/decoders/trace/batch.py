@@ -1,6 +1,5 @@
 """What one piece of a trace becomes: columns of codes and integers that are cheap to pass between processes."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.decoders.decimals import scaled_integers
-from app.decoders.trace.args import StoredArgs, store_args
+from app.decoders.trace.args import keep_args
 from app.decoders.trace.counters import Samples, read_samples
 from app.decoders.trace.members import MemberReader, Members, label
 from app.decoders.trace.pieces import Outcome, read_events
@@ -74,14 +73,14 @@ class Batch:
     raw_names: pa.Array
     async_ids: pa.Array
     """One for each span of an async phase."""
-    args: StoredArgs
+    args: pa.Table
     flows: FlowPoints
     flow_ids: pa.Array
     samples: Samples
     unknown_phases: Counter[str]
 
 
-def read_batch(location: Path, start: int, stop: int, scratch: Path) -> Batch:
+def read_batch(location: Path, start: int, stop: int) -> Batch:
     events, outcome = read_events(location, start, stop, _READER)
     codes, combinations = events.combinations(_SIGNATURE, events.all_rows)
     signatures = [Signature(*(label(raw) or "" for raw in values)) for values in combinations]
@@ -106,7 +105,7 @@ def read_batch(location: Path, start: int, stop: int, scratch: Path) -> Batch:
     outcome.damaged += len(rows) - int(is_valid.sum())
     rows, starts, durations = rows[is_valid], starts[is_valid], durations[is_valid]
     names = events.raw("name", rows).dictionary_encode()
-    args, stored = store_args(events, rows, scratch / f"trace-args-{os.getpid()}")
+    args, stored = keep_args(events, rows)
 
     flow_rows, flow_times = timed(_FLOW)
     counter_rows, counter_times = timed(_COUNTER)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.decoders.trace.args import Mapper, Wanted
+from app.decoders.trace.args import Mapper, Wanted, members_of
 from app.decoders.trace.batch import Spans
 from app.decoders.trace.events import Trace
 from app.decoders.trace.flows import Links, lane_of
@@ -25,7 +25,7 @@ def complete_links(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks, link
     def link(rows: Ints, is_call: Mask, key: str) -> None:
         calls = np.flatnonzero(is_call[slices.signature])
         if len(rows) and len(calls):
-            known = numbers(trace.args.members(slices.args[calls], Wanted((key,)), mapper)[key])
+            known = numbers(members_of(trace.args, slices.args[calls], Wanted((key,)), mapper)[key])
             call = _sole_match(tasks.call_ids[rows], known)
             links.launch[rows[call >= 0]] = calls[call[call >= 0]]
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from app.decoders.trace.args import Args, StoredArgs
 from app.decoders.trace.batch import Batch, FlowPoints, Metadata, Signature, Spans
 from app.decoders.trace.counters import Samples, Series
 from app.decoders.trace.members import labels
+from app.model.args import Args
 from app.model.columns import Ints, numbers, text
 
 
@@ -73,7 +73,7 @@ class TraceBuilder:
         self._names: list[pa.Array] = []
         self._async_ids: list[pa.Array] = []
         self._flow_ids: list[pa.Array] = []
-        self._args: list[StoredArgs] = []
+        self._args: list[pa.Table] = []
         self._name_count = self._args_count = 0
 
     @property
@@ -96,7 +96,7 @@ class TraceBuilder:
         self._flow_ids.append(batch.flow_ids)
         self._args.append(batch.args)
         self._name_count += len(batch.raw_names)
-        self._args_count += batch.args.rows
+        self._args_count += int(numbers(batch.args["rows"]).sum())
 
     def times_since(self, lengths: tuple[int, int, int]) -> list[Ints]:
         """Writable views of the later spans', flow points' and samples' times. Drop them before adding more."""
@@ -112,7 +112,7 @@ class TraceBuilder:
             spans=spans._replace(name=name_codes[spans.name]),
             names=labels(names).fill_null(""),
             async_ids=_encoded(self._async_ids)[0],
-            args=Args(self._args),
+            args=Args(pa.concat_tables(self._args).combine_chunks()),
             flows=FlowPoints(*self._flows.arrays()),
             flow_ids=_encoded(self._flow_ids)[0],
             samples=Samples(list(self._series), *self._samples.arrays()),

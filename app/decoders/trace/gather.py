@@ -59,12 +59,12 @@ def _read_file(file: UploadedFile, builder: TraceBuilder, context: DecodeContext
     total = Outcome(len(header))
     unknown_phases = Counter[str]()
     has_metadata = False
-    guesses = mapper(partial(_try_piece, file.location, context.scratch), pieces)
+    guesses = mapper(partial(_try_piece, file.location), pieces)
     for (start, stop), batch in zip(pieces, guesses, strict=True):
         if total.end >= stop:
             continue
         if batch is None or start != total.end:
-            batch = read_batch(file.location, total.end, stop, context.scratch)
+            batch = read_batch(file.location, total.end, stop)
         builder.add(batch)
         total = replace(batch.outcome, damaged=total.damaged + batch.outcome.damaged)
         unknown_phases += batch.unknown_phases
@@ -105,12 +105,12 @@ def _header(location: Path) -> bytes:
     raise BadInput("It is neither a JSON array of events nor an object with `traceEvents`. Upload a UTF-8 trace.")
 
 
-def _try_piece(location: Path, scratch: Path, piece: tuple[int, int]) -> Batch | None:
+def _try_piece(location: Path, piece: tuple[int, int]) -> Batch | None:
     """An error means nothing until the piece is known to start between two events. It is then read again."""
     # Once glibc has seen a block this large freed, it reuses memory from piece to piece instead of remapping it.
     np.empty(15 * PIECE_BYTES, np.uint8)
     try:
-        return read_batch(location, *piece, scratch)
+        return read_batch(location, *piece)
     except BadInput:
         return None
 

@@ -107,7 +107,8 @@ class Lanes:
 
     def _args(self, signature: Signature) -> str:
         row = self._examples[signature]
-        return self._trace.args.text(int(self._trace.spans.args[row])) if row >= 0 else ""
+        args = int(self._trace.spans.args[row]) if row >= 0 else -1
+        return self._trace.args[args] if args >= 0 else ""
 
     def _inferred_process(self, signature: Signature) -> str | None:
         """msprof names a process after its events, so a trace that was cut off can lack the name."""

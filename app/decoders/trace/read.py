@@ -64,7 +64,7 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         rank=trace.rank,
         tasks=task_table,
         slices=_slices(trace, slices, lanes, tracks),
-        args=pa.Table.from_arrays([trace.args.column], schema=tables.ARGS),
+        args=trace.args.blocks,
         flows=links.flows,
         counters=_counters(trace, lanes, tracks),
         steps=_steps(trace, slices, lanes),

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.decoders.trace.args import Mapper, Wanted
+from app.decoders.trace.args import Mapper, Wanted, members_of
 from app.decoders.trace.batch import Spans
 from app.decoders.trace.events import Trace
 from app.decoders.trace.lanes import Lanes, Role
@@ -147,7 +147,7 @@ class TaskReader:
         }
 
     def _args(self, rows: Ints, wanted: Wanted) -> pa.Table:
-        return self._trace.args.members(self._spans.args[rows], wanted, self._mapper)
+        return members_of(self._trace.args, self._spans.args[rows], wanted, self._mapper)
 
     def _by_signature(self, rows: Ints, function: Callable[[Any], int | None]) -> pa.Array:
         values = pa.array([function(signature) for signature in self._trace.signatures], pa.int64())

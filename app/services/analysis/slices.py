@@ -67,7 +67,7 @@ def args_of(profile: Profile, slice_id: int) -> Row:
     row = profile.tables["slices"]["args"][slice_id].as_py()
     if row is None:
         return {}
-    encoded = profile.tables["args"]["json"][row].as_buffer().to_pybytes().decode(errors="replace")
+    encoded = profile.args[row]
     try:
         args: Row = _exact(_ARGS.decode(encoded), DEEPEST_ARGS)
     except (msgspec.DecodeError, RecursionError):
@@ -130,6 +130,14 @@ def layers(profile: Profile, wanted: WindowFilter) -> Iterator[Layer]:
             if low < high:
                 yield Layer(track, depth, slice(low, high), above)
             above = slice(low, high)
+
+
+def samples(profile: Profile, wanted: WindowFilter) -> Iterator[tuple[StoredTrack, slice]]:
+    """Each counter with its rows in the window."""
+    times, window = profile.numbers("counters", "at_ns"), wanted.window(profile)
+    for track in wanted.tracks(profile, "counter"):
+        first, stop = track.bounds
+        yield track, slice(*(first + times[first:stop].searchsorted(window)).tolist())
 
 
 def parents_in(profile: Profile, layer: Layer) -> Ints:

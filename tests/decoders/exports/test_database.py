@@ -11,6 +11,7 @@ import pytest
 from app.decoders.exports import db_reader
 from app.decoders.exports.db_tasks import is_wrapper
 from app.demo.database import write_database
+from app.model.args import Args
 from app.model.errors import BadInput
 from tests.decoders.exports.uploads import KERNELS, NO_ID, T0, counts, decode, decode_all, kernel_database, rows, sql
 
@@ -24,7 +25,7 @@ def test_synthetic_database_gives_what_was_written(tmp_path):
     assert written.host_slices + written.tasks == 5000
     kernels = rows(part.tasks, "duration_ns", "op_type", "launch", "operator", kind="compute")
     assert (len(kernels), sum(row[0] for row in kernels)) == (written.kernels, written.kernel_ns)
-    slices, args = part.slices.to_pylist(), part.args["json"].to_pylist()
+    slices, args = part.slices.to_pylist(), list(Args(part.args))
     for _, op_type, launch, operator in kernels:
         assert (slices[launch]["name"], slices[operator]["name"]) == ("launch", f"aclnn{op_type}")
         assert json.loads(args[slices[operator]["args"]])["Call stack"].count("forward") == 12

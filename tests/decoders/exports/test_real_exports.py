@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from app.decoders.exports.db_schema import read_only_uri
+from app.model.args import Args
 from app.model.part import MODULE
 from tests.corpus import CORPUS, needs_corpus
 from tests.decoders.exports.uploads import counts, decode, decode_all, rows
@@ -133,7 +134,7 @@ def test_database_pmu_values_equal_the_csv(name):
 @pytest.mark.parametrize("form", ["db", "text"])
 def test_a_kernel_leads_to_its_operator_and_call_stack(form):
     part, _ = decode(EXPORTS / f"torch-{form}-two-ranks/rank1_ascend_pt")
-    slices, args = part.slices.to_pylist(), [json.loads(text) for text in part.args["json"].to_pylist()]
+    slices, args = part.slices.to_pylist(), [json.loads(text) for text in Args(part.args)]
     for kernel in kernels(part):
         assert slices[kernel["operator"]]["category"] == "cpu_op"
         assert slices[kernel["operator"]]["start_ns"] < slices[kernel["launch"]]["start_ns"]

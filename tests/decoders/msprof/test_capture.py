@@ -13,6 +13,7 @@ from app.demo.capture.files import ORIGIN_NS, PROCESS, CaptureFiles, device_tick
 from app.demo.capture.work import Allocation, Collective, Kernel, PlanRow, Tensor
 from app.demo.capture.write import write_capture, write_large_capture
 from app.demo.framework import encode_items
+from app.model.args import Args
 from app.model.errors import BadInput
 from app.model.upload import DecodeContext
 
@@ -43,7 +44,7 @@ def capture(tmp_path):
 
 def test_kernels_collectives_and_their_python_side(capture):
     part, notes = decode(capture.parent)
-    slices, args = part.slices.to_pylist(), [json.loads(text) for text in part.args["json"].to_pylist()]
+    slices, args = part.slices.to_pylist(), [json.loads(text) for text in Args(part.args)]
     matmul, attention, *_ = tasks_of(part)
     assert (notes, part.rank, part.level, part.steps["step"].to_pylist()) == (set(), 3, 1, [1, 2])
     assert (matmul["input_shapes"], attention["input_shapes"]) == ("8,4;", "1;2;3;4;5;6;7")
@@ -106,7 +107,7 @@ def test_older_framework_layouts(tmp_path, memory):
     (tmp_path / "torch.memory_usage").write_bytes(encode_items(1, event, [{}], one))
     part, _ = decode(tmp_path)
     assert part.slices["name"].to_pylist() == ["aten::add", "Enqueue@Add"]
-    assert json.loads(part.args["json"][0].as_py()) == {"Input Dims": "2,2"}
+    assert json.loads(Args(part.args)[0]) == {"Input Dims": "2,2"}
     assert (part.pools[0].info.device_id, part.pools[0].lifetimes["name"].to_pylist()) == (2, ["aten::add"])
 
 

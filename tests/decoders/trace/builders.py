@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from app.decoders.trace.read import decode_trace
+from app.model.args import Args
 from app.model.part import Part
 from app.model.report import Report
 from app.model.upload import DecodeContext, UploadedFile
@@ -36,7 +37,7 @@ class Decoded(NamedTuple):
         return {name: None if row is None else names[row] for name, row in rows(self.part.tasks, "name", column)}
 
     def args(self, table):
-        texts = self.part.args["json"].to_pylist()
+        texts = list(Args(self.part.args))
         return [None if row is None else json.loads(texts[row]) for row in table["args"].to_pylist()]
 
 
