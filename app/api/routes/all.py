@@ -4,6 +4,7 @@ from app.api.routes import (
     analysis,
     checks,
     compare,
+    downloads,
     graphs,
     memory,
     plan,
@@ -28,4 +29,5 @@ ROUTERS = [
     graphs.router,
     tools.router,
     checks.router,
+    downloads.router,
 ]

@@ -1,0 +1,38 @@
+/** Saves a reply as a file. It is fetched, not linked to, because a link cannot carry the token's header. */
+
+import { request } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { button } from "./controls.js";
+import { toast } from "./dialogs.js";
+import { icon } from "./icons.js";
+
+const KEEP_MS = 60_000;
+
+/** @param {string} url */
+async function save(url) {
+  const reply = await request(url);
+  const name = /filename\*=UTF-8''([^;]+)/.exec(reply.headers.get("content-disposition") ?? "")?.[1] ?? "download";
+  const href = URL.createObjectURL(await reply.blob());
+  h("a", { href, download: decodeURIComponent(name) }).click();
+  setTimeout(() => URL.revokeObjectURL(href), KEEP_MS);
+}
+
+/** @param {string} label @param {() => string} url Asked for at the click, so that it follows the filters. */
+export function downloadButton(label, url) {
+  const element = button([icon("download"), label], async () => {
+    element.disabled = true;
+    await save(url()).catch(toast);
+    element.disabled = false;
+  });
+  return element;
+}
+
+/** @param {(format: "csv" | "parquet") => string} url */
+export function tableDownloads(url) {
+  return h(
+    "div",
+    "row",
+    downloadButton("CSV", () => url("csv")),
+    downloadButton("Parquet", () => url("parquet")),
+  );
+}

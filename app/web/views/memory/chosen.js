@@ -1,0 +1,47 @@
+/** The facts about the chosen buffer or finding. */
+
+import { h } from "../../core/dom.js";
+import { bytes, count, exactBytes, instant } from "../../core/format.js";
+import { badge, facts } from "../../ui/content.js";
+import { iconButton, link, spacer, textButton } from "../../ui/controls.js";
+import { lifeOf } from "./points.js";
+
+/** @import { Child } from "../../core/dom.js" */
+/** @typedef {{ zoom: () => unknown, clear: () => unknown }} Actions */
+
+/** @param {Child} title @param {Actions} actions @param {...Child} body */
+function box(title, { zoom, clear }, ...body) {
+  const heading = h(
+    "div",
+    "row",
+    h("h3", "", title),
+    spacer(),
+    textButton("Zoom to", zoom),
+    iconButton("close", "Clear the selection (Esc)", clear),
+  );
+  return h("section", { class: "part chosen", "aria-label": "Selection" }, heading, ...body);
+}
+
+/** @param {Context} context @param {Api<"Pool">} pool @param {Api<"PlacedLifetime">} buffer @param {Actions} actions */
+export function chosenBuffer({ to }, pool, buffer, actions) {
+  const { offset, size_bytes, node, padding_bytes, active_end, left, right } = buffer;
+  const list = facts([
+    ["Size", exactBytes(size_bytes)],
+    ["Padding", padding_bytes ? bytes(padding_bytes) : null],
+    ["Live", lifeOf(pool, buffer)],
+    ["Pinned", buffer.pinned && `Used from node ${count(buffer.first_use)} to ${count(buffer.last_use)}`],
+    ["Reusable at", active_end !== null && active_end !== buffer.end && instant(active_end)],
+    ["Offsets", offset !== null && `${count(offset)} to ${count(offset + size_bytes)}`],
+    ["Address", buffer.address],
+    ["Branch", buffer.branch],
+    ["Owner", node !== null && link(node, to("graph", { graph: pool.graph, name: node }))],
+    ["Timeline", pool.axis === "time" && link("What ran meanwhile", to("timeline", { range: [left, right] }))],
+  ]);
+  return box(buffer.name ?? "Unnamed buffer", actions, list);
+}
+
+/** @param {Context} context @param {Api<"Finding">} finding @param {Actions} actions */
+export function chosenFinding({ to }, finding, actions) {
+  const more = link("Open the finding", to("checks", { finding: finding.id }));
+  return box(badge(finding.severity, finding.code), actions, h("p", "", finding.message), more);
+}

@@ -1,0 +1,71 @@
+/** Findings, drawn on the plan where they happen. Hatching and a ring mark them as well as the red does. */
+
+import { writeTag } from "../../chart/surface.js";
+import { themed } from "../../core/theme.js";
+
+/** @import { Pen } from "../../chart/surface.js" */
+/** @typedef {{ left: number, right: number, bottom: number, top: number }} Rectangle In the pool's own units. */
+/** @typedef {Rectangle & { finding: Api<"Finding"> }} Fault */
+/** @typedef {{ x: number, y: number, width: number, height: number }} Area In pixels. */
+
+const SMALLEST_PX = 6;
+const RINGED_BELOW_PX = 18;
+const HATCH_PX = 7;
+
+/** @param {Api<"Finding">} finding @returns {Fault | null} */
+export function faultOf(finding) {
+  const { blocks, shared, permitted, code } = finding;
+  if (!blocks.length) return null;
+  const bottom =
+    shared?.start ?? Math.max(blocks[0].range.start ?? 0, code === "arena-bounds" ? (permitted[0].end ?? 0) : 0);
+  const top = shared?.end ?? blocks[0].range.end ?? bottom;
+  // Blocks on two streams can collide though their nodes do not meet. Then the stretch between them is marked.
+  const inner = [
+    Math.max(...blocks.map((block) => block.first_use)),
+    Math.min(...blocks.map((block) => block.last_use)),
+  ];
+  return { finding, left: Math.min(...inner), right: Math.max(...inner) + 1, bottom, top };
+}
+
+/** Grown, if need be, to a size that can be seen and clicked. @param {Area} area */
+export function visible({ x, y, width, height }) {
+  const [across, down] = [Math.max(width, SMALLEST_PX), Math.max(height, SMALLEST_PX)];
+  return { x: x - (across - width) / 2, y: y - (down - height) / 2, width: across, height: down };
+}
+
+/** @param {Pen} pen @param {Area} area @param {string | null} label @param {number} canvasWidth */
+export function drawFault(pen, area, label, canvasWidth) {
+  const { x, y, width, height } = visible(area);
+  pen.fillStyle = pen.strokeStyle = themed("fault");
+  pen.fillRect(x, y, width, height);
+  if (Math.max(width, height) < RINGED_BELOW_PX) {
+    pen.lineWidth = 1.5;
+    pen.beginPath();
+    pen.arc(x + width / 2, y + height / 2, RINGED_BELOW_PX * 0.8, 0, 2 * Math.PI);
+    pen.stroke();
+  }
+  pen.save();
+  pen.beginPath();
+  pen.rect(x, y, width, height);
+  pen.clip();
+  pen.beginPath();
+  for (let foot = x - height; foot < x + width; foot += HATCH_PX) {
+    pen.moveTo(foot, y + height);
+    pen.lineTo(foot + height, y);
+  }
+  pen.strokeStyle = themed("veil");
+  pen.lineWidth = 1;
+  pen.stroke();
+  pen.restore();
+  const clearance = Math.max(height / 2, RINGED_BELOW_PX * 0.8) + 13;
+  const middle = y + height / 2;
+  if (label)
+    writeTag(
+      pen,
+      label,
+      x + width / 2,
+      middle > clearance + 9 ? middle - clearance : middle + clearance,
+      canvasWidth,
+      "fault",
+    );
+}

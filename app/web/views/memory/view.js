@@ -1,0 +1,158 @@
+/** Memory: one pool's curve and plan, and what is live at a point. */
+
+import { onHeldKeys } from "../../chart/gestures.js";
+import { chartControls } from "../../chart/shortcuts.js";
+import { h } from "../../core/dom.js";
+import { bytes, count, exactBytes, plural } from "../../core/format.js";
+import { legend, muted } from "../../ui/content.js";
+import { link, select, spacer, toolbar } from "../../ui/controls.js";
+import { resizer } from "../../ui/resizer.js";
+import { empty } from "../../ui/states.js";
+import { explainedEmpty } from "../notes.js";
+import { CurveChart, fetchCurve } from "./curve.js";
+import { faultOf } from "./faults.js";
+import { Frame } from "./frame.js";
+import { Inspector } from "./inspector.js";
+import { fetchPlan, PlanChart } from "./plan.js";
+import { bindPointer } from "./pointer.js";
+import { poolName } from "./points.js";
+
+const CODES_WITH_BLOCKS = ["overlap", "arena-bounds"];
+const MOST_FAULTS = 500;
+
+/** @type {[string, string][]} */
+const HELP = [
+  ["Wheel", "Zoom across. With Alt, or over the scale, zoom the addresses; with Ctrl, both"],
+  ["Drag", "Pan"],
+  ["Click", "List what is live there, and select the buffer"],
+  ["Q  E", "Zoom the addresses out and in"],
+  [",  .", "Move the cursor back and forward"],
+  ["P", "Go to the peak"],
+];
+
+/** The findings that lie in a pool, the one that the address names among them. @param {Context} context @param {Api<"Pool">} pool */
+async function faultsIn({ api, address, counts }, pool) {
+  if (pool.kind !== "arena" || !counts.findings) return [];
+  const pages = await Promise.all(CODES_WITH_BLOCKS.map((code) => api.get("/findings", { code, limit: MOST_FAULTS })));
+  const items = pages.flatMap((page) => page.items);
+  const finding = address.integer("finding");
+  if (finding !== null && !items.some(({ id }) => id === finding))
+    items.push(await api.get("/findings/{finding}", { finding }));
+  return items.flatMap((each) => (each.pool === pool.id && faultOf(each)) || []);
+}
+
+/** @param {Api<"Pool">} pool */
+function figures(pool) {
+  /** @param {string} label @param {number | null} size */
+  const one = (label, size, note = exactBytes(size)) =>
+    size !== null && h("span", { title: note }, muted(label), " ", h("strong", "", bytes(size)));
+  return h(
+    "div",
+    "row wide",
+    one("Peak", pool.peak_bytes),
+    one("Declared", pool.declared_bytes),
+    one("Before reuse", pool.total_bytes),
+    one("Possible headroom", pool.possible_headroom_bytes, "What re-planning might save. Untested on a device."),
+    h("span", "", muted("Buffers"), " ", h("strong", "", count(pool.lifetime_count))),
+  );
+}
+
+/** @param {Context} context @param {PlanChart} plan */
+function planCaption({ to }, { whole, faults, omitted, frame }) {
+  const across = frame.pool.axis === "node" ? "Node order" : "Time";
+  const keys = [
+    ...(whole.byHue.at(-1)?.length ? [{ label: "Pinned", colour: "pinned" }] : []),
+    ...(faults.length ? [{ label: "Finding", colour: "fault" }] : []),
+  ];
+  return h(
+    "div",
+    "caption",
+    h("h2", "", whole.bands ? "Lifetimes" : "Plan"),
+    muted(
+      whole.bands ? `${across} across, stacked by size: this pool records no offsets` : `${across} across, address up`,
+    ),
+    spacer(),
+    omitted,
+    faults.length > 0 && link(plural(faults.length, "finding"), to("checks", { finding: faults[0].finding.id })),
+    legend(keys),
+  );
+}
+
+/** @param {Context} context */
+export async function view(context) {
+  const { api, address, profile, signal, to } = context;
+  const pools = await api.all("/memory", {});
+  if (!pools.length) {
+    return explainedEmpty(
+      context,
+      "No memory records",
+      "Capture with profile_memory=True, or upload a static compiled graph.",
+      /memory|dynamic/,
+    );
+  }
+  const pool =
+    pools.find(({ id }) => id === address.integer("pool")) ?? pools.find(({ kind }) => kind === "arena") ?? pools[0];
+  const [wholeCurve, wholePlan, faults] = await Promise.all([
+    fetchCurve(api, pool.id, {}),
+    fetchPlan(api, { pool: pool.id }),
+    faultsIn(context, pool),
+  ]);
+  address.update({ pool: pool.id });
+  const frame = new Frame(pool);
+  const curve = new CurveChart(api, frame, wholeCurve);
+  const plan = new PlanChart(api, frame, wholePlan, faults);
+  const windowGiven = frame.span.keepIn(address, "window");
+  plan.addresses.keepIn(address, "addresses");
+  const fault = faults.find(({ finding }) => finding.id === address.integer("finding"));
+  if (fault && address.integer("at") === null) address.update({ at: fault.left });
+  const inspector = new Inspector(context, frame, plan, () =>
+    [curve, plan].forEach(({ surface }) => surface.invalidate()),
+  );
+  const buffer = address.integer("buffer");
+  if (buffer !== null) inspector.chooseBuffer(buffer);
+  if (fault) inspector.chooseFault(fault);
+  if (fault && !windowGiven) inspector.zoom();
+
+  /** @param {-1 | 1} direction */
+  const nudge = (direction) =>
+    inspector.moveCursor(frame.cursor + direction * (pool.axis === "node" ? 1 : Math.ceil(frame.span.length / 200)));
+  const keys = {
+    f: inspector.zoom,
+    Escape: inspector.clear,
+    p: inspector.toPeak,
+    q: () => plan.addresses.zoom(1.5, 0.5),
+    e: () => plan.addresses.zoom(1 / 1.5, 0.5),
+    ",": () => nudge(-1),
+    ".": () => nudge(1),
+  };
+  onHeldKeys(frame.span, curve.surface, signal);
+  const chooser = select(
+    "Memory pool",
+    pools.map((each) => [each.id, poolName(profile, each)]),
+    pool.id,
+    (id) => (location.hash = to("memory", { pool: id })),
+  );
+  const charts = h(
+    "div",
+    "charts",
+    h(
+      "div",
+      "caption",
+      h("h2", "", "Memory in use"),
+      muted("Click to list what is live"),
+      spacer(),
+      curve.series.length > 1 && legend(curve.series.toReversed()),
+    ),
+    curve.element,
+    pool.lifetime_count
+      ? [planCaption(context, plan), plan.element]
+      : empty("No lifetimes", "This pool records only its totals."),
+  );
+  return h(
+    "div",
+    "workspace memory",
+    toolbar(chooser, figures(pool), spacer(), chartControls([frame.span, plan.addresses], keys, HELP, signal)),
+    h("div", "split", charts, resizer(inspector.panel, "width"), inspector.panel),
+    bindPointer(curve, plan, inspector),
+  );
+}

@@ -1,0 +1,150 @@
+/** Where each device's step went: computing, communication that nothing hid, and free time. */
+
+import { fill, h } from "../../core/dom.js";
+import { duration, percent, plural, runName } from "../../core/format.js";
+import { largest, sum } from "../../core/numbers.js";
+import { badge, card, legend, muted, stackedBar } from "../../ui/content.js";
+import { link, segments } from "../../ui/controls.js";
+import { table } from "../../ui/table.js";
+
+/** @import { Column } from "../../ui/table.js" */
+/** @typedef {{ label: string, steps: Api<"Step">[], slowest: boolean }} Line */
+/** @typedef {"duration_ns" | "computing_ns" | "overlap_ns" | "exposed_communication_ns" | "free_ns"} Part */
+
+const MOST_LINES = 500;
+const KEYS = [
+  { label: "Computing", colour: "accent" },
+  { label: "Computing while communicating", colour: "overlapped" },
+  { label: "Exposed communication", colour: "communication" },
+  { label: "Free", colour: "line" },
+];
+
+/** @param {Api<"Step">[]} steps @param {Part} part */
+export function mean(steps, part) {
+  return sum(steps.map((step) => step[part])) / steps.length;
+}
+
+/** @param {Api<"Profile">} profile @param {{ run: number, device_id: number | null }} place */
+export function deviceName(profile, { run, device_id }) {
+  const device = `NPU ${device_id ?? ""}`.trim();
+  if (profile.runs.length === 1 && profile.runs[0].rank === null) return device;
+  return profile.devices.filter((each) => each.run === run).length > 1
+    ? `${runName(profile, run)} · ${device}`
+    : runName(profile, run);
+}
+
+/** @param {Api<"Profile">} profile @param {Api<"Step">[]} steps @returns {Line[]} */
+function byDevice(profile, steps) {
+  /** @type {Map<string, Api<"Step">[]>} */
+  const devices = new Map();
+  for (const step of steps) {
+    const key = `${step.run} ${step.device_id}`;
+    devices.get(key)?.push(step) ?? devices.set(key, [step]);
+  }
+  /** @param {Api<"Step">[]} its */
+  const timesSlowest = (its) => its.filter((step) => step.slowest).length;
+  const most = largest([...devices.values()].map(timesSlowest));
+  return [...devices.values()].map((its) => ({
+    label: deviceName(profile, its[0]),
+    steps: its,
+    slowest: most > 0 && timesSlowest(its) === most,
+  }));
+}
+
+/** @param {Context} context @param {Line[]} lines */
+function splitTable({ to }, lines) {
+  const longest = largest(lines.map(({ steps }) => mean(steps, "duration_ns")));
+  /** @param {Line} line */
+  const split = ({ steps }) => {
+    const overlap = mean(steps, "overlap_ns");
+    const values = [
+      mean(steps, "computing_ns") - overlap,
+      overlap,
+      mean(steps, "exposed_communication_ns"),
+      mean(steps, "free_ns"),
+    ];
+    return stackedBar(
+      KEYS.map((key, at) => ({ ...key, value: values[at], text: duration(values[at]) })),
+      longest,
+    );
+  };
+  /** @param {Line} line */
+  const place = ({ label, steps, slowest }) => {
+    const { start_ns, end_ns, run } = steps[steps.length >> 1];
+    return h(
+      "span",
+      "row",
+      link(label, to("timeline", { window: [start_ns, end_ns], run })),
+      slowest && badge("warning", "Slowest"),
+    );
+  };
+  /** @param {string} title @param {Part} part @returns {Column<Line>} */
+  const column = (title, part) => ({
+    title,
+    kind: "number",
+    cell: ({ steps }) => [
+      duration(mean(steps, part)),
+      h("span", "share", percent(mean(steps, part) / mean(steps, "duration_ns") || 0)),
+    ],
+  });
+  return table(
+    [
+      { title: "Where", cell: place },
+      { title: "Split", kind: "wide", cell: split },
+      column("Computing", "computing_ns"),
+      column("Exposed communication", "exposed_communication_ns"),
+      column("Free", "free_ns"),
+      { title: "Total", kind: "number", cell: ({ steps }) => h("strong", "", duration(mean(steps, "duration_ns"))) },
+    ],
+    lines,
+  );
+}
+
+/** @param {Context} context @param {Api<"Step">[]} steps Either all marked, or one for each device's whole capture. */
+export function stepCard(context, steps) {
+  const { profile, address } = context;
+  const devices = byDevice(profile, steps);
+  const stepCount = new Set(steps.map(({ step }) => step)).size;
+  const each = steps.slice(0, MOST_LINES).map((one) => ({
+    label: [
+      one.step !== null && `Step ${one.step}`,
+      (devices.length > 1 || one.step === null) && deviceName(profile, one),
+    ]
+      .filter(Boolean)
+      .join(" · "),
+    steps: [one],
+    slowest: one.slowest ?? false,
+  }));
+  const [body, note] = [h("div", "capped"), muted("")];
+  /** @param {string} by */
+  const show = (by) => {
+    fill(body, splitTable(context, by === "rank" ? devices : each));
+    const cut = by === "step" && steps.length > each.length ? `The first ${MOST_LINES} rows. ` : "";
+    const basis =
+      steps[0].step === null
+        ? "No steps are marked, so the window runs"
+        : by === "rank" && stepCount > 1
+          ? `The mean of ${plural(stepCount, "step")}, each`
+          : "A step runs";
+    note.textContent = `${cut}${basis} from its first kernel or collective to its last.`;
+  };
+  const choices = devices.length > 1 ? ["rank", "step"] : ["step"];
+  show(address.choice("steps", choices));
+  const chooser =
+    choices.length > 1 &&
+    stepCount > 1 &&
+    segments(
+      "Rows",
+      [
+        ["rank", "By rank"],
+        ["step", "By step"],
+      ],
+      address.choice("steps", choices),
+      (by) => {
+        address.update({ steps: by });
+        show(by);
+      },
+    );
+  const keys = KEYS.filter(({ colour }) => colour !== "overlapped" || steps.some((step) => step.overlap_ns));
+  return card("Step time", h("div", "row wide", legend(keys), chooser), body, h("footer", "", note));
+}

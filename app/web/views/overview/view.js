@@ -1,0 +1,94 @@
+/** The overview: the answers first. */
+
+import { h } from "../../core/dom.js";
+import { bytes, count, date, duration, percent, plural } from "../../core/format.js";
+import { badge, figure } from "../../ui/content.js";
+import { verdictOf } from "../checks/verdict.js";
+import { poolName } from "../memory/points.js";
+import { findingCard, gapCard, graphCard, memoryCard, operatorCard, reportCard, ROWS, waitCard } from "./cards.js";
+import { mean, stepCard } from "./steps.js";
+
+const MOST_STEPS = 10_000;
+
+/** @param {Context} context @param {Api<"Step">[]} steps */
+function timeFigures({ profile, counts, to }, steps) {
+  const chips = [...new Set(profile.devices.map(({ chip }) => chip).filter(Boolean))].join(", ");
+  const captured = profile.origin_ns && date(new Date(Number(BigInt(profile.origin_ns) / 1_000_000n)).toISOString());
+  const stepCount = new Set(steps.map(({ step }) => step)).size;
+  const length = mean(steps, "duration_ns");
+  return [
+    counts.tracks > 0 && figure("Duration", duration(profile.duration_ns), captured, to("timeline")),
+    counts.tasks > 0 &&
+      figure(
+        "Device tasks",
+        count(counts.tasks),
+        `${plural(profile.devices.length, "device")}${chips && `, ${chips}`}`,
+        to("operators"),
+      ),
+    steps.length > 0 &&
+      steps[0].step !== null &&
+      figure(
+        "Step time",
+        duration(length),
+        stepCount > 1 ? `Mean of ${plural(stepCount, "step")}` : "One step",
+        to("timeline", { window: [steps[0].start_ns, steps[0].end_ns] }),
+      ),
+    length > 0 &&
+      figure(
+        "Computing",
+        percent(mean(steps, "computing_ns") / length),
+        `${percent(mean(steps, "free_ns") / length)} free`,
+        to("operators"),
+      ),
+  ];
+}
+
+/** @param {Context} context */
+export async function view(context) {
+  const { api, profile, counts, to } = context;
+  const [allSteps, pools, report, checks, findings, graphs, collectives] = await Promise.all([
+    api.get("/steps", { limit: MOST_STEPS }),
+    api.get("/memory", { sort: "-peak_bytes", limit: ROWS }),
+    api.get("/report", {}),
+    api.all("/checks", {}),
+    api.get("/findings", { sort: "severity", limit: ROWS }),
+    api.get("/graphs", { limit: ROWS }),
+    profile.devices.length > 1 ? api.get("/collectives", { limit: ROWS }) : null,
+  ]);
+  const marked = allSteps.items.filter(({ step }) => step !== null);
+  const steps = marked.length ? marked : allSteps.items;
+  const [highest] = pools.items;
+  const verdict = checks.length > 0 && verdictOf(checks, findings.items);
+  const waits = collectives?.items.filter((collective) => collective.wait_ns) ?? [];
+  return h(
+    "div",
+    "page",
+    h(
+      "div",
+      "figures",
+      timeFigures(context, steps),
+      counts.nodes > 0 &&
+        !counts.tasks &&
+        figure("Nodes", count(counts.nodes), plural(counts.graphs, "graph"), to("graph")),
+      highest &&
+        figure(
+          "Peak memory",
+          bytes(highest.peak_bytes),
+          poolName(profile, highest),
+          to("memory", { pool: highest.id }),
+        ),
+      verdict && figure("Memory plan", badge(verdict.tone, verdict.title), verdict.tally, to("checks")),
+    ),
+    findings.total > 0 && findingCard(context, findings),
+    steps.length > 0 && stepCard(context, steps),
+    h(
+      "div",
+      "cards",
+      counts.tasks > 0 && [operatorCard(context), gapCard(context)],
+      waits.length > 0 && waitCard(context, waits),
+      highest && memoryCard(context, pools),
+      graphs.total > 0 && graphCard(context, graphs.items),
+      reportCard(context, report),
+    ),
+  );
+}

@@ -1,0 +1,86 @@
+/** The frame around one profile: its name, its tabs, and the wait until it is decoded. */
+
+import { href, profileHref } from "../core/address.js";
+import { apiUrl, get, ProfileApi, request } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { pause } from "../core/tasks.js";
+import { button, link } from "../ui/controls.js";
+import { toast } from "../ui/dialogs.js";
+import { empty, failed } from "../ui/states.js";
+import { decodingProgress, isPending, POLL_MS } from "./home/status.js";
+
+/** @import { Address } from "../core/address.js" */
+/** @import { Child } from "../core/dom.js" */
+/**
+ * @typedef {object} Tab
+ * @property {string} label
+ * @property {() => Promise<{ view: (context: Context) => Promise<Child> | Child }>} load
+ * @property {keyof Api<"Counts">} [needs] The tab is dimmed if the profile has none of these.
+ */
+
+/** @type {Map<string, Tab>} */
+const TABS = new Map([
+  ["", { label: "Overview", load: () => import("./overview/view.js") }],
+  ["timeline", { label: "Timeline", load: () => import("./timeline/view.js"), needs: "tracks" }],
+  ["operators", { label: "Operators", load: () => import("./operators/view.js"), needs: "tasks" }],
+  ["memory", { label: "Memory", load: () => import("./memory/view.js"), needs: "pools" }],
+  ["checks", { label: "Checks", load: () => import("./checks/view.js"), needs: "graphs" }],
+  ["graph", { label: "Graph", load: () => import("./graph/view.js"), needs: "graphs" }],
+  ["report", { label: "Report", load: () => import("./report.js") }],
+]);
+
+/** Where each tab was left, so that coming back finds the same window and selection. @type {Map<string, Address>} */
+const lastVisits = new Map();
+
+/** @param {Api<"Profile">} profile @param {string} current */
+function tabs({ id, counts }, current) {
+  const links = [...TABS].map(([view, { label, needs }]) => {
+    const plain = profileHref(id, view);
+    const props = {
+      href: lastVisits.get(plain)?.href ?? plain,
+      class: needs && !counts?.[needs] && "dimmed",
+      "aria-current": view === current && "page",
+      "data-view": view,
+    };
+    const findings = view === "checks" && counts?.findings;
+    return h("a", props, label, findings ? h("span", "tally", findings) : null);
+  });
+  return h("nav", { class: "tabs", "aria-label": "Views" }, links, link("Compare", href("/compare", { base: id })));
+}
+
+/** @param {Visit} visit @param {Api<"Profile">} profile */
+function failure({ reload }, profile) {
+  const url = apiUrl("/profiles/{id}/rebuild", { id: profile.id });
+  const again = button("Decode again", () => request(url, { method: "POST" }).then(reload, toast));
+  return failed("This upload could not be decoded", profile.error ?? "", again, link("All profiles", "#/"));
+}
+
+/** @param {Visit} visit @param {string} id @param {string} view */
+export async function profileView(visit, id, view) {
+  const { address, signal, place, main } = visit;
+  const tab = TABS.get(view);
+  if (!tab) throw new Error("A profile has no such view.");
+  let profile = await get("/profiles/{profile_id}", { profile_id: id }, signal);
+  const name = h("h1", { title: profile.name }, profile.name);
+  document.title = `${tab.label} · ${profile.name} · npuscope`;
+  while (isPending(profile)) {
+    fill(place, name);
+    fill(main, empty("Decoding", decodingProgress(profile), "You can leave this page: the server keeps working."));
+    await pause(POLL_MS, signal);
+    profile = await get("/profiles/{profile_id}", { profile_id: id }, signal);
+  }
+  const { counts } = profile;
+  if (profile.status === "failed" || !counts) {
+    fill(place, name);
+    return failure(visit, profile);
+  }
+
+  lastVisits.set(profileHref(id, view), address);
+  const hadFocus = place.contains(document.activeElement);
+  fill(place, name, tabs(profile, view));
+  if (hadFocus) /** @type {HTMLElement | null} */ (place.querySelector("[aria-current]"))?.focus();
+  const module = await tab.load();
+  signal.throwIfAborted();
+  const api = new ProfileApi(id, signal);
+  return module.view({ profile, counts, api, address, signal, to: (name, params) => profileHref(id, name, params) });
+}

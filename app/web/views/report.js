@@ -1,0 +1,45 @@
+/** The import report: what was lost, and what became of each file. */
+
+import { h } from "../core/dom.js";
+import { bytes, count, plural } from "../core/format.js";
+import { badge, card, muted } from "../ui/content.js";
+import { searchField } from "../ui/controls.js";
+import { downloadButton } from "../ui/download.js";
+import { empty } from "../ui/states.js";
+import { PagedTable } from "../ui/table.js";
+import { noteList } from "./notes.js";
+
+const FILES_A_PAGE = 200;
+
+/** @param {Context} context */
+export async function view({ api, profile, address, signal }) {
+  const { files, notes } = await api.get("/report", {});
+  /** @type {PagedTable<Api<"ReportedFile">>} */
+  const list = new PagedTable(signal, {
+    columns: [
+      { title: "File", kind: "prose", cell: (file) => file.path },
+      { title: "Kind", cell: (file) => muted(file.kind) },
+      { title: "Outcome", cell: (file) => (file.used ? badge("good", "Used") : badge("muted", "Not used")) },
+      { title: "Reason", kind: "prose", cell: (file) => file.reason, known: (file) => file.reason },
+    ],
+    load: async ({ cursor }) => {
+      const matching = files.filter((file) => file.path.toLowerCase().includes(address.text("q").toLowerCase()));
+      const stop = Number(cursor ?? 0) + FILES_A_PAGE;
+      const next = stop < matching.length ? String(stop) : null;
+      return { items: matching.slice(stop - FILES_A_PAGE, stop), total: matching.length, next };
+    },
+    empty: () => empty("No file has that in its path"),
+  });
+  const search = searchField("Filter files", address.text("q"), (q) => {
+    address.update({ q });
+    list.reload();
+  });
+  const used = muted(`${count(files.filter((file) => file.used).length)} of ${plural(files.length, "file")} used`);
+  const original = downloadButton(`The upload, ${bytes(profile.upload_bytes)}`, () => api.url("/upload", {}));
+  return h(
+    "div",
+    "page",
+    card("Notes", null, notes.length ? noteList(notes) : empty("Nothing was lost, and nothing is missing")),
+    card("Files", h("div", "row", used, search, original), list.element),
+  );
+}
