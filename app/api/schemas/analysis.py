@@ -83,9 +83,7 @@ class Collective(BaseModel):
 
 
 class Collectives(Page[Collective]):
-    unmatched: int = Field(
-        description="Collective tasks that have no sure counterpart on another device."
-    )
+    unmatched: int = Field(description="Collective tasks that have no sure counterpart on another device.")
 
 
 class Gap(OnDevice):

@@ -12,13 +12,13 @@ import pyarrow as pa
 from pydantic import Field
 
 from app.model import tables
-from app.model.columns import numbers
+from app.model.columns import numbers, text
 from app.model.errors import BadInput
 from app.services.analysis.groups import group_by
-from app.services.analysis.operators import labels
+from app.services.analysis.operators import labels, types_in
 from app.services.analysis.selection import Selection
 from app.services.analysis.steps import StepFilter, select_steps
-from app.services.analysis.work import of_kind
+from app.services.analysis.work import any_kernel_has, of_kind
 from app.services.paging import PageQuery, Query, Row, Text
 from app.services.profile import Profile
 
@@ -93,7 +93,8 @@ class _Side:
 def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Comparison:
     marked = [_marks_steps(profile, role) for profile, role in ((base, "base"), (candidate, "candidate"))]
     per_step, limit = all(marked), options.fail_over
-    old, new = (_measure(profile, options.by, per_step) for profile in (base, candidate))
+    names = _common_labels((base, candidate), options.by)
+    old, new = _measure(base, names[0], per_step), _measure(candidate, names[1], per_step)
     repetitions = 1 if per_step else _repetitions(old, new)
     new.divisor *= repetitions
 
@@ -110,12 +111,14 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Compa
 
     doubts = {
         "Steps are not marked on both sides, so step time is not compared.": not per_step,
-        f"The candidate repeats the base's work {repetitions:.3g} times, and its times are scaled to match.": repetitions
-        != 1,
+        f"The candidate does the base's work {repetitions:.3g} times over, so its times are scaled.": repetitions != 1,
         "The sides have different numbers of devices. Times are per device.": old.device_count != new.device_count,
         "The sides share no operator, so only the totals are comparable.": not old.operators.keys() & new.operators,
         "Some memory pools are on one side only, and are not compared.": old_peaks.keys() != new_peaks.keys(),
     }
+    for role, profile in (("base", base), ("candidate", candidate)):
+        errors = (note.message for note in profile.manifest.report.notes.values() if note.severity == "error")
+        doubts |= {f"The {role} was not read in full. {error}": True for error in errors}
     summary = {
         "base": old.describe(),
         "candidate": new.describe(),
@@ -132,18 +135,24 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Compa
 
 
 def _marks_steps(profile: Profile, role: str) -> bool:
-    kernels = of_kind(profile, tables.COMPUTE)
-    if not kernels.any():
+    if not of_kind(profile, tables.COMPUTE).any():
         raise BadInput(
             f"The {role} has no kernels, so there is nothing to compare. Its report says how to record them."
         )
-    return bool((kernels & (profile.numbers("tasks", "step") >= 0)).any())
+    return any_kernel_has(profile, "step")
 
 
-def _measure(profile: Profile, by: Literal["type", "name"], per_step: bool) -> _Side:
+def _common_labels(profiles: tuple[Profile, Profile], by: Literal["type", "name"]) -> list[pa.Array]:
+    """Recorded types and those read from names can differ, so both sides use the same kind."""
+    if by == "name" or all(any_kernel_has(profile, "op_type") for profile in profiles):
+        return [labels(profile, by) for profile in profiles]
+    names = (labels(profile, "name") for profile in profiles)
+    return [text(numbers(column), types_in(column.dictionary)) for column in names]
+
+
+def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
     kernels, steps = of_kind(profile, tables.COMPUTE), profile.numbers("tasks", "step")
     rows = np.flatnonzero(kernels & (steps >= 0) if per_step else kernels)
-    names = labels(profile, by)
     operators = group_by(numbers(names)[rows])
     calls = map(
         _Calls, operators.sizes.tolist(), operators.sums(profile.numbers("tasks", "duration_ns")[rows]).tolist()

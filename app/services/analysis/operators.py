@@ -22,6 +22,7 @@ _SHAPE_COLUMNS = ("input_shapes", "input_data_types")
 _TYPE_IN_NAME = (
     r"^aclnn[^_]*_.*_([A-Za-z][A-Za-z0-9]*)$",  # aclnnAdds_AddAiCore_Add
     r"^([A-Za-z][A-Za-z0-9]*)_[0-9a-f]{32}.*$",  # Add_<hash of the binary>_high_performance_210000000
+    r"^trans_([A-Za-z]+)_\d+$",  # trans_TransData_6
     r"^(hcom_[A-Za-z]+_)_\d+_\d+(?:_\d+)?$",  # hcom_allReduce__586_2_1
     r"^(?:void )?((?:\w+::)*\w+)[<(].*$",  # a GPU kernel's C++ signature
 )
@@ -62,14 +63,21 @@ def labels(profile: Profile, by: Grouping) -> pa.Array:
         return names
 
     def compute() -> pa.Array:
-        inferred = names.dictionary
-        for pattern in _TYPE_IN_NAME:
-            inferred = pc.replace_substring_regex(inferred, pattern, r"\1")
-        codes = numbers(types)
-        codes = np.where(codes < 0, numbers(names) + len(types.dictionary), codes)
+        codes = numbers(types).copy()
+        untyped = np.flatnonzero(codes < 0)
+        used = pa.array(numbers(names)[untyped]).dictionary_encode()
+        codes[untyped] = numbers(used.indices) + len(types.dictionary)
+        inferred = types_in(names.dictionary.take(used.dictionary))
         return text(codes, pa.concat_arrays([types.dictionary, inferred]))
 
     return profile.remember("operator types", compute) if types.null_count else types
+
+
+def types_in(names: pa.Array) -> pa.Array:
+    """The operator type where a name spells it out, and otherwise the name."""
+    for pattern in _TYPE_IN_NAME:
+        names = pc.replace_substring_regex(names, pattern, r"\1")
+    return names
 
 
 def _statistics(profile: Profile, rows: Ints, by: Grouping) -> pa.Table:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.model import tables
-from app.model.columns import Ints, Mask, matching
+from app.model.columns import Ints, Mask, matching, numbers
 from app.model.sorting import group_starts, sort_order
 from app.services.paging import Integer, Query, equal_to
 from app.services.profile import Profile
@@ -28,6 +28,10 @@ class DeviceFilter(Query):
 def of_kind(profile: Profile, kind: str) -> Mask:
     kinds = profile.tables["tasks"]["kind"]
     return profile.remember(("kind", kind), lambda: matching(kinds, lambda labels: pc.equal(labels, kind)))
+
+
+def any_kernel_has(profile: Profile, column: str) -> bool:
+    return bool((of_kind(profile, tables.COMPUTE) & numbers(profile.tables["tasks"][column].is_valid())).any())
 
 
 def named(profile: Profile, pattern: str) -> Mask:

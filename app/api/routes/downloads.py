@@ -1,0 +1,136 @@
+"""Tables as files, and windows as traces."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field, create_model
+
+from app.api.attachments import attachment
+from app.api.dependencies import CurrentLibrary, ProfileId
+from app.services import findings, graphs, memory, tasks, timeline
+from app.services.analysis import collectives, compare, gaps, operators, ranges, steps
+from app.services.analysis.selection import Selection
+from app.services.analysis.slices import WindowFilter
+from app.services.downloads import selections
+from app.services.downloads.files import Format, stream_table
+from app.services.downloads.selections import Listing
+from app.services.downloads.trace import stream_trace
+from app.services.paging import PageQuery, Row, Text
+from app.services.paging import Query as Filter
+from app.services.profile import Profile
+
+Wanted = TypeVar("Wanted", bound=Filter)
+
+MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+PROFILE = "/profiles/{profile_id}"
+
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+_TABLE: dict[str, Any] = {
+    "response_class": StreamingResponse,
+    "responses": {
+        200: {"description": "Every row that passes.", "content": dict.fromkeys(MEDIA_TYPES.values(), _FILE)}
+    },
+}
+
+router = APIRouter(tags=["downloads"])
+
+
+def _unpaged(filters: type[Filter]) -> Any:
+    """A list's filters and `sort`, as the annotation of a route's parameter."""
+    fields: dict[str, Any] = {
+        name: (field.annotation, field)
+        for name, field in (filters.model_fields | PageQuery.model_fields).items()
+        if name not in ("limit", "cursor")
+    }
+    return Annotated[create_model(f"{filters.__name__}Download", __base__=Filter, **fields), Query()]
+
+
+def _file(selection: Selection, sort: str | None, name: str, format: Format) -> StreamingResponse:
+    pieces = stream_table(selection, sort, format)
+    return StreamingResponse(pieces, media_type=MEDIA_TYPES[format], headers=attachment(f"{name}.{format}"))
+
+
+def _add_table(path: str, filters: type[Wanted], select: Callable[[Profile, Wanted], Selection]) -> None:
+    def download(library: CurrentLibrary, profile_id: ProfileId, format: Format, query: Any) -> StreamingResponse:
+        selection = select(library.open(profile_id), filters.model_construct(**dict(query)))
+        return _file(selection, query.sort, f"{library.get(profile_id).name}-{path}", format)
+
+    download.__annotations__["query"] = _unpaged(filters)
+    router.get(f"{PROFILE}/{path}.{{format}}", name=f"download_{path}", **_TABLE)(download)
+
+
+def _add_list(path: str, filters: type[Listing], list_page: Callable[[Profile, Listing], Row]) -> None:
+    _add_table(path, filters, lambda profile, query: selections.select_list(partial(list_page, profile), query))
+
+
+_add_table("tasks", tasks.TaskFilter, selections.select_tasks)
+_add_table("slices", selections.SliceFilter, selections.select_slices)
+_add_table("counters", WindowFilter, selections.select_counters)
+_add_table("range", WindowFilter, ranges.select_range)
+_add_table("operators", operators.OperatorFilter, operators.select_operators)
+_add_table("steps", steps.StepFilter, steps.select_steps)
+_add_table("collectives", collectives.CollectiveFilter, collectives.select_collectives)
+_add_table("gaps", gaps.GapFilter, gaps.select_gaps)
+_add_list("tracks", timeline.TrackQuery, timeline.list_tracks)
+_add_list("memory", PageQuery, memory.list_pools)
+_add_list("graphs", PageQuery, graphs.list_graphs)
+_add_list("checks", findings.CheckQuery, findings.list_checks)
+_add_list("findings", findings.FindingQuery, findings.list_findings)
+
+
+class _Sorted(Filter):
+    sort: Text | None = Field(None, description="A column's name, after a `-` for descending order.")
+
+
+class LifetimeDownload(memory.LifetimeFilter, _Sorted):
+    pass
+
+
+class CompareDownload(compare.CompareFilter, _Sorted):
+    pass
+
+
+@router.get(PROFILE + "/memory/{pool}/lifetimes.{format}", **_TABLE)
+def download_lifetimes(
+    library: CurrentLibrary,
+    profile_id: ProfileId,
+    pool: int,
+    format: Format,
+    query: Annotated[LifetimeDownload, Query()],
+) -> StreamingResponse:
+    selection = selections.select_lifetimes(library.open(profile_id), pool, query)
+    return _file(selection, query.sort, f"{library.get(profile_id).name}-lifetimes-{pool}", format)
+
+
+@router.get(PROFILE + "/memory/{pool}/curve.{format}", **_TABLE)
+def download_curve(library: CurrentLibrary, profile_id: ProfileId, pool: int, format: Format) -> StreamingResponse:
+    """Every change of the pool's totals."""
+    selection = selections.select_totals(library.open(profile_id), pool)
+    return _file(selection, None, f"{library.get(profile_id).name}-curve-{pool}", format)
+
+
+@router.get("/compare.{format}", **_TABLE)
+def download_comparison(
+    library: CurrentLibrary, format: Format, query: Annotated[CompareDownload, Query()]
+) -> StreamingResponse:
+    """The change per operator."""
+    comparison = compare.compare(library.open(query.base), library.open(query.candidate), query)
+    name = f"{library.get(query.base).name}-vs-{library.get(query.candidate).name}"
+    return _file(comparison.operators, query.sort, name, format)
+
+
+@router.get(
+    PROFILE + "/trace.json",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"application/json": {"schema": {"type": "object"}}}}},
+)
+def download_trace(
+    library: CurrentLibrary, profile_id: ProfileId, query: Annotated[WindowFilter, Query()]
+) -> StreamingResponse:
+    """A window of some tracks as a Chrome trace, with arrows and counters. Times count from the profile's origin."""
+    pieces = stream_trace(library.open(profile_id), query)
+    headers = attachment(f"{library.get(profile_id).name}-trace.json")
+    return StreamingResponse(pieces, media_type="application/json", headers=headers)

@@ -1,0 +1,31 @@
+"""Compares two runs on this machine, with no server."""
+
+import tempfile
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+from app.decoders.listing import list_paths
+from app.model.errors import BadInput
+from app.model.limits import Limits
+from app.services.analysis.compare import CompareOptions, compare
+from app.services.ingest.pipeline import ingest
+from app.services.paging import PageQuery, Row
+from app.services.profile import Profile
+
+
+def compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Row:
+    with tempfile.TemporaryDirectory(prefix="npuscope-") as folder:
+        old, new = _read(base, Path(folder, "base")), _read(candidate, Path(folder, "candidate"))
+        return compare(old, new, CompareOptions(fail_over=fail_over)).page(PageQuery(limit=10_000))
+
+
+def _read(path: Path, scratch: Path) -> Profile:
+    """No failure may escape as a traceback, whose exit code would read as a regression."""
+    try:
+        scratch.mkdir()
+        manifest = ingest(list_paths([path]), scratch, scratch / "tables", Limits(), lambda _: None)
+    except (BadInput, OSError, MemoryError, BrokenProcessPool) as error:
+        raise BadInput(f"Cannot read {path}. {str(error) or 'There is not enough memory.'}") from error
+    if not manifest.counts["tasks"]:
+        raise BadInput(f"{path} has no kernels, so there is nothing to compare. Check that the device was profiled.")
+    return Profile(scratch / "tables")
