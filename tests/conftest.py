@@ -1,10 +1,42 @@
+import os
+from contextlib import ExitStack
+
 import pytest
 
+from app.demo.live_worker import live_worker
 from tests.client import serving
+from tests.cluster.services import Postgres, SeaweedFS
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="Put `client` on PostgreSQL, an S3 server and a worker.")
 
 
 @pytest.fixture(scope="session")
-def client(tmp_path_factory):
+def postgres():
+    with Postgres().running() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """While it runs, the only AWS_* variables are its own, so no client can go anywhere else."""
+    with SeaweedFS().running() as service, pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in service.variables.items():
+            patch.setenv(name, value)
+        yield service
+
+
+@pytest.fixture(scope="session")
+def client(request, tmp_path_factory):
     """One in-process server for all tests that only add and read their own profiles."""
-    with serving(tmp_path_factory.mktemp("data")) as shared:
-        yield shared
+    data_dir, urls = tmp_path_factory.mktemp("data"), {}
+    with ExitStack() as stack:
+        if request.config.getoption("--cluster"):
+            postgres, s3 = map(request.getfixturevalue, ("postgres", "s3"))
+            urls = {"database_url": postgres.new_database(), "store_url": s3.new_store()}
+            variables = {f"NPUSCOPE_{name.upper()}": url for name, url in urls.items()}
+            stack.enter_context(live_worker(data_dir, variables, jobs=2))
+        yield stack.enter_context(serving(data_dir, **urls))

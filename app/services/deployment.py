@@ -1,8 +1,10 @@
 """Builds a library from the settings."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from importlib.util import find_spec
 
+from app.model.errors import CannotStart
 from app.services.housekeeping import recover
 from app.services.ingest.outcomes import Outcomes
 from app.services.ingest.queue import LocalQueue
@@ -12,9 +14,34 @@ from app.storage.catalogue import Catalogue
 from app.storage.data_folder import DataFolder
 from app.storage.store import FolderStore
 
+CLUSTER_EXTRA = ("obstore", "procrastinate", "psycopg")
+
+
+def open_library(settings: Settings) -> AbstractContextManager[Library]:
+    if settings.database_url is None and settings.store_url is None:
+        return _on_one_machine(settings)
+    require_cluster(settings)
+    from app.services.cluster.node import serving_library
+
+    return serving_library(settings)
+
+
+def require_cluster(settings: Settings) -> None:
+    """To be called before anything that needs the `cluster` extra is imported."""
+    urls = {"NPUSCOPE_DATABASE_URL": settings.database_url, "NPUSCOPE_STORE_URL": settings.store_url}
+    if unset := [name for name, url in urls.items() if url is None]:
+        raise CannotStart(
+            f"Set {' and '.join(unset)}. A cluster needs both a database (postgresql://USER:PASSWORD@HOST/NAME) "
+            "and a store (s3://BUCKET or file:///FOLDER); one machine needs neither."
+        )
+    if missing := [name for name in CLUSTER_EXTRA if find_spec(name) is None]:
+        raise CannotStart(
+            f"A cluster needs {', '.join(missing)}. Install npuscope with its cluster extra: pip install '.[cluster]'."
+        )
+
 
 @contextmanager
-def open_library(settings: Settings) -> Iterator[Library]:
+def _on_one_machine(settings: Settings) -> Iterator[Library]:
     with ExitStack() as stack:
         folder = stack.enter_context(closing(DataFolder(settings.data_dir)))
         catalogue, store = Catalogue.in_file(folder.catalogue), FolderStore(folder)

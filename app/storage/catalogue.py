@@ -111,7 +111,9 @@ class Catalogue:
     ) -> list[Entry]:
         """The profiles with one of these statuses, or all visible ones. A `sort` that starts with - descends."""
         column = PROFILES.c[sort.removeprefix("-")]
-        statement = sa.select(PROFILES).where(*_filters(statuses, name)).offset(min(first, _LARGEST_OFFSET)).limit(limit)
+        statement = (
+            sa.select(PROFILES).where(*_filters(statuses, name)).offset(min(first, _LARGEST_OFFSET)).limit(limit)
+        )
         with self.connection() as connection:
             rows = connection.execute(statement.order_by(column.desc() if sort[0] == "-" else column, PROFILES.c.id))
             return [Entry(*row) for row in rows]

@@ -50,10 +50,7 @@ class DataFolder:
     def _check_marker(self) -> None:
         marker = self.root / MARKER
         if marker.exists():
-            stored = marker.read_text().strip()
-            if stored.isdigit() and int(stored) > FORMAT_VERSION:
-                raise CannotStart(f"{self.root} was written by a newer npuscope (format {stored}). Upgrade to open it.")
-            if stored == str(FORMAT_VERSION):
+            if stored_format(self.root) == str(FORMAT_VERSION):
                 return
         elif any(folder.exists() for folder in (self.uploads, self.tables, self._scratch)):
             raise CannotStart(f"{self.root} holds another program's files. Choose an empty folder with --data-dir.")
@@ -95,6 +92,14 @@ class NodeFolder(DataFolder):
 
     def token(self) -> str:
         return self._shared_token()
+
+
+def stored_format(root: Path) -> str:
+    """What the folder's marker says. A newer format is refused."""
+    stored = (root / MARKER).read_text().strip()
+    if stored.isdigit() and int(stored) > FORMAT_VERSION:
+        raise CannotStart(f"{root} was written by a newer npuscope (format {stored}). Upgrade to open it.")
+    return stored
 
 
 def flush(path: Path) -> None:

@@ -30,7 +30,7 @@ def work_key(profile_id: str, build: str, name: str) -> str:
 
 
 def profile_of(key: str) -> str:
-    return key.split("/")[1]
+    return key.partition("/")[2].partition("/")[0]
 
 
 class ObjectStore:

@@ -4,7 +4,7 @@ import logging
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -18,6 +18,7 @@ from app.storage.catalogue import PROFILES, Catalogue, upgrade
 
 log = logging.getLogger(__name__)
 
+AWAY = "The database cannot be reached. Try again shortly."
 MIGRATION_LOCK = int.from_bytes(b"npuscope")
 # A host that vanishes closes no connections, and without these a request would wait for it for many minutes.
 TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
@@ -57,7 +58,7 @@ class SharedCatalogue(Catalogue):
                 yield connection
         except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
             log.warning("the database is away", extra={"cause": _cause(error)})
-            raise Unavailable("The database cannot be reached. Try again shortly.") from None
+            raise Unavailable(AWAY) from None
 
     def token(self) -> str:
         """The access token of every server that is not given one, made on first use."""
@@ -70,8 +71,8 @@ class SharedCatalogue(Catalogue):
         """Nothing happens if the profile was deleted, or a later build has started."""
         numbers = sa.func.generate_series(0, count - 1)
         rows = sa.select(PROFILES.c.id, PROFILES.c.build, numbers).filter_by(id=profile_id, build=build)
-        with self.connection() as connection:
-            connection.execute(sa.insert(UNDECODED).from_select(UNDECODED.c.keys(), rows.with_for_update()))
+        with suppress(sa.exc.IntegrityError), self.connection() as connection:
+            connection.execute(sa.insert(UNDECODED).from_select(UNDECODED.c.keys(), rows))
 
     def tick_off(self, profile_id: str, build: str, number: int) -> int:
         """How many sources of this build remain. A job that runs twice ticks its source off once."""

@@ -1,0 +1,36 @@
+"""npuscope worker"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.terminal import errors_as_messages
+
+
+def worker(
+    jobs: Annotated[int | None, typer.Option(min=1, help="How many to run at once. [default: one per core]")] = None,
+    data_dir: Annotated[Path | None, typer.Option(help="Where to keep scratch files. [default: ~/.npuscope]")] = None,
+) -> None:
+    """Decode uploads for the cluster that NPUSCOPE_DATABASE_URL and NPUSCOPE_STORE_URL name."""
+    import asyncio
+    import logging
+
+    from app.logs import configure_logs
+    from app.services.deployment import require_cluster
+    from app.settings import load_settings
+
+    with errors_as_messages():
+        settings = load_settings(data_dir=data_dir, workers=jobs)
+        require_cluster(settings)
+        from app.services.cluster.node import join_cluster
+        from app.services.cluster.worker import Worker
+        from app.services.ingest.pipeline import usable_cores
+
+        os.umask(0o077)
+        configure_logs(settings.log_format)
+        logging.getLogger("psycopg").setLevel(logging.ERROR)  # it warns of each attempt to reconnect
+        concurrency = settings.workers if "workers" in settings.model_fields_set else usable_cores()
+        with join_cluster(settings) as node:
+            asyncio.run(Worker(node, concurrency, settings.stall_seconds).run())

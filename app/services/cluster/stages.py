@@ -1,0 +1,54 @@
+"""The pipeline's stages as isolated processes run them: on local files, with no use of the database or the store."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from app.decoders.listing import list_files
+from app.model.errors import WorkerCrashed
+from app.model.limits import Limits
+from app.model.report import Report
+from app.model.upload import DecodeContext, Source
+from app.services.ingest import pipeline
+from app.services.ingest.isolation import Progress
+from app.services.ingest.outcomes import summary
+from app.storage.table_files import StaleTables, read_tables
+
+UPLOAD, PART, TABLES = "upload", "part", "tables"  # folders in a job's scratch folder
+
+
+@dataclass(frozen=True)
+class Plan:
+    sources: list[Source]
+    report: Report
+
+
+def plan(scratch: Path, limits: Limits, progress: Progress) -> Plan | dict[str, Any]:
+    """An upload of one source has nothing to share out, and is finished here: the result is then its summary."""
+    report = Report()
+    sources = pipeline.plan(list_files(scratch / UPLOAD), scratch / "unpacked", limits, report)
+    if len(sources) > 1:
+        return Plan(sources, report)
+    (scratch / "source").mkdir()
+    cores = pipeline.usable_cores()
+    context = DecodeContext(scratch / "source", report, limits, cores, lambda done: progress(overall(done)))
+    return summary(pipeline.finish([pipeline.decode(source, context) for source in sources], report, scratch / TABLES))
+
+
+def decode(source: Source, share: float, scratch: Path, limits: Limits, progress: Progress) -> None:
+    cores = max(1, round(pipeline.usable_cores() * share))
+    pipeline.decode_to_folder(source, scratch / "source", scratch / PART, limits, cores)
+
+
+def finish(parts: list[Path], report: Report, scratch: Path, progress: Progress) -> dict[str, Any]:
+    try:
+        for part in parts:
+            read_tables(part, verify=True)
+    except StaleTables:
+        raise WorkerCrashed("a decoded rank was damaged in the store, or came from an older worker") from None
+    return summary(pipeline.finish(pipeline.load_parts(parts, report), report, scratch / TABLES))
+
+
+def overall(decoded: float) -> float:
+    """An upload's progress when this fraction of it is decoded."""
+    return pipeline.PLANNED + decoded * (pipeline.DECODED - pipeline.PLANNED)

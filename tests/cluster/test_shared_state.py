@@ -1,0 +1,187 @@
+"""What servers share, on real PostgreSQL and a file:// store."""
+
+import os
+import time
+from dataclasses import replace
+from multiprocessing import get_context
+
+import pytest
+import sqlalchemy as sa
+
+from app.cli.serving import access_rules
+from app.model.errors import CannotStart, WorkerCrashed
+from app.services.housekeeping import apply_retention
+from app.services.ingest.outcomes import Outcomes
+from app.settings import Settings
+from app.storage.catalogue import HIDDEN, Entry
+from tests.client import API, serving
+from tests.cluster.rig import Cluster, ended
+from tests.cluster.services import require, wait_for
+from tests.samples import trace_bytes
+
+
+@pytest.fixture(scope="module")
+def cluster(postgres, tmp_path_factory):
+    store = tmp_path_factory.mktemp("store")
+    with Cluster(postgres.new_database(), store.as_uri()) as cluster:
+        cluster.worker()
+        cluster.store = store
+        cluster.servers = [cluster.enter_context(serving(cluster.folder, **cluster.settings)) for _ in range(2)]
+        yield cluster
+
+
+def upload(cluster, slices=3):
+    profile = cluster.servers[0].ready(cluster.servers[0].send_bytes(trace_bytes(slices)))
+    cluster.wait_until_tidy(profile.id)
+    return profile
+
+
+def slices(server, profile):
+    return sum(track["count"] for track in server.get(f"{profile.url}/tracks").raise_for_status().json()["items"])
+
+
+def tables_of(cluster, profile):
+    (path,) = (cluster.store / "tables" / profile.id).rglob("*.tar")
+    return path
+
+
+def test_a_rebuild_and_a_delete_through_one_server_show_on_the_other(cluster, tmp_path):
+    one, other = cluster.servers
+    profile = upload(cluster)
+    assert slices(other, profile) == 3
+    (tmp_path / "upload").write_bytes(trace_bytes(5))
+    cluster.node.store.keep_upload(profile.id, tmp_path)
+    one.post(f"{profile.url}/rebuild")
+    ended(one, profile.id)
+    assert slices(other, profile) == 5
+    assert one.delete(profile.url).status_code == 204
+    assert other.get(f"{profile.url}/tracks").status_code == 404
+    assert cluster.keys(profile.id) == []
+
+
+def test_a_server_keeps_few_copies_and_none_of_what_was_deleted(cluster, tmp_path):
+    profiles = [upload(cluster) for _ in range(3)]
+    room = 2 * tables_of(cluster, profiles[0]).stat().st_size
+
+    def copies():
+        return len(list(tmp_path.rglob("header.json")))
+
+    with serving(tmp_path, **cluster.settings, cache_bytes=room, stall_seconds=0.1) as server:
+        assert [slices(server, profile) for profile in profiles * 2] == [3] * 6
+        assert copies() == 2
+        cluster.servers[0].delete(profiles[-1].url)
+        wait_for(lambda: copies() == 1)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.unlink(),
+        lambda path: os.truncate(path, path.stat().st_size // 2),
+        lambda path: path.write_bytes(path.read_bytes().replace(b"work", b"w0rk")),
+    ],
+)
+def test_damaged_tables_are_rebuilt(cluster, damage):
+    profile = upload(cluster)
+    damage(damaged := tables_of(cluster, profile))
+    assert slices(cluster.servers[1], profile) == 3
+    cluster.wait_until_tidy(profile.id)
+    assert tables_of(cluster, profile) != damaged
+
+
+def test_old_tables_are_rebuilt_when_a_server_starts(cluster, tmp_path):
+    profile = upload(cluster)
+    old = tables_of(cluster, profile)
+    cluster.node.catalogue.update(profile.id, format_version=0)
+    with serving(tmp_path, **cluster.settings) as server:
+        assert ended(server, profile.id)["status"] == "ready"
+    cluster.wait_until_tidy(profile.id)
+    assert tables_of(cluster, profile) != old
+
+
+def test_a_store_that_is_not_mounted_is_away_and_not_empty(cluster, tmp_path):
+    profile, server = upload(cluster), cluster.servers[1]
+    cluster.store.rename(tmp_path / "elsewhere")
+    try:
+        replies = [server.get("/readyz"), server.get(f"{profile.url}/tracks"), server.send_bytes(trace_bytes())]
+    finally:
+        (tmp_path / "elsewhere").rename(cluster.store)
+    assert [reply.status_code for reply in replies] == [503] * 3
+    assert slices(server, profile) == 3
+
+
+def test_leftovers_are_swept_and_uploads_never_are(cluster, tmp_path):
+    from app.services.cluster.sweeping import sweep
+
+    node, kept, unlisted = cluster.node, upload(cluster), upload(cluster, 4)
+    node.catalogue.remove(unlisted.id)
+    (tmp_path / "file").write_text("x")
+    arriving = Entry("a" * 12, "arriving", HIDDEN, time.time(), 1)
+    for entry in (arriving, replace(arriving, id="b" * 12, created_at=time.time() - 2 * 86_400)):
+        node.catalogue.add(entry)
+        node.store.keep_upload(entry.id, tmp_path)
+    for key in (f"work/{kept.id}/ended/part-0.tar", f"tables/{kept.id}/old/tables.tar", f"tables/{'c' * 12}/x/y.tar"):
+        node.store.bucket.put_folder(key, tmp_path)
+    unfinished = cluster.store / "uploads" / kept.id / "files.tar#1"
+    unfinished.touch()
+    os.utime(unfinished, (0, 0))
+    sweep(node)
+    assert [cluster.keys(letter * 12) for letter in "abc"] == [["uploads"], [], []]
+    assert cluster.keys(kept.id) == ["tables", "uploads"]
+    assert not unfinished.exists()
+    assert ended(cluster.servers[1], unlisted.id)["counts"]["slices"] == 4
+
+
+def test_a_superseded_build_records_nothing(cluster):
+    node, profile = cluster.node, upload(cluster)
+    before = node.catalogue.get(profile.id)
+    node.catalogue.update(profile.id, status="running")
+    Outcomes(node.catalogue, node.store, "superseded").fail(profile.id, WorkerCrashed("late"), earlier_crashes=2)
+    assert node.catalogue.update(profile.id, when=["running"], status="ready")
+    assert node.catalogue.get(profile.id) == before
+
+
+def test_retention_empties_the_store_too(cluster):
+    old, new = upload(cluster), upload(cluster)
+    cluster.node.catalogue.update(old.id, created_at=time.time() - 3 * 86_400)
+    for server in cluster.servers:
+        apply_retention(server.app.state.library, 2, None)
+    assert [cluster.keys(old.id), cluster.keys(new.id)] == [[], ["tables", "uploads"]]
+
+
+def test_servers_agree_on_the_generated_token(cluster):
+    tokens = {access_rules(Settings(host="0.0.0.0"), server.app.state.library).token for server in cluster.servers}
+    assert len(tokens) == 1
+    assert len(tokens.pop()) >= 32
+
+
+def test_a_far_cursor_gives_an_empty_page(cluster):
+    assert cluster.servers[0].get(f"{API}/profiles", params={"cursor": "9" * 15}).json()["items"] == []
+
+
+def test_several_can_migrate_at_once(postgres):
+    require()
+    from app.storage.shared_catalogue import SharedCatalogue
+
+    url, fork = postgres.new_database(), get_context("fork")
+    together = fork.Barrier(4)
+
+    def start():
+        catalogue = SharedCatalogue(url)
+        together.wait()
+        catalogue.migrate()
+
+    starters = [fork.Process(target=start) for _ in range(together.parties)]
+    for starter in starters:
+        starter.start()
+    for starter in starters:
+        starter.join()
+    assert [starter.exitcode for starter in starters] == [0] * 4
+
+
+def test_a_newer_database_is_refused(postgres, tmp_path):
+    with Cluster(postgres.new_database(), tmp_path.as_uri()) as cluster:
+        with cluster.node.catalogue.connection() as connection:
+            connection.execute(sa.text("UPDATE alembic_version SET version_num = '999'"))
+        with pytest.raises(CannotStart, match="newer npuscope"):
+            cluster.node.catalogue.migrate()
