@@ -1,5 +1,6 @@
 """Reads an exported CSV file as exact, typed columns, also after a spreadsheet has saved it."""
 
+import codecs
 import re
 
 import numpy as np
@@ -28,6 +29,14 @@ _ORIGINAL = "Upload the file as the profiler wrote it."
 # A spreadsheet keeps 15 digits, which is 10 µs of Unix time. This many such times in a row are no coincidence.
 _SPREADSHEET_STEP_NS, _COINCIDENCE = 10_000, 8
 _EPOCH_NS = 10**18
+
+
+def _whole_characters(stream: pa.NativeFile) -> pa.NativeFile:
+    """The rest of the stream, less a character cut at its end. Arrow cannot report a ragged row that is not UTF-8."""
+    start, decoder = stream.tell(), codecs.getincrementaldecoder("utf-8")()
+    while block := stream.read(MIB):
+        decoder.decode(block)
+    return stream.get_stream(start, stream.tell() - start - len(decoder.getstate()[0]))
 
 
 class CsvTable:
@@ -63,7 +72,7 @@ class CsvTable:
         names = [str(index) for index in range(len(self.columns))]
         try:
             table = csv.read_csv(
-                stream,
+                _whole_characters(stream),
                 csv.ReadOptions(column_names=names, use_threads=cores > 1, block_size=8 * MIB),
                 csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=skip),
                 csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
