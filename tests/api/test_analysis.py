@@ -71,6 +71,9 @@ def answers_everything(api):
     for pool in api.items("/memory"):
         assert len(csv_rows(download(api, f"/memory/{pool['id']}/lifetimes.csv"))) == pool["lifetime_count"]
         assert csv_rows(download(api, f"/memory/{pool['id']}/curve.csv"))
+    for graph in api.items("/graphs"):
+        assert len(csv_rows(download(api, f"/graphs/{graph['id']}/nodes.csv"))) == graph["node_count"]
+    download(api, "/findings.csv", sort="code")
     events = json.loads(download(api, "/trace.json"))["traceEvents"]
     assert sum(one["ph"] == "X" for one in events) == api.info["counts"]["slices"]
     for name in ("tasks", "slices"):
@@ -148,6 +151,12 @@ def test_a_real_profile_reads_back_from_its_trace(client, path):
     api = client.upload(CORPUS / "exports" / path)
     copy = upload(client, download(api, "/trace.json"))
     assert contents(copy) == contents(api)
+
+
+def test_slices_that_cross_get_threads_of_their_own(client):
+    events = json.loads(download(upload(client, gpu_trace()), "/trace.json"))["traceEvents"]
+    threads = {one["name"]: one["tid"] for one in events if one["ph"] == "X"}
+    assert threads[FORMULA] == threads["crosses"] != threads["this"]
 
 
 def test_the_compare_command(tmp_path):

@@ -11,7 +11,8 @@ from tests.corpus import CORPUS, needs_corpus
 
 pytestmark = needs_corpus
 
-EDITED = "static-graph-csv"
+EXEMPT = {"static-graph-csv", "made-310p-old-driver"}
+"""The first is an edited fixture. Of the second the vendor exports one iteration alone."""
 STEP_COLUMNS = {
     "computing": "computing_ns",
     "communication": "communication_ns",
@@ -25,7 +26,7 @@ STEP_COLUMNS = {
 
 
 def vendor_files(*patterns):
-    found = [path for pattern in patterns for path in sorted(CORPUS.glob(pattern)) if EDITED not in path.parts]
+    found = [path for pattern in patterns for path in sorted(CORPUS.glob(pattern)) if EXEMPT.isdisjoint(path.parts)]
     return pytest.mark.parametrize("path", found, ids=lambda path: str(path.relative_to(CORPUS)))
 
 
@@ -40,11 +41,9 @@ def rows_of(path):
 @vendor_files("exports/**/op_statistic*.csv", "expected/*/op_statistic.csv")
 def test_operators(client, path):
     is_raw = path.parent.parent.name == "expected"
-    # From an old driver the vendor exports one iteration alone. The capture is otherwise that of made-310p.
-    whole_run = CORPUS / "expected/made-310p" / path.name if path.parent.name == "made-310p-old-driver" else path
     api = client.upload(CORPUS / "raw" / path.parent.name if is_raw else path.parent.parent)
     found = {(row["name"], row["task_type"]): row for row in api.items("/operators")}
-    expected = {(row["OP Type"], row["Core Type"]): row for row in rows_of(whole_run)}
+    expected = {(row["OP Type"], row["Core Type"]): row for row in rows_of(path)}
     assert found.keys() == expected.keys()
     for key, row in expected.items():
         ours = found[key]
@@ -68,3 +67,11 @@ def test_steps(client, path):
             # The text exports go through floats, whose step is 250 ns at Unix times.
             tolerance = 1 if is_exact else 250 if column in ("stage", "preparing") else 30
             assert ours[name] == pytest.approx(float(theirs[column]) * 1000, abs=tolerance), column
+
+
+def test_level_0_says_what_it_lacks_and_compares_with_level_1(client):
+    plain, full = (client.upload(CORPUS / "exports" / name) for name in ("torch-db-level0", "torch-db-two-ranks"))
+    assert "Level1" in plain.notes()["level-0"]["message"]
+    assert "level-0" not in full.notes()
+    reply = client.get("/api/v1/compare", params={"base": plain.id, "candidate": full.id, "fail_over": 15}).json()
+    assert all(row["base_count"] * 2 == row["candidate_count"] for row in reply["operators"]["items"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
@@ -55,11 +55,12 @@ def _file(selection: Selection, sort: str | None, name: str, format: Format) -> 
 
 def _add_table(path: str, filters: type[Wanted], select: Callable[[Profile, Wanted], Selection]) -> None:
     def download(library: CurrentLibrary, profile_id: ProfileId, format: Format, query: Any) -> StreamingResponse:
-        selection = select(library.open(profile_id), filters.model_construct(**dict(query)))
+        selection = select(library.open(profile_id), cast(Wanted, filters.model_construct(**dict(query))))
         return _file(selection, query.sort, f"{library.get(profile_id).name}-{path}", format)
 
     download.__annotations__["query"] = _unpaged(filters)
-    router.get(f"{PROFILE}/{path}.{{format}}", name=f"download_{path}", **_TABLE)(download)
+    description = f"All the {path} rows that pass the filters, as one file."
+    router.get(f"{PROFILE}/{path}.{{format}}", name=f"download_{path}", description=description, **_TABLE)(download)
 
 
 def _add_list(path: str, filters: type[Listing], list_page: Callable[[Profile, Listing], Row]) -> None:
@@ -110,6 +111,13 @@ def download_curve(library: CurrentLibrary, profile_id: ProfileId, pool: int, fo
     """Every change of the pool's totals."""
     selection = selections.select_totals(library.open(profile_id), pool)
     return _file(selection, None, f"{library.get(profile_id).name}-curve-{pool}", format)
+
+
+@router.get(PROFILE + "/graphs/{graph}/nodes.{format}", **_TABLE)
+def download_nodes(library: CurrentLibrary, profile_id: ProfileId, graph: int, format: Format) -> StreamingResponse:
+    """The graph's nodes, without their tensors."""
+    selection = selections.select_nodes(library.open(profile_id), graph)
+    return _file(selection, None, f"{library.get(profile_id).name}-nodes-{graph}", format)
 
 
 @router.get("/compare.{format}", **_TABLE)

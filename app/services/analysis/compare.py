@@ -117,8 +117,8 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Compa
         "Some memory pools are on one side only, and are not compared.": old_peaks.keys() != new_peaks.keys(),
     }
     for role, profile in (("base", base), ("candidate", candidate)):
-        errors = (note.message for note in profile.manifest.report.notes.values() if note.severity == "error")
-        doubts |= {f"The {role} was not read in full. {error}": True for error in errors}
+        faults = (note.message for note in profile.manifest.report.notes.values() if note.severity != "info")
+        doubts |= {f"In the {role}: {fault}": True for fault in faults}
     summary = {
         "base": old.describe(),
         "candidate": new.describe(),
@@ -203,7 +203,8 @@ def _operator_change(name: str, old: _Side, new: _Side, limit: float | None) -> 
 
 
 def _step_changes(old: _Side, new: _Side) -> list[Row]:
-    pairs = zip_longest(old.steps[:MOST_STEPS_SHOWN], new.steps[:MOST_STEPS_SHOWN], fillvalue={})
+    missing: Row = {}
+    pairs = zip_longest(old.steps[:MOST_STEPS_SHOWN], new.steps[:MOST_STEPS_SHOWN], fillvalue=missing)
     return [
         _change(f"Step {(before or after)['step']}", before.get("duration_ns"), after.get("duration_ns"), None)
         | {"base_step": before.get("step"), "candidate_step": after.get("step")}

@@ -15,7 +15,7 @@ def covered_until(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
     # Laid end to end on one axis, the groups cannot reach into each other.
     spans = np.maximum.reduceat(ends, firsts) - starts[firsts]
     shifts = np.repeat(np.cumsum(spans) - spans - starts[firsts], np.diff(firsts, append=len(starts)))
-    covered = np.roll(np.maximum.accumulate(ends + shifts), 1) - shifts
+    covered: Ints = np.roll(np.maximum.accumulate(ends + shifts), 1) - shifts
     covered[firsts] = starts[firsts]
     return covered
 

@@ -21,7 +21,7 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 
 def stream_table(selection: Selection, sort: str | None, format: Format) -> Iterator[bytes]:
     """A bad `sort` is refused here, before the reply begins."""
-    return _pieces(selection.table, selection.rows(sort), format)
+    return _pieces(selection.table, selection.rows(sort if selection.table.num_columns else None), format)
 
 
 def _pieces(table: pa.Table, rows: Ints, format: Format) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from app.model.columns import numbers, text
 from app.model.tables import PMU_PREFIX
-from app.services import memory, tasks
+from app.services import graphs, memory, tasks
 from app.services.analysis import slices
 from app.services.analysis.selection import Selection
 from app.services.analysis.slices import WindowFilter
@@ -56,6 +56,13 @@ def select_lifetimes(profile: Profile, pool_id: int, wanted: memory.LifetimeFilt
 
 def select_totals(profile: Profile, pool_id: int) -> Selection:
     return Selection(profile.tables["totals"].slice(*memory.find_pool(profile, pool_id).totals))
+
+
+def select_nodes(profile: Profile, graph: int) -> Selection:
+    graphs.graph_record(profile, graph)
+    nodes = profile.tables["nodes"]
+    columns = [field.name for field in nodes.schema if field.type not in (pa.binary(), pa.large_binary())]
+    return Selection(nodes.select(columns).filter(numbers(nodes["graph"]) == graph))
 
 
 def select_list(list_page: Callable[[Listing], Row], query: Listing) -> Selection:

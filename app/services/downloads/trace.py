@@ -90,21 +90,24 @@ def _args(profile: Profile, slices: pa.Table) -> pa.Array:
 
 
 def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
-    places, starts = pa.array(lanes.places), profile.numbers("slices", "start_ns")
-    for first in range(0, len(profile.tables["flows"]), BATCH_ROWS):
-        flows = profile.tables["flows"].slice(first, BATCH_ROWS)
-        sources, targets = numbers(flows["source"]), numbers(flows["target"])
+    places, flows = pa.array(lanes.places), profile.tables["flows"]
+    starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
+    kinds = whole(flows["kind"])
+    categories = pa.array([_FLOW_CATEGORIES.get(kind, kind) for kind in kinds.dictionary.to_pylist()], pa.string())
+    for first in range(0, len(flows), BATCH_ROWS):
+        sources, targets = (numbers(flows[end].slice(first, BATCH_ROWS)) for end in ("source", "target"))
         kept = np.flatnonzero((lanes.of_slice[sources] > 0) & (lanes.of_slice[targets] > 0))
         if not len(kept):
             continue
-        kinds = whole(flows["kind"])
-        categories = pa.array([_FLOW_CATEGORIES.get(kind, kind) for kind in kinds.dictionary.to_pylist()])
-        shared = _members(
-            name=kinds.take(kept), cat=categories.take(kinds.indices.take(kept)), id=pa.array(first + kept + 1)
+        rows, sources, targets = first + kept, sources[kept], targets[kept]
+        shared = _members(name=kinds.take(rows), cat=categories.take(kinds.indices.take(rows)), id=pa.array(rows + 1))
+        # By the device's clock a task can start before its launch. Perfetto drops an arrow that points back in time.
+        arrivals = starts[targets] + np.clip(
+            starts[sources] - starts[targets], 0, np.maximum(durations[targets] - 1, 0)
         )
-        for phase, ends in (('"ph":"s",', sources[kept]), ('"ph":"f","bp":"e",', targets[kept])):
+        for phase, ends, times in (('"ph":"s",', sources, starts[sources]), ('"ph":"f","bp":"e",', targets, arrivals)):
             yield _events(
-                phase, places.take(lanes.of_slice[ends]), ",", shared, ',"ts":', _microseconds(pa.array(starts[ends]))
+                phase, places.take(lanes.of_slice[ends]), ",", shared, ',"ts":', _microseconds(pa.array(times))
             )
 
 

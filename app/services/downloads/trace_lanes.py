@@ -61,7 +61,7 @@ class Lanes:
         if tasks["kind"][task].as_py() != tables.COMMUNICATION:
             return "Ascend Hardware", f"Stream unknown: {track.info.name}{self._whose(track)}"
         group = tasks["group"][task].as_py()
-        return "Communication", (f"Group {group} Communication" if group else track.info.name) + self._whose(track)
+        return "Communication", (f"Group {group} Communication" if group else "Communication") + self._whose(track)
 
     def _whose(self, track: StoredTrack) -> str:
         rank = self._profile.rank_of(track.run)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from app.model import tables
+from app.model.args import pack_args
 from app.model.part import Part, Track
 from app.services.analysis.details import slice_details, task_details
 from app.services.analysis.ranges import RangeQuery, range_statistics
@@ -90,7 +91,7 @@ def test_a_kernel_leads_back_to_its_operator_across_threads():
         tracks=[Track("Python", "Thread 1"), Track("Python", "Thread 2"), Track("CANN", "Thread 2")],
         tasks=table_of(tables.TASKS, [task(60, 5, launch=3)]),
         slices=table_of(tables.SLICES, slices),
-        args=pa.table([[args]], schema=tables.ARGS),
+        args=pack_args(pa.array([args])),
         flows=table_of(tables.FLOWS, [{"kind": "queue", "source": 1, "target": 2}]),
     )
     profile = profile_of(part)

@@ -24,8 +24,11 @@ def random_tasks(seed):
     return [task(0, 0, kind="other", step=0)] + [
         task(
             *(rng.randrange(400), rng.randrange(30), f"k{rng.randrange(4)}", rng.choice(KINDS)),
-            device_id=rng.randrange(2), step=rng.randrange(3), stream_id=rng.randrange(3),
-            op_type=rng.choice(["Add", "Mul", None]), task_type=rng.choice(["AI_CORE", "MIX_AIC"]),
+            device_id=rng.randrange(2),
+            step=rng.randrange(3),
+            stream_id=rng.randrange(3),
+            op_type=rng.choice(["Add", "Mul", None]),
+            task_type=rng.choice(["AI_CORE", "MIX_AIC"]),
         )
         for _ in range(rng.randrange(1, 90))
     ]
