@@ -153,7 +153,8 @@ def _adopt_nested_captures(runs: dict[str, list[Files]]) -> None:
     nested: dict[str, list[str]] = defaultdict(list)
     for folder, found in runs.items():
         parent, _, name = folder.rpartition("/")
-        if name.startswith("PROF_") and parent in runs and found:
+        is_capture = name.startswith("PROF_") or any(file.kind == raw.METADATA for run in found for file in run)
+        if is_capture and folder and parent in runs and found:
             nested[parent].append(folder)
     for parent, captures in nested.items():
         owners = [run for run in runs[parent] if any(map(_is_from_framework, run))]

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.decoders.groups import without_addresses
 from app.decoders.msprof import enums
 from app.decoders.msprof.builder import PartBuilder, known
 from app.decoders.msprof.host import Host
@@ -85,7 +86,7 @@ class Collectives:
             "duration_ns": last_ends - starts[firsts],
             "task_type": repeated_text("COMMUNICATION", len(firsts)),
             "op_type": strings.column(np.where(op_types == NO_TEXT, call_names, op_types)),
-            "group": strings.column(strings.of_hashes(group_hashes)),
+            "group": strings.column(strings.rename(strings.of_hashes(group_hashes), without_addresses)),
             "args": known(self._args(host.collectives, rows, at(host.transfers["rank_count"], self._transfer[firsts]))),
         }, firsts
 

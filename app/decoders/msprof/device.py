@@ -15,6 +15,7 @@ from app.decoders.msprof.joins import at, distinct, find, key, rows_of, shared_k
 from app.decoders.msprof.kernels import describe
 from app.decoders.msprof.launches import Launches
 from app.decoders.msprof.matching import Flips, batches, match_runs
+from app.decoders.msprof.operators import Descriptions
 from app.decoders.msprof.pmu import Kernels, Pmu
 from app.decoders.msprof.records import read_records, select
 from app.decoders.msprof.runs import STREAM_MASK, read_hwts_runs, read_stars_runs, stream_and_task
@@ -55,7 +56,7 @@ class DeviceTasks:
         found = self._match(batch, starts)
         launch = Launches(*(at(column, found) for column in host.launches))
         is_compute, is_wrapper, rows, facts, runtime_type = describe(runs, launch, host)
-        facts = facts._replace(blocks=self._blocks_at_run_time(facts.blocks, batch))
+        facts = self._with_blocks_at_run_time(facts, batch)
         on_core = is_compute & ~strings.among(facts.core, "AI_CPU") & ~strings.among(runtime_type, "KERNEL_AICPU")
         on_core |= (found < 0) & strings.among(runtime_type, *enums.CORE_TASK_TYPES)
         kernels = Kernels(on_core, facts.blocks, facts.mix_blocks, ends - starts)
@@ -134,9 +135,14 @@ class DeviceTasks:
         repeats = launches.repeats[mine] | self._flip_mode
         return at(mine, match_runs(keys, launches.time[mine], repeats, run_keys, runs.context, starts, self._flip_mode))
 
-    def _blocks_at_run_time(self, blocks: Ints, batch: Ints) -> Ints:
+    def _with_blocks_at_run_time(self, facts: Descriptions, batch: Ints) -> Descriptions:
         records = select(self._scheduler, self._scheduler["tag"] == layouts.BLOCK_COUNT)
         stream, task = stream_and_task(records, self._expanded)
         ids = (stream, task, batches(stream, records["tick"], task, self._flips))
         rows = find(ids, (self._runs.stream, self._runs.task, batch))
-        return np.where((rows < 0) | (blocks < 0), blocks, at(records["blocks"], rows))
+        stated, packed = (rows >= 0) & (facts.blocks >= 0), at(records["blocks"], rows)
+        blocks = packed & 0xFFFF
+        return facts._replace(
+            blocks=np.where(stated, blocks, facts.blocks),
+            mix_blocks=np.where(stated, blocks * (packed >> 16), facts.mix_blocks),
+        )

@@ -23,7 +23,11 @@ _STEP = re.compile(r"ProfilerStep#([0-9]{1,15})")
 _NPU, _RELEASE = 20, 2
 _ALLOCATORS = {0: "PyTorch allocator", 1: "Workspace allocator"}
 _DETAILS = (tables.INPUT_TYPES, tables.INPUT_SHAPES, tables.CALL_STACK, "Module Hierarchy", "flops")
-_OPERATOR_FIELDS = {58: (2, 3, 4, 8, 9, 10), 57: (3, 4, 5, 6, 7, 8)}
+_OPERATOR_FIELDS = {
+    (58, True): (2, 3, 4, 8, 9, 10),
+    (58, False): (3, 4, 5, 8, 9, 10),
+    **dict.fromkeys([(57, True), (57, False)], (3, 4, 5, 6, 7, 8)),
+}
 """By the size of the fixed part: the numbers of the name, then of each of the details."""
 
 
@@ -40,9 +44,11 @@ class Framework:
 
     def operators_behind(self, threads: Column, times: Ints) -> Ints:
         """The slice of the operator that made a CANN call, through the task queue or directly."""
+        return at(self._operator_slices, self._operator_behind(threads, times))
+
+    def _operator_behind(self, threads: Column, times: Ints) -> Ints:
         dequeue = innermost(*self._dequeues, threads, times)
-        operator = np.where(dequeue < 0, self._operator_at(threads, times), at(self._dequeued_operators, dequeue))
-        return at(self._operator_slices, operator)
+        return np.where(dequeue < 0, self._operator_at(threads, times), at(self._dequeued_operators, dequeue))
 
     def _operator_at(self, threads: Column, times: Ints) -> Ints:
         return innermost(*self._operators, threads, times)
@@ -72,7 +78,7 @@ class Framework:
 
     def _add_operators(self) -> None:
         items, strings = self._read("op_range", *layouts.TORCH_OPERATOR), self._strings
-        name_field, *detail_fields = _OPERATOR_FIELDS[items.fixed.itemsize]
+        name_field, *detail_fields = _OPERATOR_FIELDS[items.fixed.itemsize, 2 in items.fields]
         names = self._codes(items.text(name_field))
         names[names == NO_TEXT] = strings.code("")
         threads, starts = items.fixed["thread"], self._ns(items.fixed["start"])
@@ -89,8 +95,9 @@ class Framework:
         is_step = step_numbers != NO_TEXT
         steps = strings.column(step_numbers[is_step]).cast(pa.string()).cast(pa.int64())
         self._builder.add("steps", tables.STEPS, {"step": steps, "start_ns": starts[is_step], "end_ns": ends[is_step]})
-        self._operators = (threads[~is_step], starts[~is_step] - 1, ends[~is_step])
-        self._operator_slices, self._operator_names = slices[~is_step], names[~is_step]
+        owns = ~is_step & ~strings.among(names, "empty_tensor", "malloc_workspace")
+        self._operators = (threads[owns], starts[owns] - 1, ends[owns])
+        self._operator_slices, self._operator_names = slices[owns], names[owns]
 
     def _add_queue(self) -> None:
         items, strings = self._read("op_mark", layouts.TORCH_MARK), self._strings
@@ -129,11 +136,14 @@ class Framework:
         self._report.note("undecoded-records", "info", message, int((~on_npu).sum()))
         records = select(records, on_npu)
         records["size"] = np.where(field(records, "action") == 0, records["size"], -np.abs(records["size"]))
+        # torch_npu numbers a device among the visible ones, and the capture by its real id.
+        if len(self._folders.devices) == 1 and len(np.unique(records["device"])) == 1:
+            records["device"] = next(iter(self._folders.devices))
         pools = key(records["device"], field(records, "component"))
         for pool in np.unique(pools):
             events = select(records, pools == pool)
             component, times = int(field(events, "component")[0]), self._ns(events["tick"])
             info = PoolInfo(_ALLOCATORS.get(component, f"Allocator {component}"), "allocator", int(events["device"][0]))
-            names = self._strings.column(at(self._operator_names, self._operator_at(events["thread"], times)))
+            names = self._strings.column(at(self._operator_names, self._operator_behind(events["thread"], times)))
             releases = field(events, "action") == _RELEASE
             self._builder.part.pools.append(allocator_pool(info, events, times, names, self._report, releases))

@@ -9,7 +9,7 @@ from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.calls import Calls
 from app.decoders.msprof.folders import Folder
 from app.decoders.msprof.items import chained_items, records_at
-from app.decoders.msprof.joins import Column, at, find, spread
+from app.decoders.msprof.joins import Column, at, find, ordinals, shared_keys, spread
 from app.decoders.msprof.layouts import Records
 from app.decoders.msprof.records import read_bytes, read_records, read_with_state, select
 from app.decoders.msprof.strings import Strings
@@ -88,7 +88,10 @@ class Operators:
     def of_captured(self, tasks: Records) -> Ints:
         captured = self._captured
         ids = (tasks["device"], tasks["stream"], tasks["task"])
-        rows = find((captured["device"], captured["stream"], captured["task"]), ids)
+        keys, wanted = shared_keys((captured["device"], captured["stream"], captured["task"]), ids)
+        # A later graph can reuse the ids, so the k-th task of an id gets its k-th description, or else the last.
+        rows = find((keys, ordinals(keys)), (wanted, ordinals(wanted)))
+        rows = np.where(rows < 0, find((keys,), (wanted,)), rows)
         return np.where(rows < 0, -1, rows + self.count_in_nodes)
 
     def _node_call_of(self, records: Records) -> Ints:

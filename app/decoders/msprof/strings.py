@@ -9,7 +9,6 @@ import pyarrow as pa
 from app.decoders.msprof import layouts
 from app.decoders.msprof.folders import Folder
 from app.decoders.msprof.joins import Column, at, distinct
-from app.decoders.msprof.records import read_bytes
 from app.model.columns import Ints, Mask, null_where
 
 NO_TEXT = -1
@@ -71,6 +70,6 @@ class Strings:
 
 
 def _dictionary(host: Folder, stream: str) -> dict[str, str]:
-    lines = read_bytes(host.files_of(stream)).tobytes().decode("utf-8-sig", "replace").split("\n")
+    lines = "\n".join(file.location.read_text("utf-8-sig", "replace") for file in host.files_of(stream)).split("\n")
     entries = (line.removesuffix("\r").partition(":") for line in lines)
     return {number: name for number, colon, name in entries if colon}

@@ -14,6 +14,8 @@ def with_steps(tasks: pa.Table, slices: pa.Table, steps: pa.Table) -> pa.Table:
     # The device lags behind the host, and the thread that launches lags behind the one that runs the operators.
     operators = numbers(tasks["operator"])
     causes = np.where(operators >= 0, operators, numbers(tasks["launch"]))
+    # A graph is launched once, when it is loaded or captured, and that call says nothing of when it is replayed.
+    causes = np.where(numbers(tasks["model_id"]) >= 0, -1, causes)
     starts, runs = numbers(tasks["start_ns"]), numbers(tasks["run"])
     ends = starts + numbers(tasks["duration_ns"])
     asked_at = np.where(causes >= 0, numbers(slices["start_ns"]).take(causes), starts)
