@@ -7,7 +7,7 @@ import { themed } from "../core/theme.js";
 /** @import { Pen } from "./surface.js" */
 /** @typedef {{ x: number, label: string }} Tick */
 
-const TICK_PX = 120;
+const TICK_PX = { time: 110, node: 64 };
 
 /** The multiples of `step` from `start` to `end`. @param {number} start @param {number} end @param {number} step */
 export function multiples(start, end, step) {
@@ -17,7 +17,7 @@ export function multiples(start, end, step) {
 
 /** @param {Span} span @param {number} width @param {"time" | "node"} axis @returns {Tick[]} */
 export function ticksOf(span, width, axis) {
-  const least = Math.max(1, (span.length * TICK_PX) / Math.max(width, 1));
+  const least = Math.max(1, (span.length * TICK_PX[axis]) / Math.max(width, 1));
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
   return multiples(span.start, span.end, step).map((value) => ({

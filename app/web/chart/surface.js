@@ -5,7 +5,7 @@ import { themed } from "../core/theme.js";
 
 /** @typedef {CanvasRenderingContext2D} Pen */
 
-const AVERAGE_LETTER_PX = 6.1;
+const AVERAGE_LETTER_PX = 5.9;
 
 export class Surface {
   width = 0;
@@ -62,10 +62,11 @@ export class Surface {
   }
 }
 
-/** Writes as much of a name as fits. @param {Pen} pen @param {string} name @param {number} x @param {number} y @param {number} room */
+/** Writes as much of a name as fits. Of a path that is the end. @param {Pen} pen @param {string} name @param {number} x @param {number} y @param {number} room */
 export function writeFitted(pen, name, x, y, room) {
   const letters = Math.floor(room / AVERAGE_LETTER_PX);
-  pen.fillText(name.length > letters ? `${name.slice(0, letters - 1)}…` : name, x, y, room);
+  const cut = name.includes("/") ? `…${name.slice(1 - letters)}` : `${name.slice(0, letters - 1)}…`;
+  pen.fillText(name.length > letters ? cut : name, x, y, room);
 }
 
 /**

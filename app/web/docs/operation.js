@@ -69,7 +69,7 @@ export function operationSection(operation, schemas) {
   });
   const bodies = Object.entries(requestBody?.content ?? {}).map(([type, { schema }]) => [
     h("h4", "", `Body as ${type}`),
-    schemas.fields(schema ?? {}),
+    schemas.objects(schema ?? {}).length ? schemas.fields(schema ?? {}) : h("p", "", "The file's bytes."),
   ]);
   const replies = Object.entries(responses).filter(([status]) => status !== "default");
   const contents = replies.flatMap(([, { content }]) => Object.values(content ?? {}));

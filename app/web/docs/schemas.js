@@ -6,6 +6,7 @@ import { h } from "../core/dom.js";
  * @typedef {object} Schema
  * @property {string} [$ref]
  * @property {string} [type]
+ * @property {string} [format]
  * @property {string} [description]
  * @property {Schema[]} [anyOf]
  * @property {Schema} [items]
@@ -33,6 +34,7 @@ export class Schemas {
     const schema = this.resolve(given);
     if (schema.anyOf) return [...new Set(schema.anyOf.map((choice) => this.typeName(choice)))].join(" or ");
     if (schema.enum) return schema.enum.map((value) => JSON.stringify(value)).join(", ");
+    if (schema.format === "binary") return "file";
     if ("const" in schema) return JSON.stringify(schema.const);
     return schema.items ? `list of ${this.typeName(schema.items)}` : (schema.type ?? "any");
   }

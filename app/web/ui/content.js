@@ -90,6 +90,12 @@ export function legend(entries) {
   );
 }
 
+/** A name that, short of room, loses the middle of its path and not its end. @param {string} name */
+export function pathName(name) {
+  const last = name.lastIndexOf("/");
+  return last > 0 ? h("span", "path", h("span", "", name.slice(0, last)), h("span", "", name.slice(last))) : name;
+}
+
 /** @param {Child} text */
 export function muted(text) {
   return h("span", "muted", text);

@@ -3,7 +3,7 @@
 import { fill, h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { largest } from "../core/numbers.js";
-import { bar, muted } from "./content.js";
+import { bar, muted, pathName } from "./content.js";
 import { button } from "./controls.js";
 import { toast } from "./dialogs.js";
 import { icon } from "./icons.js";
@@ -50,9 +50,9 @@ function cellMaker(column, rows) {
   return (/** @type {Row} */ row) => {
     const content = column.cell(row);
     if (column.bar) return h("td", "barred", h("div", "", h("span", "", content), bar((column.bar(row) ?? 0) / most)));
-    const cell = h("td", column.kind ?? "", content);
-    if (column.kind === "name") cell.title = cell.textContent ?? "";
-    return cell;
+    if (column.kind !== "name") return h("td", column.kind ?? "", content);
+    const name = h("div", "", typeof content === "string" ? pathName(content) : content);
+    return h("td", { class: "name", title: name.textContent }, name);
   };
 }
 

@@ -11,13 +11,19 @@ import { noteList } from "./notes.js";
 
 const FILES_A_PAGE = 200;
 
+/** @param {string} path */
+function fileName(path) {
+  const folder = path.slice(0, path.lastIndexOf("/") + 1);
+  return [path.slice(folder.length), h("div", "muted folder", folder)];
+}
+
 /** @param {Context} context */
 export async function view({ api, profile, address, signal }) {
   const { files, notes } = await api.get("/report", {});
   /** @type {PagedTable<Api<"ReportedFile">>} */
   const list = new PagedTable(signal, {
     columns: [
-      { title: "File", kind: "prose", cell: (file) => file.path },
+      { title: "File", kind: "name", cell: ({ path }) => fileName(path) },
       { title: "Kind", cell: (file) => muted(file.kind) },
       { title: "Outcome", cell: (file) => (file.used ? badge("good", "Used") : badge("muted", "Not used")) },
       { title: "Reason", kind: "prose", cell: (file) => file.reason, known: (file) => file.reason },

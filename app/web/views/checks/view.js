@@ -25,7 +25,7 @@ function findingBrowser(context, filter, first) {
   /** @type {PagedTable<Api<"Finding">>} */
   const list = new PagedTable(signal, {
     columns: [
-      { title: "Check", sort: "severity", cell: (finding) => badge(finding.severity, finding.code) },
+      { title: "Finding", sort: "severity", cell: (finding) => badge(finding.severity, finding.code) },
       { title: "Node", kind: "name", sort: "node", cell: (finding) => finding.node },
     ],
     sort: "severity",

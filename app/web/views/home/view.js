@@ -32,7 +32,7 @@ function contents(profile) {
 }
 
 /** @param {Api<"Profile">} profile @param {() => unknown} changed */
-function actions({ id, name, status }, changed) {
+function actions({ id, name, counts }, changed) {
   const url = apiUrl("/profiles/{id}", { id });
   const rename = () => {
     const input = h("input", { value: name, required: true, maxlength: 300 });
@@ -49,7 +49,7 @@ function actions({ id, name, status }, changed) {
   return h(
     "span",
     "row end tight",
-    status === "ready" && iconButton("compare", `Compare ${name}`, compare),
+    !!counts?.tasks && iconButton("compare", `Compare ${name}`, compare),
     iconButton("pencil", `Rename ${name}`, rename),
     iconButton("trash", `Delete ${name}`, remove),
   );

@@ -2,6 +2,7 @@
 
 import { drawGrid, drawTickLabels, ticksOf } from "../../chart/axis.js";
 import { covers, Feed, isStale, withMargin } from "../../chart/feed.js";
+import { drawArea, drawLine } from "../../chart/steps.js";
 import { Surface, writeTag } from "../../chart/surface.js";
 import { h } from "../../core/dom.js";
 import { bytes } from "../../core/format.js";
@@ -21,7 +22,7 @@ const WHOLE_WIDTH = 2000;
 const SNAP_PX = 4;
 
 /** Back to front. */
-export const SERIES = /** @type {const} */ ([
+const SERIES = /** @type {const} */ ([
   { field: "reserved_bytes", label: "Reserved", colour: "faint", area: "grid" },
   { field: "active_bytes", label: "Active", colour: "communication", area: null },
   { field: "bytes", label: "In use", colour: "accent", area: "area" },
@@ -39,7 +40,9 @@ export class CurveChart {
     this.api = api;
     this.frame = frame;
     this.whole = this.newest = whole;
-    this.series = SERIES.filter(({ field }) => whole[field]);
+    this.series = SERIES.filter(
+      ({ field }) => whole[field] && (field !== "active_bytes" || String(whole[field]) !== String(whole.bytes)),
+    );
     this.ceiling = largest(this.series.map(({ field }) => largest(whole[field] ?? []))) || 1;
     this.scale = new Scale();
     this.surface = new Surface("Bytes in use", (pen, width, height) => this.#draw(pen, width, height), api.signal);
@@ -105,8 +108,8 @@ export class CurveChart {
     pen.fillStyle = themed("grid");
     for (const { y } of levels) pen.fillRect(0, y, width, 1);
     const outlines = this.series.map(({ field }) => this.#heights(field, width).map(yOf));
-    this.series.forEach(({ area }, position) => area && drawSteps(pen, outlines[position], themed(area), floor));
-    this.series.forEach(({ colour }, position) => drawSteps(pen, outlines[position], themed(colour), null));
+    this.series.forEach(({ area }, position) => area && drawArea(pen, outlines[position], area, floor));
+    this.series.forEach(({ colour }, position) => drawLine(pen, outlines[position], colour));
 
     if (frame.selected) {
       const [left, right] = [frame.selected.left, frame.selected.right].map(
@@ -138,19 +141,5 @@ export class CurveChart {
     const load = async (signal) =>
       (this.newest = await fetchCurve(this.api, pool.id, { ...range, end: range.end - 1 }, signal));
     return { load, stale: () => isStale(range, span) };
-  }
-}
-
-/** A stepped line through one height for each pixel or, given a floor, the area under it. @param {Pen} pen @param {Float64Array} ys @param {string} colour @param {number | null} floor */
-function drawSteps(pen, ys, colour, floor) {
-  pen.fillStyle = colour;
-  for (let left = 0, right = 1; left < ys.length; left = right++) {
-    while (ys[right] === ys[left]) right++;
-    const [y, before] = [ys[left], ys[left - 1]];
-    if (floor !== null) pen.fillRect(left, y, right - left, floor - y);
-    else {
-      pen.fillRect(left, y, right - left, 1);
-      pen.fillRect(left, y, 1, before - y);
-    }
   }
 }

@@ -3,7 +3,7 @@
 import { fill, h } from "../../core/dom.js";
 import { bytes, count, duration, percent, plural } from "../../core/format.js";
 import { clamp } from "../../core/numbers.js";
-import { muted, swatch } from "../../ui/content.js";
+import { muted, pathName, swatch } from "../../ui/content.js";
 import { button, link, searchField, segments, spacer } from "../../ui/controls.js";
 import { tableDownloads } from "../../ui/download.js";
 import { Region } from "../../ui/states.js";
@@ -172,7 +172,7 @@ export class Inspector {
           title: "Buffer",
           kind: "name",
           sort: "name",
-          cell: (row) => [swatch(row.pinned ? "pinned" : colourOf(row.name)), row.name ?? "Unnamed"],
+          cell: (row) => [swatch(row.pinned ? "pinned" : colourOf(row.name)), pathName(row.name ?? "Unnamed")],
         },
         { title: "Size", kind: "number", sort: "size_bytes", cell: (row) => bytes(row.size_bytes) },
         { title: "From", kind: "number", sort: "start", cell: (row) => muted(write(row.start)) },

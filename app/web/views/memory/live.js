@@ -4,7 +4,7 @@ import { h } from "../../core/dom.js";
 import { bytes, count, percent, plural } from "../../core/format.js";
 import { sum } from "../../core/numbers.js";
 import { hueOf } from "../../core/theme.js";
-import { muted, section, stackedBar, swatch } from "../../ui/content.js";
+import { muted, pathName, section, stackedBar, swatch } from "../../ui/content.js";
 import { empty } from "../../ui/states.js";
 import { table } from "../../ui/table.js";
 
@@ -38,7 +38,7 @@ export function accountOf(account) {
   if (!parts.length) return null;
   const rows = table(
     [
-      { title: "Held by", kind: "name", cell: (part) => [swatch(part.colour), part.label] },
+      { title: "Held by", kind: "name", cell: (part) => [swatch(part.colour), pathName(part.label)] },
       { title: "Size", kind: "number", cell: (part) => part.text },
       { title: "Share", kind: "number", cell: (part) => muted(percent(part.value / account.total_bytes)) },
     ],

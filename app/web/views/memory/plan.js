@@ -20,7 +20,7 @@ import { byteLevels, Scale } from "./frame.js";
 
 const MOST_BOXES = 3000;
 const MOST_FAULT_LABELS = 6;
-const HEADROOM = 1.04;
+const HEADROOM = 1.06;
 const FLOOR_PX = 8;
 const REFETCH_ZOOM = 2.6;
 const SHORTEST_ADDRESS_SPAN = 1024;
@@ -168,12 +168,20 @@ export class PlanChart {
       pen.fillStyle = themed(hue === HUES ? "pinned" : `hue-${hue}`);
       for (const box of boxes) {
         const area = this.#fill(pen, box, true);
-        if (area && box.name && area.width >= 44 && area.height >= 13) labels.push([box.name, area]);
+        if (area && box.name && Math.max(area.width, area.height) >= 48 && Math.min(area.width, area.height) >= 13)
+          labels.push([box.name, area]);
       }
     });
     pen.fillStyle = themed("on-hue");
-    for (const [name, { x, y, width, height }] of labels)
-      writeFitted(pen, name, x + 4, y + Math.min(height / 2, 10), width - 8);
+    for (const [name, { x, y, width, height }] of labels) {
+      if (width >= Math.min(height, 80)) writeFitted(pen, name, x + 4, y + Math.min(height / 2, 10), width - 8);
+      else {
+        pen.save();
+        pen.rotate(-Math.PI / 2);
+        writeFitted(pen, name, 5 - y - height, x + Math.min(width / 2, 10), height - 9);
+        pen.restore();
+      }
+    }
   }
 
   /** @param {Pen} pen @param {number} width @param {number} height */

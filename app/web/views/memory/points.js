@@ -2,12 +2,13 @@
 
 import { count, instant, runName } from "../../core/format.js";
 
-export const KINDS = { arena: "Compiled arena", static_plan: "Static plan", allocator: "Allocator" };
+const KINDS = { arena: "Compiled arena", static_plan: "Static plan", allocator: "Allocator" };
 
 /** @param {Api<"Profile">} profile @param {Api<"Pool">} pool */
 export function poolName(profile, pool) {
   const run = pool.run !== null && profile.runs.length > 1 && runName(profile, pool.run);
-  return [KINDS[pool.kind], pool.name, run].filter(Boolean).join(" · ");
+  const kind = !pool.name.toLowerCase().includes(KINDS[pool.kind].toLowerCase()) && KINDS[pool.kind];
+  return [kind, pool.name, run].filter(Boolean).join(" · ");
 }
 
 /** @param {Api<"Pool">} pool @param {number} point */

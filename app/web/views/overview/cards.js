@@ -107,7 +107,7 @@ export function memoryCard({ to, profile }, { items, total }) {
 /** @param {Context} context @param {Page<Api<"Finding">>} findings */
 export function findingCard({ to }, { items, total }) {
   const lines = items.map(({ id, severity, code, message }) =>
-    h("li", "", badge(severity, code), h("p", "", link(message, to("checks", { finding: id })))),
+    h("li", "", badge(severity, code), h("p", "", message), link("Open", to("checks", { finding: id }))),
   );
   return card(
     "Failed checks",

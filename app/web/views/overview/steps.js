@@ -120,13 +120,14 @@ export function stepCard(context, steps) {
   const show = (by) => {
     fill(body, splitTable(context, by === "rank" ? devices : each));
     const cut = by === "step" && steps.length > each.length ? `The first ${MOST_LINES} rows. ` : "";
+    const slowest = steps.some((step) => step.slowest) ? " The slowest rank is the one that holds the others up." : "";
     const basis =
       steps[0].step === null
         ? "No steps are marked, so the window runs"
         : by === "rank" && stepCount > 1
           ? `The mean of ${plural(stepCount, "step")}, each`
           : "A step runs";
-    note.textContent = `${cut}${basis} from its first kernel or collective to its last.`;
+    note.textContent = `${cut}${basis} from its first kernel or collective to its last.${slowest}`;
   };
   const choices = devices.length > 1 ? ["rank", "step"] : ["step"];
   show(address.choice("steps", choices));

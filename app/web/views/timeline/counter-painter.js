@@ -1,5 +1,6 @@
 /** Draws a counter lane as steps, scaled to what is in view. */
 
+import { drawArea, drawLine } from "../../chart/steps.js";
 import { bytes, count } from "../../core/format.js";
 import { firstAfter } from "../../core/numbers.js";
 import { themed } from "../../core/theme.js";
@@ -49,19 +50,9 @@ export function drawCounter(pen, { lane, y, pieces }, span, width) {
   const room = lane.height - 2 * LANE_PADDING - 1;
   /** @param {number} value */
   const yOf = (value) => y + LANE_PADDING + room - Math.round(((value - floor) / (ceiling - floor || 1)) * room);
-  const zero = yOf(0);
-  /** @type {number[]} Left, width and top of each level stretch. */
-  const steps = [];
-  for (let x = first; x < highs.length; x++) {
-    const top = yOf(-lows[x] > highs[x] ? lows[x] : highs[x]);
-    if (top === steps[steps.length - 1]) steps[steps.length - 2]++;
-    else if (!Number.isNaN(top)) steps.push(x, 1, top);
-  }
-  pen.fillStyle = themed("area");
-  for (let at = 0; at < steps.length; at += 3)
-    pen.fillRect(steps[at], steps[at + 2], steps[at + 1], zero - steps[at + 2]);
-  pen.fillStyle = themed("accent");
-  for (let at = 0; at < steps.length; at += 3) pen.fillRect(steps[at], steps[at + 2], steps[at + 1], 1);
+  const ys = highs.map((high, x) => yOf(-lows[x] > high ? lows[x] : high));
+  drawArea(pen, ys, "area", yOf(0));
+  drawLine(pen, ys, "activity");
 
   const scale = counterValue(-floor > ceiling ? floor : ceiling, lane.track.unit);
   pen.fillStyle = themed("veil");

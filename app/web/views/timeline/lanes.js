@@ -34,6 +34,8 @@ export class Lanes {
   arrows = [];
   /** @type {TimeRange | null} */
   range = null;
+  /** The headings above the topmost lane, once they have scrolled away. */
+  headings = h("span");
   /** Lets the ruler follow the selected range. */
   ondraw = () => {};
   painter = new SlicePainter();
@@ -131,6 +133,9 @@ export class Lanes {
       if (from && to) drawArrow(pen, from, to, width);
     }
     this.labels.show([...pinned, ...scrolling], edge);
+    const topmost = this.#scrolled ? this.#drawn.find(({ lane }) => !lane.pinned) : null;
+    const headings = topmost?.lane.within ?? "";
+    if (this.headings.textContent !== headings) this.headings.textContent = headings;
     this.ondraw();
     this.tiles.supply(
       this.#drawn.map(({ lane }) => lane.track),

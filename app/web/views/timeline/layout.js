@@ -27,10 +27,10 @@ function grouped(tracks, keyOf) {
   return [...groups.values()];
 }
 
-/** @param {Api<"Track">[]} tracks @returns {Group[]} */
-function processGroups(tracks) {
+/** @param {Api<"Track">[]} tracks @param {number} mostCounters More than this start folded. @returns {Group[]} */
+function processGroups(tracks, mostCounters) {
   return grouped(tracks, (track) => track.process).map((its) => {
-    const openAtFirst = its.length <= COUNTERS_OPEN_AT_FIRST || its.some((track) => track.kind === "slices");
+    const openAtFirst = its.length <= mostCounters || its.some((track) => track.kind === "slices");
     return { key: `p${its[0].id}`, name: its[0].process, openAtFirst, tracks: its, groups: [] };
   });
 }
@@ -53,12 +53,14 @@ export class Layout {
     this.pins = new Set(address.integers("pin").filter((id) => this.tracks.has(id)));
     /** Headings and deep lanes that the user has turned from how they start. */
     this.flipped = new Set(address.text("flip").split(",").filter(Boolean));
+    const mostCounters =
+      profile.runs.length > 1 && tracks.some(({ kind }) => kind === "slices") ? 0 : COUNTERS_OPEN_AT_FIRST;
     const runs = grouped(tracks, (track) => track.run).map((its, position) => ({
       key: `r${its[0].run}`,
       name: runName(profile, its[0].run),
       openAtFirst: position < RUNS_OPEN_AT_FIRST,
       tracks: its,
-      groups: processGroups(its),
+      groups: processGroups(its, mostCounters),
     }));
     this.groups = runs.length > 1 ? runs : runs.flatMap((run) => run.groups);
     this.#arrange();

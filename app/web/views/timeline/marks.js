@@ -6,8 +6,8 @@ import { themed } from "../../core/theme.js";
 /** @import { Pen } from "../../chart/surface.js" */
 /** @typedef {{ left: number, right: number, top: number, height: number }} Box */
 
-/** A canvas loses precision, and time, on shapes that reach far outside it. */
-const OFFSCREEN_PX = 4000;
+/** An end that is out of view is drawn just outside, so that the arrow still leaves along the right lane. */
+const OFFSCREEN_PX = 8;
 const HEAD_PX = 7;
 
 /** @param {Pen} pen @param {Box} box @param {number} width @param {number} thickness */

@@ -72,7 +72,7 @@ export async function view(context) {
   const windowGiven = span.keepIn(address, "window");
   const lanes = new Lanes(api, new Layout(profile, tracks, address), span);
   const selection = new Selection(context, lanes);
-  const windowLength = h("span");
+  const windowLength = h("span", "muted");
   const ruler = timeRuler(lanes, windowLength, signal);
   const devices = tracks.filter((track) => track.holds_tasks);
   const strip = overviewStrip(api, devices.length ? devices : tracks.filter((track) => track.kind === "slices"), span);
@@ -97,9 +97,9 @@ export async function view(context) {
   return h(
     "div",
     "workspace timeline",
-    toolbar(search.element, spacer(), trace, chartControls([span], keys, HELP, signal)),
+    toolbar(search.element, spacer(), windowLength, trace, chartControls([span], keys, HELP, signal)),
     h("div", "band strip", h("span", "", devices.length ? "Device activity" : "Activity"), strip.element),
-    h("div", "band ruler", windowLength, ruler.element),
+    h("div", "band ruler", lanes.headings, ruler.element),
     lanes.element,
     resizer(selection.panel, "height"),
     selection.panel,
