@@ -3,6 +3,7 @@
 One object appears whole or not at all, costs a few requests however many files it holds, and opens with standard tools.
 """
 
+import errno
 import io
 import logging
 import os
@@ -245,6 +246,9 @@ def _reaching() -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:
+        for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if f"(os error {number})" in str(error):  # obstore passes a folder's errors on as text
+                raise OSError(number, os.strerror(number)) from None
         log.warning("the store is away", extra={"cause": _cause(error)})
         raise Unavailable("The store of uploads and tables cannot be used just now. Try again shortly.") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from app.model.errors import NotFound
+from app.model.errors import NotFound, Unavailable
 from app.model.limits import MIB
 from app.storage.bucket import Bucket, Lost
 from app.storage.cache import Cache
@@ -77,4 +77,11 @@ class ObjectStore:
         self.bucket.check()
 
     def _copy_of(self, key: str) -> AbstractContextManager[Path]:
-        return self.cache.using(key, lambda: self.bucket.size(key), lambda folder: self.bucket.get_folder(key, folder))
+        def fill(folder: Path) -> None:
+            try:
+                self.bucket.get_folder(key, folder)
+            except OSError as error:
+                remedy = "Free space on its disk, or lower NPUSCOPE_CACHE_BYTES."
+                raise Unavailable(f"This server cannot write to its cache: {error.strerror}. {remedy}") from error
+
+        return self.cache.using(key, lambda: self.bucket.size(key), fill)

@@ -19,6 +19,8 @@ from app.storage.catalogue import PROFILES, Catalogue, upgrade
 log = logging.getLogger(__name__)
 
 AWAY = "The database cannot be reached. Try again shortly."
+# A primary that has become a read-only standby answers a write with an InternalError.
+OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
 MIGRATION_LOCK = int.from_bytes(b"npuscope")
 # A host that vanishes closes no connections, and without these a request would wait for it for many minutes.
 TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
@@ -56,7 +58,7 @@ class SharedCatalogue(Catalogue):
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+        except OUTAGES as error:
             log.warning("the database is away", extra={"cause": _cause(error)})
             raise Unavailable(AWAY) from None
 

@@ -1,6 +1,7 @@
 """Starts a cluster's processes, and looks at what they leave."""
 
 import tempfile
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -92,6 +93,6 @@ def freeze_decoder(worker):
         with suppress(psutil.NoSuchProcess):
             if child.nice() >= min(its.nice() + NICENESS, 19) and child.status() != psutil.STATUS_ZOMBIE:
                 child.suspend()
-                wait_for(lambda child=child: child.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE))
+                time.sleep(0.5)  # one that had already sent its result is removed by now
                 return child if child.status() == psutil.STATUS_STOPPED else None
     return None

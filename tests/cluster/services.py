@@ -1,7 +1,6 @@
 """A real PostgreSQL and a real S3 server, on loopback, that tests can stop and start again."""
 
 import itertools
-import json
 import os
 import random
 import secrets
@@ -56,7 +55,7 @@ def free_ports(count):
 
 
 class Service:
-    user = None
+    user = variables = None
     stop_signal = signal.SIGTERM
 
     def __init__(self):
@@ -65,7 +64,9 @@ class Service:
 
     def start(self):
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, cwd=self.folder, user=self.user)
+            self.process = subprocess.Popen(
+                self.command, stdout=log, stderr=log, cwd=self.folder, user=self.user, env=self.variables
+            )
         wait_for(lambda: self.process.poll() is not None or self.answers())
         assert self.process.poll() is None, (self.folder / "log").read_text()
 
@@ -135,18 +136,15 @@ class SeaweedFS(Service):
         super().__init__()
         names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
         self._ports = dict(zip(names, free_ports(len(names)), strict=True))
-        key, secret = "test", secrets.token_hex(16)
         self.variables = {
             "AWS_ENDPOINT_URL": f"http://{HOST}:{self._ports['s3.port']}",
-            "AWS_ACCESS_KEY_ID": key,
-            "AWS_SECRET_ACCESS_KEY": secret,
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
         }
-        identity = {"name": key, "credentials": [{"accessKey": key, "secretKey": secret}], "actions": ["Admin"]}
-        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         self.command = [
             *(find_program("weed"), "server", f"-dir={self.folder}", f"-ip={HOST}", f"-ip.bind={HOST}"),
             *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=1024"),
-            *("-volume.max=32", "-volume.minFreeSpace=100MiB", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"),
+            *("-volume.max=32", "-volume.minFreeSpace=100MiB", "-s3", "-s3.port.iceberg=0"),
             *(f"-{part}.localSocket={self.folder}/{part}.sock" for part in ("filer", "s3")),
             *(f"-{name}={port}" for name, port in self._ports.items()),
         ]
@@ -159,9 +157,16 @@ class SeaweedFS(Service):
         config = {name.lower(): value for name, value in self.variables.items()}
         store = S3Store("tests", config=config, client_options={"allow_http": True}, retry_config={"max_retries": 0})
         with suppress(httpx.HTTPError, BaseError, OSError):
+            # A write that comes before the volume server has joined costs 15 seconds. The S3 port opens after that.
+            httpx.get(f"{self.variables['AWS_ENDPOINT_URL']}/healthz", trust_env=False).raise_for_status()
             filer = f"http://{HOST}:{self._ports['filer.port']}"
             httpx.put(f"{filer}/buckets/tests/made", content=b"x", trust_env=False).raise_for_status()
             return store.put("answers", bytes(100_000))
+
+    def stop(self):
+        super().stop()
+        for name, port in self._ports.items():  # no option moves these
+            Path(f"/tmp/seaweedfs-{name.replace('.port.', '-')}-{port}.sock").unlink(missing_ok=True)
 
     def new_store(self):
         return f"s3://tests/{secrets.token_hex(4)}"

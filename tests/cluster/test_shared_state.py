@@ -16,7 +16,7 @@ from app.settings import Settings
 from app.storage.catalogue import HIDDEN, Entry
 from tests.client import API, serving
 from tests.cluster.rig import Cluster, ended
-from tests.cluster.services import require, wait_for
+from tests.cluster.services import wait_for
 from tests.samples import trace_bytes
 
 
@@ -141,6 +141,32 @@ def test_a_superseded_build_records_nothing(cluster):
     assert node.catalogue.get(profile.id) == before
 
 
+def test_crashes_of_different_ranks_do_not_add_up(postgres, tmp_path):
+    """A lost host takes many ranks of one upload with it."""
+    from app.services.cluster.jobs import record_failure
+    from app.services.cluster.queue import Job
+
+    with Cluster(postgres.new_database(), tmp_path.as_uri()) as cluster:
+        node, job = cluster.node, Job("a" * 12, "decode", "build", sources=5)
+        node.catalogue.add(Entry(job.profile_id, "run", "running", time.time(), 1, build=job.build))
+        for number in range(job.sources):
+            record_failure(node, replace(job, number=number), WorkerCrashed("lost"))
+        assert cluster.jobs(job.profile_id) == ["todo"] * job.sources
+        assert node.catalogue.get(job.profile_id).status == "running"
+        record_failure(node, replace(job, crashes=2), WorkerCrashed("lost"))
+        assert node.catalogue.get(job.profile_id).status == "failed"
+
+
+def test_a_worker_restores_a_lost_database_from_the_store(postgres, tmp_path):
+    (tmp_path / "upload").mkdir()
+    (tmp_path / "upload" / "trace.json").write_bytes(trace_bytes())
+    with Cluster(postgres.new_database(), (tmp_path / "store").as_uri()) as cluster:
+        cluster.node.store.keep_upload("a" * 12, tmp_path / "upload")
+        cluster.worker()
+        (entry,) = wait_for(lambda: cluster.node.catalogue.entries("ready"))
+        assert (entry.id, entry.name, entry.summary["counts"]["slices"]) == ("a" * 12, "trace.json", 3)
+
+
 def test_retention_empties_the_store_too(cluster):
     old, new = upload(cluster), upload(cluster)
     cluster.node.catalogue.update(old.id, created_at=time.time() - 3 * 86_400)
@@ -160,7 +186,6 @@ def test_a_far_cursor_gives_an_empty_page(cluster):
 
 
 def test_several_can_migrate_at_once(postgres):
-    require()
     from app.storage.shared_catalogue import SharedCatalogue
 
     url, fork = postgres.new_database(), get_context("fork")

@@ -21,8 +21,9 @@ TASK = "ingest"
 PRIORITIES: dict[Stage, int] = {"decode": 0, "plan": 1, "finish": 2}
 """A small upload is one `plan` job, and does not wait behind the ranks of a large one."""
 
-_JOBS = sa.table("procrastinate_jobs", sa.column("id"), sa.column("args", JSONB))
+_JOBS = sa.table("procrastinate_jobs", sa.column("id"), sa.column("status"), sa.column("args", JSONB))
 _ITS_PROFILE = _JOBS.c.args["profile_id"].astext
+_LIVE = sa.cast(_JOBS.c.status, sa.Text).in_(["todo", "doing"])
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Job:
 
 
 class SharedQueue:
-    """Uses the catalogue's connections. Ended jobs are deleted, so the table holds only live ones."""
+    """Uses the catalogue's connections."""
 
     def __init__(self, catalogue: SharedCatalogue) -> None:
         self._catalogue = catalogue
@@ -51,8 +52,10 @@ class SharedQueue:
 
     def defer(self, jobs: Sequence[Job]) -> None:
         """Jobs of one stage: all of them, or none."""
+        stage = jobs[0].stage
+        lock = jobs[0].build if stage == "finish" else None  # two ranks that end together may both defer it
         with self._connection() as connection:
-            task = self._app.configure_task(TASK, priority=PRIORITIES[jobs[0].stage], connection=connection)
+            task = self._app.configure_task(TASK, priority=PRIORITIES[stage], lock=lock, connection=connection)
             task.batch_defer(*map(asdict, jobs))
 
     def cancel(self, profile_id: str) -> None:
@@ -64,7 +67,7 @@ class SharedQueue:
 
     def resubmit_forgotten(self) -> None:
         """Pending profiles without a job: a process died between the two."""
-        forgotten = PROFILES.c.status.in_(PENDING), ~sa.exists().where(PROFILES.c.id == _ITS_PROFILE)
+        forgotten = PROFILES.c.status.in_(PENDING), ~sa.exists().where(PROFILES.c.id == _ITS_PROFILE, _LIVE)
         with self._catalogue.connection() as connection:
             profile_ids = connection.scalars(sa.select(PROFILES.c.id).where(*forgotten)).all()
         for profile_id in profile_ids:

@@ -89,7 +89,7 @@ class Worker:
             app.periodic(cron=cron)(app.task(name=name, pass_context=True, queueing_lock=name, priority=CHORES)(chore))
         return app
 
-    def _ingest(self, context: JobContext, **fields: Any) -> None:
+    def _ingest(self, context: JobContext, /, **fields: Any) -> None:
         try:
             run_job(self._node, Job(**fields), _Abort(context))
         except Cancelled:

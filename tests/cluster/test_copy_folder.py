@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+from app.storage.catalogue import HIDDEN
+from tests.client import API, serving
+from tests.cluster.rig import Cluster, contents, ended, send
+from tests.samples import trace_bytes
+
+
+def copy(folder, cluster):
+    command = [sys.executable, "-m", "app", "copy-folder", folder]
+    return subprocess.run(command, env=os.environ | cluster.variables, capture_output=True, text=True)
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in folder.rglob("*")}
+
+
+def test_a_data_folder_is_copied_whole_and_left_as_it_was(postgres, s3, run, on_one_machine, tmp_path):
+    source = tmp_path / "source"
+    with Cluster(postgres.new_database(), s3.new_store()) as cluster:
+        with serving(source) as client:
+            sent = [client.send_bytes(content, wait=False) for content in (trace_bytes(), trace_bytes(4), b"junk")]
+            ids = ready, damaged, waiting, _ = [send(client, run), *(reply.json()["id"] for reply in sent)]
+            profiles = [ended(client, profile_id) for profile_id in ids]
+            uploads = [client.get(f"{API}/profiles/{profile_id}/upload").content for profile_id in ids]
+            client.app.state.library.catalogue.update(waiting, status="queued")
+            assert "A server is using" in copy(source, cluster).stderr
+        (source / "tables" / damaged / "manifest.json").write_text("{}")
+        before = snapshot(source)
+        assert "is not a data folder" in copy(source / "uploads", cluster).stderr
+
+        first = copy(source, cluster)
+        assert (first.returncode, first.stdout.count("to be decoded")) == (0, 2), first.stderr
+        server = cluster.enter_context(serving(tmp_path / "server", **cluster.settings))
+        assert contents(server, ready) == on_one_machine  # with no worker: sound tables are copied, not decoded
+
+        # As a copy that was killed leaves its last profile.
+        entry = cluster.node.catalogue.get(ready)
+        cluster.node.catalogue.remove(ready)
+        cluster.node.catalogue.add(replace(entry, status=HIDDEN, created_at=time.time()))
+        cluster.node.store.delete(ready)
+        second = copy(source, cluster)
+        assert (second.returncode, second.stdout.count("already there")) == (0, 3), second.stderr
+
+        cluster.worker()
+        assert [ended(server, profile_id) for profile_id in ids] == profiles
+        assert server.get(f"{API}/profiles").json()["total"] == len(ids)
+        assert contents(server, ready) == on_one_machine
+        assert [server.get(f"{API}/profiles/{profile_id}/upload").content for profile_id in ids] == uploads
+        assert snapshot(source) == before
