@@ -10,7 +10,7 @@ from scripts.browser import chromium, settle
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
 KERNEL = "layer_1/attention/scores"
-BEFORE_NS, AFTER_NS = 130_000, 330_000
+BEFORE_NS, AFTER_NS = 420_000, 620_000
 
 
 def _places(client: httpx.Client) -> dict[str, str]:
@@ -19,10 +19,12 @@ def _places(client: httpx.Client) -> dict[str, str]:
     task = client.get(f"{routes}/tasks", params={"name": KERNEL, "rank": 0}).json()["items"][0]
     finding = client.get(f"{routes}/findings").json()["items"][0]
     pool = client.get(f"{routes}/memory/{finding['pool']}").json()
+    tracks = client.get(f"{routes}/tracks").json()["items"]
+    memory = next(track["id"] for track in tracks if track["name"].endswith("allocated"))
     window = f"{task['start_ns'] - BEFORE_NS},{task['start_ns'] + AFTER_NS}"
     plan = f"pool={pool['id']}&finding={finding['id']}&at={pool['peak_at']}&window=0,{pool['end'] + 1}"
     return {
-        "timeline": f"#/profiles/{profile['id']}/timeline?window={window}&slice={task['slice']}",
+        "timeline": f"#/profiles/{profile['id']}/timeline?window={window}&slice={task['slice']}&pin={memory}",
         "memory-plan": f"#/profiles/{profile['id']}/memory?{plan}",
     }
 

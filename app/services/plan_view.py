@@ -67,7 +67,12 @@ def plan_window(profile: Profile, pool: StoredPool, query: PlanQuery) -> Row:
     across = _Cells(start, end + 1, GRID_COLUMNS)
     up = _Cells(query.low, high, GRID_ROWS)
     return {
-        **{"start": start, "end": end, "low": query.low, "high": high, "height": layout.height, "bands": layout.bands},
+        "start": start,
+        "end": end,
+        "low": query.low,
+        "high": high,
+        "height": layout.height,
+        "bands": layout.bands,
         "boxes": _boxes(profile, pool, layout, rows[listed]),
         "omitted": len(rows) - len(listed),
         "rest": _covered(across, up, lefts[omitted], rights[omitted], bottoms[omitted], tops[omitted]),
@@ -152,6 +157,8 @@ def _covered(across: _Cells, up: _Cells, lefts: Ints, rights: Ints, bottoms: Int
     changes += corners(stop_rows, stop_columns) - corners(stop_rows, first_columns)
     rows, columns = np.nonzero(np.diff(changes.cumsum(axis=0).cumsum(axis=1) > 0, axis=1, prepend=False))
     return {
-        **{"left": across.edges(columns[::2]), "right": across.edges(columns[1::2])},
-        **{"bottom": up.edges(rows[::2]), "top": up.edges(rows[::2] + 1)},
+        "left": across.edges(columns[::2]),
+        "right": across.edges(columns[1::2]),
+        "bottom": up.edges(rows[::2]),
+        "top": up.edges(rows[::2] + 1),
     }

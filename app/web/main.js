@@ -34,6 +34,7 @@ async function show() {
   adoptTokenFromLink();
   const signal = visits.next();
   document.title = "npuscope";
+  document.querySelector("dialog")?.close();
   fill(session, token.get() && textButton("Sign out", signOut));
   fill(main, loading());
   const content = await viewFor({ address: new Address(), signal, place, main, reload: show }).catch((error) =>

@@ -42,7 +42,7 @@ class Tab:
 
     def state(self):
         """The parameters in the address, once it has caught up."""
-        self.page.wait_for_timeout(200)
+        self.page.evaluate("new Promise((written) => setTimeout(written, 150))")
         return dict(parse_qsl(self.page.evaluate("location.hash").partition("?")[2]))
 
     def window(self):
@@ -61,7 +61,8 @@ class Tab:
               copy.drawImage(canvas, 0, 0);
               const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
               let found = 0;
-              for (let at = 0; at < data.length; at += 4) found += data[at] == r && data[at + 1] == g && data[at + 2] == b;
+              for (let at = 0; at < data.length; at += 4)
+                found += data[at] == r && data[at + 1] == g && data[at + 2] == b;
               return found;
             }""",
             colour,

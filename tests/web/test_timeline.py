@@ -118,6 +118,18 @@ def test_a_dragged_range_has_statistics_and_a_window_downloads_as_a_trace(tab, d
     assert kernel["name"] in {event.get("name") for event in events}
 
 
+def test_a_drag_on_the_ruler_takes_in_all_lanes_and_one_on_the_strip_sets_the_window(tab, demo, ask):
+    page = tab.view(demo, "timeline")
+    for name in ("Time ruler", "Activity over the whole profile"):
+        canvas = tab.canvas(name)
+        canvas.drag_to(canvas, source_position={"x": 100, "y": 10}, target_position={"x": 300, "y": 10})
+    start, end = map(int, tab.state()["range"].split(","))
+    assert tab.window() == (start, end)
+    expect(panel(page).locator("td.name").first).to_have_text(
+        ask("/range", start_ns=start, end_ns=end)["items"][0]["name"]
+    )
+
+
 def test_a_pinned_lane_stays_on_top_and_in_the_link(tab, demo, kernel):
     page = tab.view(demo, "timeline")
     page.get_by_text("Stream 2", exact=True).first.hover()

@@ -9,7 +9,12 @@ import { themed } from "../core/theme.js";
 
 const TICK_PX = { time: 110, node: 64 };
 
-/** The multiples of `step` from `start` to `end`. @param {number} start @param {number} end @param {number} step */
+/**
+ * The multiples of `step` from `start` to `end`.
+ * @param {number} start
+ * @param {number} end
+ * @param {number} step
+ */
 export function multiples(start, end, step) {
   const first = Math.ceil(start / step);
   return Array.from({ length: Math.floor(end / step) - first + 1 }, (_, position) => (first + position) * step + 0);

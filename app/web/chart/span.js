@@ -45,7 +45,11 @@ export class Span {
     this.show(this.min, this.max);
   }
 
-  /** Scales the length, and keeps the value at `fraction` where it is. @param {number} factor @param {number} fraction */
+  /**
+   * Scales the length, and keeps the value at `fraction` where it is.
+   * @param {number} factor
+   * @param {number} fraction
+   */
   zoom(factor, fraction) {
     const length = clamp(this.length * factor, this.shortest, this.max - this.min);
     const start = this.at(fraction) - fraction * length;
@@ -57,7 +61,11 @@ export class Span {
     this.show(this.at(fraction), this.at(1 + fraction));
   }
 
-  /** Shows a range with `margin` times its length to either side. @param {number} start @param {number} end */
+  /**
+   * Shows a range with `margin` times its length to either side.
+   * @param {number} start
+   * @param {number} end
+   */
   frame(start, end, margin = 1) {
     this.show(start - (end - start) * margin, end + (end - start) * margin);
   }

@@ -4,7 +4,11 @@ import { themed } from "../core/theme.js";
 
 /** @import { Pen } from "./surface.js" */
 
-/** Calls `draw` for each level stretch. @param {Float64Array} ys @param {(left: number, width: number) => void} draw */
+/**
+ * Calls `draw` for each level stretch.
+ * @param {Float64Array} ys
+ * @param {(left: number, width: number) => void} draw
+ */
 function eachStep(ys, draw) {
   for (let left = 0, right = 1; left < ys.length; left = right++) {
     while (ys[right] === ys[left]) right++;

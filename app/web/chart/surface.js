@@ -62,16 +62,31 @@ export class Surface {
   }
 }
 
-/** Writes as much of a name as fits. Of a path that is the end. @param {Pen} pen @param {string} name @param {number} x @param {number} y @param {number} room */
+/**
+ * Writes as much of a name as fits. A path loses its first parts.
+ * @param {Pen} pen
+ * @param {string} name
+ * @param {number} x
+ * @param {number} y
+ * @param {number} room
+ */
 export function writeFitted(pen, name, x, y, room) {
   const letters = Math.floor(room / AVERAGE_LETTER_PX);
-  const cut = name.includes("/") ? `…${name.slice(1 - letters)}` : `${name.slice(0, letters - 1)}…`;
-  pen.fillText(name.length > letters ? cut : name, x, y, room);
+  if (name.length > letters) {
+    const slash = name.indexOf("/", name.length - letters - 1);
+    name = name.slice((slash < 0 ? name.lastIndexOf("/") : slash) + 1) || name;
+  }
+  pen.fillText(name.length > letters ? `${name.slice(0, letters - 1)}…` : name, x, y, room);
 }
 
 /**
  * A label on a coloured ground, centred on `x` but kept within the canvas.
- * @param {Pen} pen @param {string} text @param {number} x @param {number} y @param {number} width @param {string} colour
+ * @param {Pen} pen
+ * @param {string} text
+ * @param {number} x
+ * @param {number} y
+ * @param {number} width
+ * @param {string} colour
  */
 export function writeTag(pen, text, x, y, width, colour) {
   const length = pen.measureText(text).width + 12;

@@ -2,7 +2,7 @@
 
 /** @typedef {Record<string, string | number | number[] | null | undefined>} Changes */
 
-/** Browsers throttle a page that rewrites its address on every frame. */
+/** Browsers throttle a page that rewrites its address on every frame, so a run of changes is written at its ends. */
 const WRITE_MS = 120;
 
 /** @param {URLSearchParams} params @param {Changes} changes */
@@ -75,8 +75,8 @@ export class Address {
   /** Records a change within the view, without a new step in the history. @param {Changes} changes */
   update(changes) {
     withChanges(this.params, changes);
-    if (this.#timer) return;
-    this.#write();
+    if (!this.#timer) this.#write();
+    clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       this.#timer = 0;
       this.#write();

@@ -19,7 +19,7 @@ export function refusal(status, body, mediaType) {
 }
 
 /**
- * Fills a route's `{placeholders}`; the other parameters become its query.
+ * Fills a route's `{placeholders}`; the other parameters become its query, unless they are empty.
  * @param {string} route
  * @param {object} params
  */
@@ -27,7 +27,7 @@ export function apiUrl(route, params = {}) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(params)) {
     if (route.includes(`{${name}}`)) route = route.replace(`{${name}}`, encodeURIComponent(value));
-    else if (value !== null && value !== undefined && value !== "") query.set(name, String(value));
+    else if (String(value ?? "")) query.set(name, String(value));
   }
   return `api/v1${route}?${query}`.replace(/\?$/, "");
 }

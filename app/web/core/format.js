@@ -47,10 +47,14 @@ export function timeTick(ns, step, reach) {
   return `${(ns / unit.size).toFixed(digits).replace(/(?<=\.(?:\d{3})+)(?=\d)/g, "\u202f")} ${unit.name}`;
 }
 
-/** The same for bytes, where `step` is a power of two. @param {number} size @param {number} step */
+/**
+ * The same for bytes, where `step` is a power of two.
+ * @param {number} size
+ * @param {number} step
+ */
 export function byteTick(size, step) {
   const unit = unitFor(step * 4, 1024, BYTE_UNITS);
-  return size ? `${count(size / unit.size)} ${unit.name}` : "0";
+  return size && unit.size > 1 ? `${count(size / unit.size)} ${unit.name}` : count(size);
 }
 
 /** @param {Figure} value @param {(value: Figure) => string} write */
@@ -65,7 +69,7 @@ export function plural(amount, noun, nouns = `${noun}s`) {
 
 /** @param {Figure[] | null | undefined} dims */
 export function shape(dims) {
-  return dims ? `[${dims.map((dim) => dim ?? "?").join(", ")}]` : UNKNOWN;
+  return dims ? `[${dims.map((dim) => dim ?? "?").join(", ") || " "}]` : UNKNOWN;
 }
 
 /** @param {string} iso */
@@ -78,7 +82,11 @@ export function words(code) {
   return code.charAt(0).toUpperCase() + code.slice(1).replaceAll("_", " ");
 }
 
-/** A profiled process, by its rank if it has one. @param {Api<"Profile">} profile @param {number} run */
+/**
+ * A profiled process, by its rank if it has one.
+ * @param {Api<"Profile">} profile
+ * @param {number} run
+ */
 export function runName(profile, run) {
   const { rank, name } = profile.runs[run];
   if (rank === null) return name;

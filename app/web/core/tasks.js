@@ -32,7 +32,11 @@ export function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Runs `action` once calls have paused. @param {() => unknown} action @param {number} ms */
+/**
+ * Runs `action` once calls have paused.
+ * @param {() => unknown} action
+ * @param {number} ms
+ */
 export function debounced(action, ms) {
   let timer = 0;
   return () => {
@@ -41,7 +45,11 @@ export function debounced(action, ms) {
   };
 }
 
-/** Waits, and throws if the signal ended meanwhile. @param {number} ms @param {AbortSignal} [signal] */
+/**
+ * Waits, and throws if the signal ended meanwhile.
+ * @param {number} ms
+ * @param {AbortSignal} [signal]
+ */
 export async function pause(ms, signal) {
   await new Promise((resolve) => setTimeout(resolve, ms));
   signal?.throwIfAborted();

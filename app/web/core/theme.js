@@ -34,7 +34,10 @@ export function themed(name) {
 
 export const HUES = 12;
 
-/** Which `--hue-N` a name takes. Numbers are left out, so that layer 3's MatMul looks like layer 4's. @param {string} name */
+/**
+ * Which `--hue-N` a name takes. Numbers are left out, so that layer 3's MatMul looks like layer 4's.
+ * @param {string} name
+ */
 export function hueOf(name) {
   let hash = 0x811c9dc5;
   for (let position = 0; position < name.length; position++) {

@@ -22,7 +22,11 @@ export function card(title, aside, ...body) {
   return h("section", { class: "card", "aria-label": title }, heading, ...body);
 }
 
-/** A titled part of a panel. @param {string} title @param {...Child} body */
+/**
+ * A titled part of a panel.
+ * @param {string} title
+ * @param {...Child} body
+ */
 export function section(title, ...body) {
   return h("section", { class: "part", "aria-label": title }, h("h4", "", title), ...body);
 }
@@ -32,7 +36,13 @@ export function badge(tone, label) {
   return h("span", `badge ${tone}`, icon(TONE_ICONS[tone]), label);
 }
 
-/** One headline number. @param {string} label @param {Child} value @param {Child} [note] @param {string} [href] */
+/**
+ * One headline number.
+ * @param {string} label
+ * @param {Child} value
+ * @param {Child} [note]
+ * @param {string} [href]
+ */
 export function figure(label, value, note, href) {
   const parts = [h("span", "label", label), h("strong", "", value), h("span", "note", note)];
   return href ? h("a", { class: "figure", href }, parts) : h("div", "figure", parts);

@@ -14,7 +14,11 @@ export function button(label, onclick, kind = "") {
   return h("button", { type: "button", class: `button ${kind}`, onclick }, label);
 }
 
-/** An action that reads as a link. @param {Child} label @param {() => unknown} onclick */
+/**
+ * An action that reads as a link.
+ * @param {Child} label
+ * @param {() => unknown} onclick
+ */
 export function textButton(label, onclick) {
   return h("button", { type: "button", class: "link", onclick }, label);
 }
@@ -29,7 +33,11 @@ export function link(label, href) {
   return h("a", { href }, label);
 }
 
-/** @param {string} label @param {string} value @param {(text: string) => unknown} onchange Called when typing pauses. */
+/**
+ * @param {string} label
+ * @param {string} value
+ * @param {(text: string) => unknown} onchange Called when typing pauses.
+ */
 export function searchField(label, value, onchange) {
   /** @type {HTMLInputElement} */
   const input = h("input", {

@@ -59,7 +59,11 @@ export class Region {
   }
 }
 
-/** A region that is fetched once. @param {AbortSignal} signal @param {() => Promise<Child>} load */
+/**
+ * A region that is fetched once.
+ * @param {AbortSignal} signal
+ * @param {() => Promise<Child>} load
+ */
 export function fetched(signal, load) {
   const region = new Region(signal);
   region.show(load);

@@ -16,7 +16,11 @@ function rangeText({ start, end }) {
 
 /** @param {Api<"Finding">} finding @param {Api<"PortTable">} ports @param {NodeLink} nodeLink */
 function portTable(finding, { node, side, rows, opposite, dim }, nodeLink) {
-  /** @param {string} title @param {"offset" | "raw_size" | "stored_size" | "aligned_size" | "fusion_stride" | "listed_position"} field @returns {Column<Api<"PortRow">>} */
+  /**
+   * @param {string} title
+   * @param {"offset" | "raw_size" | "stored_size" | "aligned_size" | "fusion_stride" | "listed_position"} field
+   * @returns {Column<Api<"PortRow">>}
+   */
   const number = (title, field) => ({
     title,
     kind: "number",

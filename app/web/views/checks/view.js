@@ -44,7 +44,11 @@ function findingBrowser(context, filter, first) {
   );
 }
 
-/** @param {Context} context @param {Api<"Check">[]} checks @param {Api<"Graph">[] | null} graphs Null if all are of one graph. */
+/**
+ * @param {Context} context
+ * @param {Api<"Check">[]} checks
+ * @param {Api<"Graph">[] | null} graphs Null if all are of one graph.
+ */
 function outcomeCard({ to }, checks, graphs) {
   const order = Object.keys(OUTCOMES);
   const rows = checks.toSorted((a, b) => order.indexOf(a.outcome) - order.indexOf(b.outcome)).slice(0, MOST_ROWS);
@@ -68,7 +72,7 @@ function outcomeCard({ to }, checks, graphs) {
         kind: "prose",
         cell: ({ summary, reason, outcome }) => [
           summary,
-          reason && outcome !== "not_applicable" && h("div", "muted", reason),
+          reason && outcome !== "not_applicable" && h("div", "muted", `Why: ${reason}`),
         ],
       },
     ],

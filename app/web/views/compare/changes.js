@@ -20,13 +20,21 @@ export function trend({ change, change_percent, base, candidate }) {
   return h("span", `trend ${change > 0 ? "worse" : "better"}`, icon(change > 0 ? "up" : "down"), text);
 }
 
-/** A bar to the left of the middle for less, and to the right for more. @param {Change} row @param {number} most */
+/**
+ * A bar to the left of the middle for less, and to the right for more.
+ * @param {Change} row
+ * @param {number} most
+ */
 function divergingBar({ change }, most) {
   const width = `${Math.min(Math.abs(change ?? 0) / (most || 1), 1) * 50}%`;
   return h("span", "diverging", h("span", { class: (change ?? 0) > 0 ? "worse" : "better", style: { width } }));
 }
 
-/** @param {string} title @param {(() => number) | null} most The change that fills a bar. @returns {Column<Change>[]} */
+/**
+ * @param {string} title
+ * @param {(() => number) | null} most The change that fills a bar.
+ * @returns {Column<Change>[]}
+ */
 export function changeColumns(title, most) {
   return [
     { title, kind: "name", sort: "name", cell: (row) => row.name },

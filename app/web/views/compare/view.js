@@ -17,7 +17,7 @@ import { amount, changeColumns, trend } from "./changes.js";
 
 const MOST_PROFILES = 1000;
 const MOST_OPERATORS = 10_000;
-const ROWS_A_PAGE = 100;
+const ROWS_A_PAGE = 25;
 const BASES = {
   step: "Times are for one step on one device.",
   repetition: "Times are for one device, and scaled to the base's number of repetitions.",

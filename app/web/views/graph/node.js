@@ -20,7 +20,12 @@ export const TENSOR_COLUMNS = [
   { title: "Raw size", kind: "number", cell: (tensor) => count(tensor.raw_size) },
 ];
 
-/** @param {Context} context @param {Api<"NodeDetails">} node @param {Api<"Edge">[]} edges @param {number | null} port */
+/**
+ * @param {Context} context
+ * @param {Api<"NodeDetails">} node
+ * @param {Api<"Edge">[]} edges
+ * @param {number | null} port
+ */
 function neighbours({ to, address }, { graph }, edges, port) {
   return edges
     .filter((edge) => edge.port === port)

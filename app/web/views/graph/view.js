@@ -55,7 +55,12 @@ function graphDetails({ to }, graph) {
   );
 }
 
-/** Other views know a node only by its name, and it may lie in a subgraph. @param {Context} context @param {Api<"Graph">[]} graphs @param {string} name */
+/**
+ * Other views know a node only by its name, and it may lie in a subgraph.
+ * @param {Context} context
+ * @param {Api<"Graph">[]} graphs
+ * @param {string} name
+ */
 async function findNode({ api }, graphs, name) {
   for (const { id: graph } of graphs) {
     /** @type {string | null} */

@@ -28,7 +28,12 @@ const SERIES = /** @type {const} */ ([
   { field: "bytes", label: "In use", colour: "accent", area: "area" },
 ]);
 
-/** @param {ProfileApi} api @param {number} pool @param {{ start?: number, end?: number }} range @param {AbortSignal} [signal] */
+/**
+ * @param {ProfileApi} api
+ * @param {number} pool
+ * @param {{ start?: number, end?: number }} range
+ * @param {AbortSignal} [signal]
+ */
 export async function fetchCurve(api, pool, range, signal) {
   const curve = await api.get("/memory/{pool}/curve", { pool, ...range, width: WHOLE_WIDTH }, signal);
   return { ...curve, end: curve.end + 1, pixel: (curve.end + 1 - curve.start) / WHOLE_WIDTH };
@@ -64,7 +69,8 @@ export class CurveChart {
     const piece = this.#pieceAt(point);
     const entry = firstAfter(piece.at, point) - 1;
     const values = this.series.toReversed().map(({ field, label }) => {
-      return `${label}: ${bytes(piece[piece.at[entry] === point ? field : /** @type {const} */ (`last_${field}`)]?.[entry])}`;
+      const column = piece.at[entry] === point ? piece[field] : piece[`last_${field}`];
+      return `${label}: ${bytes(column?.[entry])}`;
     });
     return [`At ${pointName(this.frame.pool, point)}`, ...values];
   }
@@ -74,7 +80,11 @@ export class CurveChart {
     return point >= this.newest.start && point < this.newest.end ? this.newest : this.whole;
   }
 
-  /** The highest value in each pixel; NaN where none is known. @param {(typeof SERIES)[number]["field"]} field @param {number} width */
+  /**
+   * The highest value in each pixel; NaN where none is known.
+   * @param {(typeof SERIES)[number]["field"]} field
+   * @param {number} width
+   */
   #heights(field, width) {
     const { span } = this.frame;
     const heights = new Float64Array(Math.ceil(width)).fill(NaN);
@@ -82,7 +92,10 @@ export class CurveChart {
     const xOf = (point) => clamp(Math.floor(span.fraction(point) * width), 0, heights.length);
     for (const piece of new Set([this.whole, this.newest])) {
       const [highs, lasts] = [piece[field] ?? [], piece[`last_${field}`] ?? []];
-      const [first, stop] = [Math.max(0, firstAfter(piece.at, span.start) - 1), firstAfter(piece.at, span.end)];
+      const [first, stop] = [
+        Math.max(0, firstAfter(piece.at, span.start) - 1),
+        firstAfter(piece.at, Math.ceil(span.end) - 1),
+      ];
       /** @param {number} entry */
       const edge = (entry) => xOf(Math.max(piece.at[entry] ?? piece.end, piece.start));
       for (let entry = first; entry < stop; entry++) heights.fill(lasts[entry] ?? NaN, edge(entry), edge(entry + 1));

@@ -1,6 +1,7 @@
 /** Findings, drawn on the plan where they happen. Hatching and a ring mark them as well as the red does. */
 
 import { writeTag } from "../../chart/surface.js";
+import { bytes } from "../../core/format.js";
 import { themed } from "../../core/theme.js";
 
 /** @import { Pen } from "../../chart/surface.js" */
@@ -11,6 +12,8 @@ import { themed } from "../../core/theme.js";
 const SMALLEST_PX = 6;
 const RINGED_BELOW_PX = 18;
 const HATCH_PX = 7;
+const MOST_LABELS = 6;
+const LABEL_PX = { width: 150, height: 20 };
 
 /** @param {Api<"Finding">} finding @returns {Fault | null} */
 export function faultOf(finding) {
@@ -33,8 +36,8 @@ export function visible({ x, y, width, height }) {
   return { x: x - (across - width) / 2, y: y - (down - height) / 2, width: across, height: down };
 }
 
-/** @param {Pen} pen @param {Area} area @param {string | null} label @param {number} canvasWidth */
-export function drawFault(pen, area, label, canvasWidth) {
+/** @param {Pen} pen @param {Area} area */
+function drawMark(pen, area) {
   const { x, y, width, height } = visible(area);
   pen.fillStyle = pen.strokeStyle = themed("fault");
   pen.fillRect(x, y, width, height);
@@ -57,15 +60,25 @@ export function drawFault(pen, area, label, canvasWidth) {
   pen.lineWidth = 1;
   pen.stroke();
   pen.restore();
-  const clearance = Math.max(height / 2, RINGED_BELOW_PX * 0.8) + 13;
-  const middle = y + height / 2;
-  if (label)
-    writeTag(
-      pen,
-      label,
-      x + width / 2,
-      middle > clearance + 9 ? middle - clearance : middle + clearance,
-      canvasWidth,
-      "fault",
-    );
+}
+
+/**
+ * Marks them all, and labels the chosen one and a few others that have room.
+ * @param {Pen} pen @param {{ fault: Fault, area: Area }[]} faults @param {Fault | null} chosen @param {number} width
+ */
+export function drawFaults(pen, faults, chosen, width) {
+  for (const { area } of faults) drawMark(pen, area);
+  /** @type {{ x: number, y: number }[]} */
+  const labels = [];
+  for (const { fault, area } of faults
+    .toSorted((a, b) => +(b.fault === chosen) - +(a.fault === chosen))
+    .slice(0, MOST_LABELS)) {
+    const [x, middle] = [area.x + area.width / 2, area.y + area.height / 2];
+    const clearance = Math.max(area.height / 2, RINGED_BELOW_PX * 0.8) + 13;
+    const y = middle > clearance + 9 ? middle - clearance : middle + clearance;
+    if (labels.some((other) => Math.abs(other.x - x) < LABEL_PX.width && Math.abs(other.y - y) < LABEL_PX.height))
+      continue;
+    labels.push({ x, y });
+    writeTag(pen, `${fault.finding.code} ${bytes(fault.top - fault.bottom)}`, x, y, width, "fault");
+  }
 }

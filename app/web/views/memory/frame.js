@@ -11,7 +11,7 @@ import { centreOf } from "./points.js";
 /** @import { Pen } from "../../chart/surface.js" */
 /** @typedef {{ y: number, label: string }} Level */
 
-const LEVEL_PX = 36;
+const LEVEL_PX = 30;
 
 export class Frame {
   /** The point whose live buffers are listed. */
@@ -42,7 +42,13 @@ export class Frame {
   }
 }
 
-/** Round byte counts between two heights. @param {number} low @param {number} high @param {number} top @param {number} bottom */
+/**
+ * Round byte counts between two heights.
+ * @param {number} low
+ * @param {number} high
+ * @param {number} top
+ * @param {number} bottom
+ */
 export function byteLevels(low, high, top, bottom) {
   const step = 2 ** Math.max(0, Math.ceil(Math.log2(((high - low) * LEVEL_PX) / Math.max(bottom - top, 1))));
   return multiples(low, high, step).map((size) => ({

@@ -9,7 +9,7 @@ import { tableDownloads } from "../../ui/download.js";
 import { Region } from "../../ui/states.js";
 import { PagedTable } from "../../ui/table.js";
 import { chosenBuffer, chosenFinding } from "./chosen.js";
-import { accountOf, colourOf, composition, noBuffers } from "./live.js";
+import { accountOf, colourOf, composition, noBuffers, nodeAt } from "./live.js";
 import { centreOf, pointName } from "./points.js";
 
 /** @import { Fault } from "./faults.js" */
@@ -118,7 +118,10 @@ export class Inspector {
     if (!target) return;
     const reach = Math.max(target.right - target.left, frame.pool.axis === "node" ? 6 : 1);
     frame.span.show(target.left - reach, target.right + reach);
-    plan.addresses.frame(target.bottom, target.top, 3);
+    // A few shared bytes mean little without the blocks that share them.
+    const sizes = plan.fault?.finding.blocks.map(({ range }) => (range.end ?? 0) - (range.start ?? 0));
+    const margin = Math.max(3 * (target.top - target.bottom), sizes ? 1.5 * Math.min(...sizes) : 0);
+    plan.addresses.show(target.bottom - margin, target.top + margin);
   };
 
   /** @param {Api<"PlacedLifetime"> | null} buffer @param {Fault | null} fault */
@@ -143,7 +146,10 @@ export class Inspector {
     const title = h("h2", "", atPeak ? `At the peak, ${pointName(pool, at)}` : `At ${pointName(pool, at)}`);
     fill(this.#heading, title, spacer(), !atPeak && pool.peak_at !== null && button("Go to peak", this.toPeak));
     this.summary.show(async (signal) => {
-      const live = await api.get("/memory/{pool}/peak", { pool: pool.id, at }, signal);
+      const [live, node] = await Promise.all([
+        api.get("/memory/{pool}/peak", { pool: pool.id, at }, signal),
+        nodeAt(this.context, pool, at, signal),
+      ]);
       const ofPeak =
         live.bytes !== null && !atPeak && live.peak_bytes
           ? `, ${percent(live.bytes / live.peak_bytes)} of the peak`
@@ -158,7 +164,7 @@ export class Inspector {
         spacer(),
         timeline,
       );
-      return [total, live.account ? accountOf(live.account) : composition(live)];
+      return [total, node, live.account ? accountOf(live.account) : composition(live)];
     });
   }
 

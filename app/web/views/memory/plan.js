@@ -7,8 +7,9 @@ import { Surface, writeFitted } from "../../chart/surface.js";
 import { h } from "../../core/dom.js";
 import { bytes, count } from "../../core/format.js";
 import { clamp } from "../../core/numbers.js";
-import { hueOf, HUES, themed } from "../../core/theme.js";
-import { drawFault, visible } from "./faults.js";
+import { HUES, themed } from "../../core/theme.js";
+import { fetchPlan } from "./boxes.js";
+import { drawFaults, visible } from "./faults.js";
 import { byteLevels, Scale } from "./frame.js";
 
 /** @import { Point } from "../../chart/gestures.js" */
@@ -16,45 +17,12 @@ import { byteLevels, Scale } from "./frame.js";
 /** @import { ProfileApi } from "../../core/api.js" */
 /** @import { Area, Fault, Rectangle } from "./faults.js" */
 /** @import { Frame, Level } from "./frame.js" */
-/** @typedef {Rectangle & { id: number, name: string | null, pinned: boolean }} Box */
+/** @import { Box } from "./boxes.js" */
 
-const MOST_BOXES = 3000;
-const MOST_FAULT_LABELS = 6;
 const HEADROOM = 1.06;
 const FLOOR_PX = 8;
 const REFETCH_ZOOM = 2.6;
 const SHORTEST_ADDRESS_SPAN = 1024;
-
-/** @param {Api<"Rectangles">} columns @returns {Rectangle[]} */
-function rectangles({ left, right, bottom, top }) {
-  return left.map((_, at) => ({ left: left[at], right: right[at], bottom: bottom[at], top: top[at] }));
-}
-
-/** @param {ProfileApi} api @param {Omit<ProfileParams<"/memory/{pool}/plan">, "limit">} window @param {AbortSignal} [signal] */
-export async function fetchPlan(api, window, signal) {
-  const plan = await api.get("/memory/{pool}/plan", { ...window, limit: MOST_BOXES }, signal);
-  const { lifetime, name, pinned } = plan.boxes;
-  const boxes = rectangles(plan.boxes).map((sides, at) =>
-    Object.assign(sides, { id: lifetime[at], name: name[at], pinned: pinned[at] }),
-  );
-  /** Grouped by colour, the last being for pinned blocks, since changing colour costs more than drawing a box. @type {Box[][]} */
-  const byHue = Array.from({ length: HUES + 1 }, () => []);
-  for (const box of boxes) byHue[box.pinned ? HUES : hueOf(box.name ?? "")].push(box);
-  const [across, up] = [
-    { start: plan.start, end: plan.end + 1 },
-    { start: plan.low, end: plan.high },
-  ];
-  return {
-    boxes,
-    byHue,
-    across,
-    up,
-    rest: rectangles(plan.rest),
-    omitted: plan.omitted,
-    bands: plan.bands,
-    height: plan.height,
-  };
-}
 
 export class PlanChart {
   /** @type {Box | null} */
@@ -63,7 +31,12 @@ export class PlanChart {
   fault = null;
   omitted = h("span", "muted");
 
-  /** @param {ProfileApi} api @param {Frame} frame @param {Awaited<ReturnType<typeof fetchPlan>>} whole @param {Fault[]} faults */
+  /**
+   * @param {ProfileApi} api
+   * @param {Frame} frame
+   * @param {Awaited<ReturnType<typeof fetchPlan>>} whole
+   * @param {Fault[]} faults
+   */
   constructor(api, frame, whole, faults) {
     this.api = api;
     this.frame = frame;
@@ -108,7 +81,11 @@ export class PlanChart {
     return Math.round((1 - this.addresses.fraction(address)) * (this.surface.height - FLOOR_PX));
   }
 
-  /** The part of a rectangle that is in view, at least a pixel each way. @param {Rectangle} rectangle @returns {Area | null} */
+  /**
+   * The part of a rectangle that is in view, at least a pixel each way.
+   * @param {Rectangle} rectangle
+   * @returns {Area | null}
+   */
   #areaOf({ left, right, bottom, top }) {
     const { addresses, surface } = this;
     const { span } = this.frame;
@@ -168,17 +145,17 @@ export class PlanChart {
       pen.fillStyle = themed(hue === HUES ? "pinned" : `hue-${hue}`);
       for (const box of boxes) {
         const area = this.#fill(pen, box, true);
-        if (area && box.name && Math.max(area.width, area.height) >= 48 && Math.min(area.width, area.height) >= 13)
+        if (area && box.name && Math.max(area.width, area.height) >= 48 && Math.min(area.width, area.height) >= 12)
           labels.push([box.name, area]);
       }
     });
     pen.fillStyle = themed("on-hue");
     for (const [name, { x, y, width, height }] of labels) {
-      if (width >= Math.min(height, 80)) writeFitted(pen, name, x + 4, y + Math.min(height / 2, 10), width - 8);
+      if (width >= Math.min(height, 80)) writeFitted(pen, name, x + 4, y + Math.min((height - 1) / 2, 10), width - 8);
       else {
         pen.save();
         pen.rotate(-Math.PI / 2);
-        writeFitted(pen, name, 5 - y - height, x + Math.min(width / 2, 10), height - 9);
+        writeFitted(pen, name, 5 - y - height, x + Math.min((width - 1) / 2, 10), height - 9);
         pen.restore();
       }
     }
@@ -219,17 +196,15 @@ export class PlanChart {
 
   /** @param {Pen} pen @param {number} width */
   #drawFaults(pen, width) {
-    const labelled = this.faults.length <= MOST_FAULT_LABELS;
     for (const block of this.fault?.finding.blocks ?? []) {
       const { first_use: left, last_use, range } = block;
       this.#outline(pen, { left, right: last_use + 1, bottom: range.start ?? 0, top: range.end ?? 0 }, 2);
     }
-    for (const fault of this.faults) {
+    const inView = this.faults.flatMap((fault) => {
       const area = this.#areaOf(fault);
-      const label =
-        labelled || fault === this.fault ? `${fault.finding.code} ${bytes(fault.top - fault.bottom)}` : null;
-      if (area) drawFault(pen, area, label, width);
-    }
+      return area ? { fault, area } : [];
+    });
+    drawFaults(pen, inView, this.fault, width);
   }
 
   /** @param {Pen} pen @param {Rectangle | null} rectangle @param {number} thickness */

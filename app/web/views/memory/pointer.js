@@ -7,7 +7,8 @@ import { clamp } from "../../core/numbers.js";
 
 /** @import { CurveChart } from "./curve.js" */
 /** @import { Inspector } from "./inspector.js" */
-/** @import { Box, PlanChart } from "./plan.js" */
+/** @import { Box } from "./boxes.js" */
+/** @import { PlanChart } from "./plan.js" */
 
 /** @param {PlanChart} plan @param {Box} box */
 function describe({ frame, whole }, { name, left, right, bottom, top, pinned }) {
@@ -20,7 +21,12 @@ function describe({ frame, whole }, { name, left, right, bottom, top, pinned }) 
   ];
 }
 
-/** Returns the tooltip's element. @param {CurveChart} curve @param {PlanChart} plan @param {Inspector} inspector */
+/**
+ * Returns the tooltip's element.
+ * @param {CurveChart} curve
+ * @param {PlanChart} plan
+ * @param {Inspector} inspector
+ */
 export function bindPointer(curve, plan, inspector) {
   const { frame, addresses, surface } = plan;
   const { span } = frame;

@@ -16,7 +16,11 @@ export function pointName(pool, point) {
   return pool.axis === "node" ? `node ${count(point)}` : instant(point);
 }
 
-/** Where a point is drawn: a node takes a whole column. @param {Api<"Pool">} pool @param {number} point */
+/**
+ * Where a point is drawn: a node takes a whole column.
+ * @param {Api<"Pool">} pool
+ * @param {number} point
+ */
 export function centreOf(pool, point) {
   return pool.axis === "node" ? point + 0.5 : point;
 }

@@ -9,11 +9,12 @@ import { link, select, spacer, toolbar } from "../../ui/controls.js";
 import { resizer } from "../../ui/resizer.js";
 import { empty } from "../../ui/states.js";
 import { explainedEmpty } from "../notes.js";
+import { fetchPlan } from "./boxes.js";
 import { CurveChart, fetchCurve } from "./curve.js";
 import { faultOf } from "./faults.js";
 import { Frame } from "./frame.js";
 import { Inspector } from "./inspector.js";
-import { fetchPlan, PlanChart } from "./plan.js";
+import { PlanChart } from "./plan.js";
 import { bindPointer } from "./pointer.js";
 import { poolName } from "./points.js";
 
@@ -26,11 +27,15 @@ const HELP = [
   ["Drag", "Pan"],
   ["Click", "List what is live there, and select the buffer"],
   ["Q  E", "Zoom the addresses out and in"],
-  [",  .", "Move the cursor back and forward"],
+  ["Comma  Period", "Move the cursor back and forward"],
   ["P", "Go to the peak"],
 ];
 
-/** The findings that lie in a pool, the one that the address names among them. @param {Context} context @param {Api<"Pool">} pool */
+/**
+ * The findings that lie in a pool, the one that the address names among them.
+ * @param {Context} context
+ * @param {Api<"Pool">} pool
+ */
 async function faultsIn({ api, address, counts }, pool) {
   if (pool.kind !== "arena" || !counts.findings) return [];
   const pages = await Promise.all(CODES_WITH_BLOCKS.map((code) => api.get("/findings", { code, limit: MOST_FAULTS })));

@@ -16,6 +16,7 @@ import { explainedEmpty } from "../notes.js";
 
 const GROUPINGS = /** @type {const} */ (["type", "name", "shape"]);
 const KINDS = /** @type {const} */ (["compute", "communication", "other"]);
+const FIRST_TITLES = { type: "Type", name: "Name", shape: "Type and input shapes" };
 const MOST_STEPS = 10_000;
 
 /** @param {string} title @param {"mean_ns" | "p50_ns" | "p90_ns" | "p99_ns"} field @returns {Column<Row>} */
@@ -32,16 +33,20 @@ function columns({ to, address }) {
       ? link(name, to("operators", { ...Object.fromEntries(address.params), by: "shape", type: op_type }))
       : name;
   /** @param {Row} row */
-  const inputs = (row) => [
-    row.input_shapes?.map(shape).join(" ") ?? UNKNOWN,
+  const withInputs = ({ name, input_shapes, input_data_types }) => [
+    name,
     " ",
-    muted([...new Set(row.input_data_types)].join(", ")),
+    muted([...new Set(input_data_types)].join(", ")),
+    h(
+      "div",
+      "shapes",
+      input_shapes?.map((dims) => [h("span", "", shape(dims)), " "]) ?? muted("No shapes were recorded"),
+    ),
   ];
   /** @param {Row} row */
   const pipe = (row) => (row.limiting_pipe ? [row.limiting_pipe, " ", muted(percent(row.pipe_ratio))] : UNKNOWN);
   return [
-    { title: by === "name" ? "Name" : "Type", kind: by === "shape" ? undefined : "name", sort: "name", cell: name },
-    { title: "Inputs", kind: "name", cell: inputs, known: () => by === "shape" || null },
+    { title: FIRST_TITLES[by], kind: "name", sort: "name", cell: by === "shape" ? withInputs : name },
     { title: "Core", sort: "task_type", cell: (row) => muted(row.task_type), known: (row) => row.task_type },
     { title: "Total", sort: "total_ns", cell: (row) => duration(row.total_ns), bar: (row) => row.total_ns },
     { title: "Share", kind: "number", sort: "share", cell: (row) => percent(row.share) },
@@ -152,5 +157,5 @@ export async function view(context) {
     total,
     tableDownloads((format) => api.url("/operators.{format}", { ...filter(), sort: list.sort, format })),
   );
-  return h("div", "workspace", controls, h("div", "scrolls sheet", list.element));
+  return h("div", "workspace", controls, h("div", "scrolls sheet operators", list.element));
 }

@@ -15,7 +15,12 @@ export function counterValue(value, unit) {
   return unit === "bytes" ? bytes(value) : `${count(value)} ${unit ?? ""}`.trim();
 }
 
-/** The highest and lowest value in each pixel, NaN before the first sample. @param {DrawnLane["pieces"]} pieces @param {Span} span @param {number} width */
+/**
+ * The highest and lowest value in each pixel, NaN before the first sample.
+ * @param {DrawnLane["pieces"]} pieces
+ * @param {Span} span
+ * @param {number} width
+ */
 function extremes(pieces, span, width) {
   const highs = new Float64Array(Math.ceil(width)).fill(NaN);
   const lows = highs.slice();

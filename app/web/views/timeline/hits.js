@@ -50,7 +50,9 @@ export function hitIn({ lane, y: top, pieces }, time, y, reach) {
     lines: [
       columns.names[columns.name[entry]],
       `${duration(duration_ns)}, from ${instant(start_ns)}`,
-      others ? `The longest of ${count(others + 1)} here. Zoom in for the others.` : "",
+      others && duration_ns < 4 * tile.bucket
+        ? `The longest of ${count(others + 1)} here. Zoom in for the others.`
+        : "",
     ],
   };
 }

@@ -67,7 +67,10 @@ export class Lanes {
     span.listeners.push(this.redraw);
   }
 
-  /** Scrolls as little as brings these slices into view; the last of them wins. @param {{ track: number, depth: number }[]} slices */
+  /**
+   * Scrolls as little as brings these slices into view; the last of them wins.
+   * @param {{ track: number, depth: number }[]} slices
+   */
   reveal(slices) {
     for (const { track } of slices) this.layout.open(track);
     this.#scroll = () => {
@@ -90,7 +93,11 @@ export class Lanes {
     return drawn ? hitIn(drawn, span.at(x / surface.width), y, (span.length * REACH_PX) / surface.width) : null;
   }
 
-  /** The lanes of slices between two heights on the canvas. @param {number} top @param {number} bottom */
+  /**
+   * The lanes of slices between two heights on the canvas.
+   * @param {number} top
+   * @param {number} bottom
+   */
   tracksBetween(top, bottom) {
     const edge = this.#pinnedHeight;
     return this.#drawn
@@ -138,7 +145,7 @@ export class Lanes {
     if (this.headings.textContent !== headings) this.headings.textContent = headings;
     this.ondraw();
     this.tiles.supply(
-      this.#drawn.map(({ lane }) => lane.track),
+      this.#drawn.map(({ lane }) => lane),
       width,
     );
   }

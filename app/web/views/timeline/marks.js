@@ -18,7 +18,13 @@ export function drawOutline(pen, { left, right, top, height }, width, thickness)
   pen.strokeRect(Math.round(from) - 0.5, top - 0.5, Math.max(Math.round(to - from), 2), height);
 }
 
-/** From the start of one slice to the start of another. @param {Pen} pen @param {Box} source @param {Box} target @param {number} width */
+/**
+ * From the start of one slice to the start of another.
+ * @param {Pen} pen
+ * @param {Box} source
+ * @param {Box} target
+ * @param {number} width
+ */
 export function drawArrow(pen, source, target, width) {
   const [x0, x1] = [source.left, target.left].map((x) => clamp(x, -OFFSCREEN_PX, width + OFFSCREEN_PX));
   const [y0, y1] = [source, target].map(({ top, height }) => top + height / 2);

@@ -9,7 +9,12 @@ import { clamp } from "../../core/numbers.js";
 /** @import { Lanes } from "./lanes.js" */
 /** @import { Selection } from "./selection.js" */
 
-/** Returns the tooltip's element. @param {Lanes} lanes @param {Surface} ruler @param {Selection} selection */
+/**
+ * Returns the tooltip's element.
+ * @param {Lanes} lanes
+ * @param {Surface} ruler
+ * @param {Selection} selection
+ */
 export function bindPointer(lanes, ruler, selection) {
   const { span, surface } = lanes;
   const tooltip = new Tooltip();

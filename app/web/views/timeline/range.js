@@ -14,7 +14,12 @@ export function rangeQuery({ start, end, tracks }) {
   return { start_ns: start, end_ns: end, track: tracks };
 }
 
-/** @param {ProfileApi} api @param {TimeRange} range @param {(slice: number) => unknown} follow @param {AbortSignal} signal */
+/**
+ * @param {ProfileApi} api
+ * @param {TimeRange} range
+ * @param {(slice: number) => unknown} follow
+ * @param {AbortSignal} signal
+ */
 export function rangeTable(api, range, follow, signal) {
   /** @type {Column<Api<"RangeRow">>[]} */
   const columns = [

@@ -93,7 +93,11 @@ export class SlicePainter {
   }
 
   /**
-   * @param {Uint32Array} line @param {Piece} piece @param {number} depth @param {Span} span @param {Uint32Array} palette
+   * @param {Uint32Array} line
+   * @param {Piece} piece
+   * @param {number} depth
+   * @param {Span} span
+   * @param {Uint32Array} palette
    * @param {number} shortest The fewest pixels that earn a label.
    * @param {(name: string, left: number, right: number) => unknown} label
    */
@@ -102,7 +106,9 @@ export class SlicePainter {
     if (columns.kind !== "slices") return;
     const { start_ns: starts, duration_ns: durations, count, name, names } = columns;
     const hues = this.#huesOf(tile, names);
-    const [origin, scale, stop] = [span.start, line.length / span.length, rows[depth + 1]];
+    const [scale, stop] = [line.length / span.length, rows[depth + 1]];
+    // Buckets often end on exactly half a pixel, where neighbours could round apart and leave a gap.
+    const origin = span.start - 0.01 / scale;
     for (let entry = Math.max(rows[depth], firstAfter(starts, from, rows[depth], stop) - 1); entry < stop; entry++) {
       let start = starts[entry];
       let end = start + durations[entry];

@@ -15,7 +15,12 @@ const BUCKETS = 600;
 const MOST_LANES = 12;
 const GRIP_PX = 6;
 
-/** How many slices run in each bucket, on the busiest lanes. @param {ProfileApi} api @param {Api<"Track">[]} tracks @param {Span} whole */
+/**
+ * How many slices run in each bucket, on the busiest lanes.
+ * @param {ProfileApi} api
+ * @param {Api<"Track">[]} tracks
+ * @param {Span} whole
+ */
 async function activity(api, tracks, whole) {
   const counts = new Float64Array(BUCKETS);
   const track = tracks

@@ -2,13 +2,16 @@
 
 import { covers, Feed, isStale, withMargin } from "../../chart/feed.js";
 import { firstAfter, largest } from "../../core/numbers.js";
+import { ROW_PX } from "./layout.js";
 
+/** @import { Lane } from "./layout.js" */
 /** @import { Span } from "../../chart/span.js" */
 /** @import { ProfileApi } from "../../core/api.js" */
 /** @typedef {{ tile: Tile, from: number, to: number }} Piece */
 
 const BUCKET_PX = 1.5;
 const COARSEST_BUCKET_PX = 2.5;
+const SQUEEZED_COARSENESS = 4;
 const MOST_BUCKETS = 8000;
 const MOST_LANES_KEPT = 200;
 
@@ -38,7 +41,10 @@ export class Tile {
 }
 
 export class Tiles {
-  /** For each lane, the newest tile, and the widest for when the view outruns that. @type {Map<number, [Tile, Tile]>} */
+  /**
+   * For each lane, the newest tile, and the widest for when the view outruns that.
+   * @type {Map<number, [Tile, Tile]>}
+   */
   #kept = new Map();
 
   /** @param {ProfileApi} api @param {Span} span @param {() => unknown} redraw */
@@ -60,15 +66,23 @@ export class Tiles {
     ].filter(({ from, to }) => from < to);
   }
 
-  /** Fetches what these lanes lack. @param {Api<"Track">[]} visible @param {number} pixels */
+  /**
+   * Fetches what these lanes lack. Squeezed lanes put hundreds of rows on the screen, so they come last, and coarser.
+   * @param {Lane[]} visible
+   * @param {number} pixels
+   */
   supply(visible, pixels) {
     const { span } = this;
-    const perPixel = Math.max(span.length / pixels, span.length / (MOST_BUCKETS / 4));
+    /** @param {Lane} lane */
+    const grainOf = ({ rowHeight }) =>
+      (span.length / Math.min(pixels, MOST_BUCKETS / 4)) * (rowHeight === ROW_PX ? 1 : SQUEEZED_COARSENESS);
     this.feed.supply(() => {
+      const wanting = visible.filter((lane) => !this.#suffices(lane.track.id, grainOf(lane)));
+      if (!wanting.length) return null;
+      const perPixel = Math.min(...wanting.map(grainOf));
       const lacking = new Map(
-        visible.filter(({ id }) => !this.#suffices(id, perPixel)).map((track) => [track.id, track]),
+        wanting.filter((lane) => grainOf(lane) === perPixel).map(({ track }) => [track.id, track]),
       );
-      if (!lacking.size) return null;
       const range = withMargin(span);
       const width = Math.min(Math.ceil((range.end - range.start) / perPixel / BUCKET_PX), MOST_BUCKETS);
       const query = { track: [...lacking.keys()], start_ns: range.start, end_ns: range.end, width };

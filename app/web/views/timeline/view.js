@@ -28,7 +28,7 @@ const HELP = [
   ["Drag", "Select a range of some lanes, or on the ruler of all"],
   ["Double click", "Zoom to a slice"],
   ["[  ]", "Follow an arrow back or forward"],
-  [",  .", "The previous or next slice in the row"],
+  ["Comma  Period", "The previous or next slice in the row"],
   ["/", "Search. Enter and Shift+Enter step through the matches"],
 ];
 
