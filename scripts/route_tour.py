@@ -27,6 +27,7 @@ def _values(client: httpx.Client, profile_id: str) -> dict[str, Any]:
     task, pool, graph = first("/tasks", kind="compute", sort="-duration_ns"), first("/memory"), first("/graphs")
     return {
         "profile_id": profile_id,
+        "format": "csv",
         "task": task.get("id"),
         "slice": task.get("slice"),
         "q": task.get("name", "a")[-6:],

@@ -50,8 +50,11 @@ def watching_memory(pid: int) -> Iterator[Cost]:
         sampler.join()
 
 
-def run(command: Sequence[str | Path]) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+def run(command: Sequence[str | Path], exit_codes: Sequence[int] = (0,)) -> str:
+    result = subprocess.run(command, check=False, capture_output=True, text=True)
+    if result.returncode not in exit_codes:
+        raise SystemExit(f"{command[0]} exited with {result.returncode}: {result.stderr}")
+    return result.stdout
 
 
 def peak_memory(command: Sequence[str | Path]) -> int:

@@ -67,8 +67,8 @@ def tables(bench: Bench) -> None:
     with bench.server() as client, duckdb.connect() as database:
         profile, memory = client.upload(capture)[0], client.upload(bench.folder / "memory")[0]
         expect("the lifetimes", memory["counts"]["lifetimes"], lifetimes)
-        for table, source, path in (("tasks", profile, "/download/tasks"), ("lifetimes", memory, "/memory/0/download")):
-            (bench.folder / "table.parquet").write_bytes(client.fetch(source, path, format="parquet"))
+        for table, source, path in (("tasks", profile, "/tasks"), ("lifetimes", memory, "/memory/0/lifetimes")):
+            (bench.folder / "table.parquet").write_bytes(client.fetch(source, f"{path}.parquet"))
             database.execute(f"CREATE TABLE {table} AS FROM read_parquet(?)", [str(bench.folder / "table.parquet")])
 
         def compare(work: str, source: Any, path: str, sql: str, **params: object) -> None:
