@@ -53,7 +53,7 @@ def static_plan_pools(
             kind="static_plan",
             graph_id=graph_id,
             parent_operator=parent,
-            total_bytes=int(total_sizes.sum()) if len(total_sizes) else None,
+            total_bytes=sum(total_sizes.tolist()) if len(total_sizes) else None,
         )
         pools.append(Pool(info, lifetimes.take(rows[~is_total[rows]])))
     return pools

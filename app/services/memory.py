@@ -8,6 +8,7 @@ from pydantic import Field
 from app.model.columns import Ints, Mask, numbers
 from app.model.manifest import StoredPool
 from app.model.sweep import live_ranges
+from app.services.graph_attributes import exact
 from app.services.paging import Integer, PageQuery, Query, Row, Text, containing, page, page_of
 from app.services.profile import Profile, pick
 from app.services.range_maxima import largest_rows
@@ -44,7 +45,7 @@ def list_pools(profile: Profile, query: PageQuery) -> Row:
 
 def describe_pool(profile: Profile, pool: StoredPool) -> Row:
     start, end = _extent(profile, pool)
-    described: Row = {"id": pool.id, **msgspec.structs.asdict(pool.info), "axis": pool.info.axis}
+    described: Row = {"id": pool.id, **exact(msgspec.structs.asdict(pool.info)), "axis": pool.info.axis}
     described |= {"run": pool.run, "rank": profile.rank_of(pool.run), "start": start, "end": end}
     return described | {"peak_bytes": pool.peak_bytes, "peak_at": pool.peak_at, "lifetime_count": pool.lifetimes[1]}
 

@@ -17,6 +17,7 @@ from types import SimpleNamespace
 from typing import Any, get_args
 
 import orjson
+import pyarrow.compute as pc
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
@@ -48,6 +49,11 @@ LIMITS = Limits(unpacked_bytes=64 * MIB, graph_bytes=64 * MIB)
 FORM, BOUNDARY = "body.multipart", "edge"
 """A file of that name stands for a request's body."""
 LONE_OP = "lone.op"
+_NEVER_NEGATIVE = [
+    *((table, column) for table in ("tasks", "slices") for column in ("start_ns", "duration_ns")),
+    ("tasks", "wait_ns"),
+    ("lifetimes", "size_bytes"),
+]
 _REQUIRED_QUERIES = {"q": "a"}
 _ROUTES = [
     route
@@ -110,7 +116,10 @@ def _ingest(upload: Upload, folder: Path) -> Profile:
     pipeline.finish(parts, report, folder / "tables")
     unlisted = {file.path for file in files} - report.files.keys()
     assert not unlisted, f"The report does not list {unlisted}"
-    return Profile(folder / "tables")
+    profile = Profile(folder / "tables")
+    for table, column in _NEVER_NEGATIVE:  # numpy lets whole arrays overflow without a warning
+        assert (pc.min(profile.tables[table][column]).as_py() or 0) >= 0, f"Negative {column} in {table}"
+    return profile
 
 
 def _receive(receiver: Receiver, path: str, content: bytes) -> None:

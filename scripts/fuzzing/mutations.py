@@ -78,7 +78,7 @@ class Mutator:
         if self._blindly and self._chance(0.3):
             return self._blindly(data)
         changed = bytearray(data)
-        for _ in range(self._pick((1, 1, 2, 4, 8))):
+        for _ in range(self._pick((1, 1, 2, 4, 8, 16))):
             width, length = self._pick((1, 2, 4, 4, 8, 8)), self._pick((1, 8, 32, 64, 128, 256))
             at, other = (self._random.randrange(len(changed) + 1) // width * width for _ in range(2))
             match self._random.randrange(16):
@@ -94,6 +94,11 @@ class Mutator:
                     changed[at : at + width] = changed[other : other + width]
                 case 5 | 6:
                     changed[at : at + width] = self._random.randbytes(width)
+                case 7 | 8 | 9:  # the same field of every record
+                    stride = self._pick((24, 32, 40, 64, 128, 256))
+                    value = (self._pick(INTEGERS) % 256**width).to_bytes(width, "little")
+                    for start in range(at % stride, len(changed) - width + 1, stride):
+                        changed[start : start + width] = value
                 case _:
                     number = self._integer(int.from_bytes(changed[at : at + width], "little"))
                     changed[at : at + width] = (number % 256**width).to_bytes(width, "little")

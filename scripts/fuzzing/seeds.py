@@ -62,6 +62,7 @@ _MSPROF_CSV = {
     "npu_mem.csv": "Device_id,event,ddr(KB),hbm(KB),timestamp(us)\n0,APP,0.0,4.5,1767225600000002.1\t\n",
     "npu_module_mem.csv": "Device_id,Component,Timestamp(us),Total Reserved(MB)\n0,HCCL,1767225600000002.1\t,4.5\n",
 }
+_KERNEL_HEADER = "Name,Type,Accelerator Core,Start Time(us),Duration(us)"
 _SHRINK = "PRAGMA page_size = 512; VACUUM"
 
 
@@ -197,8 +198,11 @@ def _traces() -> list[Upload]:
         kind = event["ph"], event.get("pid"), event.get("tid"), event.get("cat"), event["ph"] == "M" and event["name"]
         seen[kind] += 1
         few += [event] * (seen[kind] <= 2)
+    kernels = [event for event in few if "Task Type" in event.get("args", {})]
+    rows = [f"{kernel['name']},Op,AI_CORE,{kernel['ts']},{kernel['dur']}\n" for kernel in kernels]
     return [
         {"trace_view.json": orjson.dumps(few)},
+        {"trace_view.json": orjson.dumps(few), "kernel_details.csv": f"{_KERNEL_HEADER}\n{''.join(rows)}".encode()},
         {"chrome.json": orjson.dumps({"displayTimeUnit": "ns", "traceEvents": _CHROME_EVENTS})},
         {"lines.json": b"[\n" + b"".join(orjson.dumps(event) + b",\n" for event in _CHROME_EVENTS)},
     ]
