@@ -31,11 +31,12 @@ class Throughput:
 
 
 def worker_throughput(
-    database_url: str, store_url: str, *, ranks: int = 16, kernels: int = 50_000, repeats: int = 3
+    database_url: str, store_url: str, *, ranks: int = 16, kernels: int = 25_000, repeats: int = 3
 ) -> Throughput:
     """Median times from queued to ready, for an upload that is in the store already.
 
     No other worker may use this database. An s3:// store takes its server and keys from the AWS_* variables.
+    A store on this machine competes with the second worker for a core, unless there are cores to spare.
     """
     cores = sorted(os.sched_getaffinity(0))[:2]
     if len(cores) < 2:

@@ -4,6 +4,9 @@ import sys
 import time
 from dataclasses import replace
 
+import pytest
+
+from app.model.errors import CannotStart
 from app.storage.catalogue import HIDDEN
 from tests.client import API, serving
 from tests.cluster.rig import Cluster, contents, ended, send
@@ -20,6 +23,8 @@ def snapshot(folder):
 
 
 def test_a_data_folder_is_copied_whole_and_left_as_it_was(postgres, s3, run, on_one_machine, tmp_path):
+    from app.services.cluster.copying import copy_profiles
+
     source = tmp_path / "source"
     with Cluster(postgres.new_database(), s3.new_store()) as cluster:
         with serving(source) as client:
@@ -28,10 +33,12 @@ def test_a_data_folder_is_copied_whole_and_left_as_it_was(postgres, s3, run, on_
             profiles = [ended(client, profile_id) for profile_id in ids]
             uploads = [client.get(f"{API}/profiles/{profile_id}/upload").content for profile_id in ids]
             client.app.state.library.catalogue.update(waiting, status="queued")
-            assert "A server is using" in copy(source, cluster).stderr
+            with pytest.raises(CannotStart, match="A server is using"):
+                next(copy_profiles(source, cluster.node))
         (source / "tables" / damaged / "manifest.json").write_text("{}")
         before = snapshot(source)
-        assert "is not a data folder" in copy(source / "uploads", cluster).stderr
+        with pytest.raises(CannotStart, match="is not a data folder"):
+            next(copy_profiles(source / "uploads", cluster.node))
 
         first = copy(source, cluster)
         assert (first.returncode, first.stdout.count("to be decoded")) == (0, 2), first.stderr
