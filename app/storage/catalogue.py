@@ -75,6 +75,8 @@ class Catalogue:
         except sa.exc.DatabaseError as error:
             remedy = "Move that file away, and the profiles are listed again from their uploads."
             raise CannotStart(f"The catalogue {path} cannot be read: {error.orig}. {remedy}") from error
+        finally:
+            catalogue.engine.dispose()  # an open connection would leave SQLite's side files in a refused folder
         return catalogue
 
     def migrate(self) -> None:
