@@ -46,6 +46,7 @@ function curlLine({ method, path, parameters = [], requestBody, responses }, sch
 
 /** Indented, but with each list of plain values on one line. @param {unknown} value */
 function exampleText(value) {
+  if (typeof value === "string") return value;
   return JSON.stringify(value, null, 2).replace(/\[\n(?:\s+[^\s[{].*\n)+?\s*\]/g, (list) =>
     list.replace(/,\n\s*/g, ", ").replace(/\n\s*/g, ""),
   );
