@@ -73,6 +73,7 @@ export class Schemas {
           { ontoggle: unfold, open: name === "items" },
           h("summary", "", this.line(name, field)),
         );
+        if (details.open) unfold(); // at once, or the page would shift after a link has scrolled it
         return details;
       });
       return h("div", "fields", description && h("p", "muted", prose(description)), items);
