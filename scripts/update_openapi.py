@@ -1,6 +1,7 @@
 """Rewrites the reply examples from the demo, and openapi/openapi.json from the server. --check only compares."""
 
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -50,9 +51,7 @@ def _examples(client: httpx.Client) -> str:
         ),
     ]
     text = _as_text({f"{name} {reply.status_code}": _example(reply.raise_for_status()) for name, reply in replies})
-    for listed in client.get(f"{API}/profiles").json()["items"]:
-        text = text.replace(listed["id"], EXAMPLE_ID)
-    return text
+    return re.sub(r'"id": "[0-9a-f]{12}"', f'"id": "{EXAMPLE_ID}"', text)
 
 
 def _example(reply: httpx.Response) -> Any:

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from app.cli.options import limits
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -22,9 +24,8 @@ def check(
     Exits 0 if there are no findings, 1 if there are any, and 2 if something could not be read or checked.
     """
     from app.cli.diagnostics import as_json, as_text
-    from app.model.limits import Limits
     from app.services.check_paths import check_paths
 
-    run = check_paths(paths, Limits())
+    run = check_paths(paths, limits())
     typer.echo(as_json(run) if format is Format.JSON else as_text(run))
     raise typer.Exit(run.exit_code(allow_warnings))

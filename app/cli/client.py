@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx
 
-from app.model.errors import NpuscopeError
+from app.model.errors import NpuscopeError, Unavailable
 from app.settings import is_loopback
 
 
@@ -39,5 +39,6 @@ class Server:
                 f"{self.url} wants a valid token. Set NPUSCOPE_TOKEN, or pass the sign-in link as --url."
             )
         if reply.is_error:
-            raise NpuscopeError(body.get("detail", reply.reason_phrase))
+            kind = Unavailable if reply.status_code == httpx.codes.SERVICE_UNAVAILABLE else NpuscopeError
+            raise kind(body.get("detail", reply.reason_phrase))
         return body

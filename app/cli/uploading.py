@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from app.cli.client import Server
 from app.cli.terminal import duration, plain
 from app.decoders.listing import list_paths
-from app.model.errors import NpuscopeError
+from app.model.errors import NpuscopeError, Unavailable
 from app.model.limits import MIB
 from app.model.upload import UploadedFile
 
@@ -40,7 +41,8 @@ def send(server: Server, paths: list[Path], name: str | None) -> Any:
         decoding, began = progress.add_task("Decoding", total=1), time.monotonic()
         while profile["status"] in ("queued", "running"):
             time.sleep(min(0.02 + (time.monotonic() - began) / 20, 1))
-            profile = server.call("GET", f"/profiles/{profile['id']}")
+            with suppress(Unavailable):
+                profile = server.call("GET", f"/profiles/{profile['id']}")
             progress.update(decoding, completed=profile["progress"])
     if profile["status"] == "failed":
         raise NpuscopeError(profile["error"])

@@ -1,10 +1,13 @@
 """Sends the demo through the same door as any upload."""
 
 import time
+from contextlib import suppress
+
+from sqlalchemy.exc import IntegrityError
 
 from app.decoders.listing import list_files
 from app.demo.sample import write_demo
-from app.services.library import Library
+from app.services.library import DEMO_ID, Library
 from app.storage.catalogue import PENDING
 
 NAME = "Demo (synthetic)"
@@ -12,13 +15,14 @@ WAIT_SECONDS = 20
 
 
 def load_demo(library: Library) -> None:
-    if any(entry.name == NAME for entry in library.catalogue.entries(name=NAME)):
+    if library.catalogue.get(DEMO_ID):
         return
     with library.folder.scratch() as scratch, library.receiving() as receiver:
         for file in list_files(write_demo(scratch)):
             receiver.start_file(file.path)
             receiver.write(file.location.read_bytes())
-        entry = library.add(receiver, NAME)
+        with suppress(IntegrityError):  # another server of the cluster was quicker
+            library.add(receiver, NAME, DEMO_ID)
     deadline = time.monotonic() + WAIT_SECONDS
-    while library.get(entry.id).status in PENDING and time.monotonic() < deadline:
+    while library.catalogue.count(*PENDING, name=NAME) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -32,6 +32,9 @@ class Unavailable(NpuscopeError):
 class DiskFull(NpuscopeError):
     """There is no room to store the work."""
 
+    def __init__(self, message: str = "The server's disk is full. Delete some profiles or free space.") -> None:
+        super().__init__(message)
+
 
 class WorkerCrashed(NpuscopeError):
     """The decoding process died without a verdict."""

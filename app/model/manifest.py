@@ -1,5 +1,7 @@
 """What a stored profile holds besides its tables."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from app.model.part import Device, PoolInfo, Track
@@ -53,3 +55,19 @@ class Manifest(Struct):
     pools: list[StoredPool]
     counts: dict[str, int]
     report: Report
+
+    def summary(self) -> dict[str, Any]:
+        """What a list of profiles shows without opening their tables."""
+        devices = [
+            {"run": run.id, "rank": run.rank, "id": device.id, "chip": device.chip}
+            for run in self.runs
+            for device in sorted(run.devices, key=lambda device: device.id)
+        ]
+        return {
+            "origin_ns": None if self.origin_ns is None else str(self.origin_ns),
+            "duration_ns": self.duration_ns,
+            "runs": [{"id": run.id, "name": run.name, "rank": run.rank, "level": run.level} for run in self.runs],
+            "ranks": sorted({run.rank for run in self.runs if run.rank is not None}),
+            "devices": devices,
+            "counts": self.counts,
+        }

@@ -1,5 +1,6 @@
 """All the profiles of a server: adding, finding, opening and deleting them."""
 
+import functools
 import logging
 import re
 import secrets
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from app.model import errors
-from app.model.errors import NotFound, NotReady, Unavailable
+from app.model.errors import DiskFull, NotFound, NotReady, Unavailable
 from app.model.limits import MIB, Limits
 from app.services.ingest.isolation import naming_a_full_disk
 from app.services.ingest.queue import Queue
@@ -27,7 +28,8 @@ from app.storage.table_files import StaleTables
 
 log = logging.getLogger(__name__)
 
-PROFILE_ID = re.compile(r"[0-9a-f]{12}")
+DEMO_ID = "demo"
+PROFILE_ID = re.compile(rf"[0-9a-f]{{12}}|{DEMO_ID}")
 KEPT_OPEN = 16
 LEAST_FREE_BYTES = 16 * MIB
 REBUILD_WAIT_SECONDS = 10
@@ -55,7 +57,7 @@ class Library:
         self.check_room()
         self.store.check()
         if shutil.disk_usage(self.folder.root).free < LEAST_FREE_BYTES:
-            raise Unavailable("The server's disk is full. Delete some profiles or free space.")
+            raise Unavailable(str(DiskFull()))
 
     @contextmanager
     def receiving(self) -> Iterator[Receiver]:
@@ -67,10 +69,12 @@ class Library:
         ):
             yield receiver
 
-    def add(self, receiver: Receiver, name: str | None) -> Entry:
+    def add(self, receiver: Receiver, name: str | None, profile_id: str | None = None) -> Entry:
         """Once this returns the upload is safe, and will be decoded whatever happens to this process."""
         receiver.finish()
-        entry = Entry(secrets.token_hex(6), name or default_name(receiver.paths), HIDDEN, time.time(), receiver.size)
+        entry = Entry(
+            profile_id or secrets.token_hex(6), name or default_name(receiver.paths), HIDDEN, time.time(), receiver.size
+        )
         self.catalogue.add(entry)
         try:
             self.store.keep_upload(entry.id, receiver.folder)
@@ -96,7 +100,13 @@ class Library:
 
     def delete(self, profile_id: str) -> None:
         # A cluster sweeps hidden profiles by age, as a young one may be on its way in. This one need not wait.
-        self.catalogue.update(self.get(profile_id).id, status=HIDDEN, created_at=0)
+        hide = functools.partial(self.catalogue.update, self.get(profile_id).id, status=HIDDEN, created_at=0)
+        try:
+            hide()
+        except DiskFull:
+            self._forget(profile_id)
+            self.store.delete(profile_id)  # which makes room for the catalogue
+            hide()
         with suppress(Unavailable):
             self.queue.cancel(profile_id)
             self.discard(profile_id)

@@ -1,7 +1,7 @@
 """The list of profiles and their states. Events never come here."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
-from app.model.errors import CannotStart
+from app.model.errors import CannotStart, DiskFull
 from app.storage.data_folder import PRIVATE_FILE
 
 Status = Literal["queued", "running", "ready", "failed"]
@@ -38,6 +38,7 @@ PROFILES = sa.Table(
     sa.Column("build", sa.String(16)),
 )
 _LARGEST_OFFSET = 2**31 - 1  # PostgreSQL is given it as an integer
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
 _VISIBLE = PROFILES.c.status != HIDDEN
 _BY_ID = sa.select(PROFILES).where(PROFILES.c.id == sa.bindparam("id"), _VISIBLE)
 
@@ -83,8 +84,15 @@ class Catalogue:
         with self.connection() as connection:
             upgrade(connection)
 
-    def connection(self) -> AbstractContextManager[sa.Connection]:
-        return self.engine.begin()
+    @contextmanager
+    def connection(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except sa.exc.OperationalError as error:
+            if getattr(error.orig, "sqlite_errorname", "") in _NO_ROOM:
+                raise DiskFull from error
+            raise
 
     def add(self, entry: Entry) -> None:
         with self.connection() as connection:

@@ -113,6 +113,18 @@ def test_a_full_disk_is_named(live, trace, writer):
         http.delete(f"{PROFILES}/{profile['id']}")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's file size")
+def test_a_catalogue_with_no_room_is_named_and_still_read(live, shared):
+    server, http = live
+    process = psutil.Process(server.process.pid)
+    process.rlimit(psutil.RLIMIT_FSIZE, (1, psutil.RLIM_INFINITY))
+    try:
+        renamed, read = http.patch(f"{PROFILES}/{shared[3]}", json={"name": "new"}), http.get(f"{PROFILES}/{shared[3]}")
+    finally:
+        process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
+    assert (renamed.status_code, read.json()["name"]) == (507, "upload")
+
+
 @pytest.mark.usefixtures("live")
 def test_a_second_server_on_the_folder_is_refused(shared):
     command = [sys.executable, "-m", "app", "serve", "--port", "0", "--data-dir", shared[0]]

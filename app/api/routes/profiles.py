@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -14,6 +15,7 @@ from app.api.dependencies import CurrentLibrary, ProfileId
 from app.api.schemas.common import Page
 from app.api.schemas.profiles import Name, Profile, Renaming
 from app.api.upload_body import receive_body
+from app.model.errors import Unavailable
 from app.services import paging
 from app.services.ingest.receiving import check_upload_size
 from app.services.kept_upload import kept_upload
@@ -68,7 +70,8 @@ async def _decoded(request: Request, library: Library, entry: Entry) -> Entry:
     began = time.monotonic()
     while entry.status in PENDING and not request.app.state.stopping() and not await request.is_disconnected():
         await asyncio.sleep(min(0.01 + (time.monotonic() - began) / 100, 0.5))
-        entry = await run_in_threadpool(library.get, entry.id)
+        with suppress(Unavailable):  # an error now would have the client send an accepted upload again
+            entry = await run_in_threadpool(library.get, entry.id)
     return entry
 
 

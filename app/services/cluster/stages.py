@@ -11,7 +11,6 @@ from app.model.report import Report
 from app.model.upload import DecodeContext, Source
 from app.services.ingest import pipeline
 from app.services.ingest.isolation import Progress
-from app.services.ingest.outcomes import summary
 from app.storage.table_files import StaleTables, read_tables
 
 UPLOAD, PART, TABLES = "upload", "part", "tables"  # folders in a job's scratch folder
@@ -32,7 +31,7 @@ def plan(scratch: Path, limits: Limits, progress: Progress) -> Plan | dict[str, 
     (scratch / "source").mkdir()
     cores = pipeline.usable_cores()
     context = DecodeContext(scratch / "source", report, limits, cores, lambda done: progress(overall(done)))
-    return summary(pipeline.finish([pipeline.decode(source, context) for source in sources], report, scratch / TABLES))
+    return pipeline.finish([pipeline.decode(source, context) for source in sources], report, scratch / TABLES).summary()
 
 
 def decode(source: Source, share: float, scratch: Path, limits: Limits, progress: Progress) -> None:
@@ -46,7 +45,7 @@ def finish(parts: list[Path], report: Report, scratch: Path, progress: Progress)
             read_tables(part, verify=True)
     except StaleTables:
         raise WorkerCrashed("a decoded rank was damaged in the store, or came from an older worker") from None
-    return summary(pipeline.finish(pipeline.load_parts(parts, report), report, scratch / TABLES))
+    return pipeline.finish(pipeline.load_parts(parts, report), report, scratch / TABLES).summary()
 
 
 def overall(decoded: float) -> float:

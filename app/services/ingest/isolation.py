@@ -28,7 +28,7 @@ POLL_SECONDS = 0.1
 NICENESS = 10  # reads come first
 _CONTEXT = multiprocessing.get_context("forkserver")
 # What a worker would otherwise import anew for each job: the decoders, its job and the main module.
-_CONTEXT.set_forkserver_preload(["app.services.ingest.pipeline", "app.services.ingest.queue", "app.cli.main"])
+_CONTEXT.set_forkserver_preload(["app.services.ingest.pipeline", "app.services.ingest.job", "app.cli.main"])
 
 
 class Cancelled(Exception):
@@ -87,7 +87,7 @@ def naming_a_full_disk() -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise DiskFull("The server's disk is full. Delete some profiles or free space, then try again.") from error
+            raise DiskFull from error
         raise
 
 

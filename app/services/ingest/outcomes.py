@@ -6,10 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from app.model.errors import NpuscopeError, WorkerCrashed
-from app.model.manifest import FORMAT_VERSION, Manifest
+from app.model.manifest import FORMAT_VERSION
 from app.storage.catalogue import PENDING, Catalogue
 from app.storage.store import Store
 
@@ -17,23 +15,6 @@ log = logging.getLogger(__name__)
 
 MOST_CRASHES = 3
 PROGRESS_SECONDS = 0.25
-
-
-def summary(manifest: Manifest) -> dict[str, Any]:
-    """What a list of profiles shows without opening their tables."""
-    devices = [
-        {"run": run.id, "rank": run.rank, "id": device.id, "chip": device.chip}
-        for run in manifest.runs
-        for device in sorted(run.devices, key=lambda device: device.id)
-    ]
-    return {
-        "origin_ns": None if manifest.origin_ns is None else str(manifest.origin_ns),
-        "duration_ns": manifest.duration_ns,
-        "runs": [{"id": run.id, "name": run.name, "rank": run.rank, "level": run.level} for run in manifest.runs],
-        "ranks": sorted({run.rank for run in manifest.runs if run.rank is not None}),
-        "devices": devices,
-        "counts": msgspec.to_builtins(manifest.counts),
-    }
 
 
 class Outcomes:

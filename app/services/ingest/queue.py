@@ -4,14 +4,13 @@ import functools
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from app.decoders.listing import list_files
 from app.model.errors import NpuscopeError
 from app.model.limits import Limits
-from app.services.ingest.isolation import Cancelled, Progress, naming_a_full_disk, run_isolated, warm_up
-from app.services.ingest.outcomes import Outcomes, summary
+from app.services.ingest.isolation import Cancelled, naming_a_full_disk, run_isolated, warm_up
+from app.services.ingest.job import decode_upload
+from app.services.ingest.outcomes import Outcomes
 from app.storage.data_folder import DataFolder
 from app.storage.store import Store
 
@@ -66,15 +65,9 @@ class LocalQueue:
     def _attempt(self, profile_id: str, cancelled: threading.Event) -> bool:
         try:
             with naming_a_full_disk(), self._folder.scratch() as scratch:
-                job = functools.partial(_decode_upload, self._store.upload(profile_id), scratch, self._limits)
+                job = functools.partial(decode_upload, self._store.upload(profile_id), scratch, self._limits)
                 result = run_isolated(job, self._limits, self._outcomes.progress_recorder(profile_id), cancelled)
                 self._outcomes.succeed(profile_id, scratch / "tables", result)
         except NpuscopeError as error:
             return self._outcomes.fail(profile_id, error)
         return False
-
-
-def _decode_upload(upload: Path, scratch: Path, limits: Limits, progress: Progress) -> dict[str, Any]:
-    from app.services.ingest.pipeline import ingest  # only workers load the decoders
-
-    return summary(ingest(list_files(upload), scratch, scratch / "tables", limits, progress))

@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("error_kind", sa.String(32)),
         sa.Column("format_version", sa.Integer),
         sa.Column("summary", sa.JSON),
+        sa.Column("build", sa.String(16)),
         if_not_exists=True,  # SQLite commits each statement, so a kill can fall between them
     )
     op.create_index("ix_profiles_status", "profiles", ["status"], if_not_exists=True)
