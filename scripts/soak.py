@@ -173,7 +173,7 @@ def main() -> int:
         with live_server(Path(folder, "data"), "--demo") as server:
             crowd = Crowd(server.url, uploads)
             samples = asyncio.run(soak(crowd, psutil.Process(server.process.pid), options.clients, options.seconds))
-            logged = [line for line in server.log().splitlines() if "Traceback" in line]
+            logged = [f"logged: ...{line[-400:]}" for line in server.log().splitlines() if "Traceback" in line]
     early, late = windows(samples)
     print(f"{crowd.statuses.total():,} requests to {len(crowd.routes)} routes: {dict(sorted(crowd.statuses.items()))}")
     print(*(f"{name} {crowd.successes[name]:,}" for name in ("upload_profile", "delete_profile", "rebuild_profile")))
