@@ -34,8 +34,6 @@ class Source:
 
 @dataclass
 class DecodeContext:
-    scratch: Path
-    """An empty folder that lasts until the profile is stored, so returned tables may be mapped from it."""
     report: Report = field(default_factory=Report)
     limits: Limits = field(default_factory=Limits)
     cores: int = 1

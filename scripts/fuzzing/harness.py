@@ -110,7 +110,7 @@ def _ingest(upload: Upload, folder: Path) -> Profile:
         receiver.close()
     report, files = Report(), list_files(receiver.folder)
     parts = [
-        pipeline.decode(source, DecodeContext(Path(tempfile.mkdtemp(dir=folder)), report, LIMITS))
+        pipeline.decode(source, DecodeContext(report, LIMITS))
         for source in pipeline.plan(files, folder / "unpacked", LIMITS, report)
     ]
     pipeline.finish(parts, report, folder / "tables")

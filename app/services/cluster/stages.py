@@ -28,15 +28,14 @@ def plan(scratch: Path, limits: Limits, progress: Progress) -> Plan | dict[str, 
     sources = pipeline.plan(list_files(scratch / UPLOAD), scratch / "unpacked", limits, report)
     if len(sources) > 1:
         return Plan(sources, report)
-    (scratch / "source").mkdir()
     cores = pipeline.usable_cores()
-    context = DecodeContext(scratch / "source", report, limits, cores, lambda done: progress(overall(done)))
+    context = DecodeContext(report, limits, cores, lambda done: progress(overall(done)))
     return pipeline.finish([pipeline.decode(source, context) for source in sources], report, scratch / TABLES).summary()
 
 
 def decode(source: Source, share: float, scratch: Path, limits: Limits, progress: Progress) -> None:
     cores = max(1, round(pipeline.usable_cores() * share))
-    pipeline.decode_to_folder(source, scratch / "source", scratch / PART, limits, cores)
+    pipeline.decode_to_folder(source, scratch / PART, limits, cores)
 
 
 def finish(parts: list[Path], report: Report, scratch: Path, progress: Progress) -> dict[str, Any]:

@@ -72,9 +72,8 @@ def decode(source: Source, context: DecodeContext) -> Part:
     return Part(source.name)
 
 
-def decode_to_folder(source: Source, scratch: Path, folder: Path, limits: Limits, cores: int) -> Path:
-    scratch.mkdir()
-    context = DecodeContext(scratch, limits=limits, cores=cores)
+def decode_to_folder(source: Source, folder: Path, limits: Limits, cores: int) -> Path:
+    context = DecodeContext(limits=limits, cores=cores)
     save_part(folder, decode(source, context), context.report)
     return folder
 
@@ -103,18 +102,13 @@ def _decode_all(
 ) -> list[Part]:
     cores = usable_cores()
     if len(sources) <= 1:
-        (scratch / "source").mkdir()
-        return [
-            decode(source, DecodeContext(scratch / "source", report, limits, cores, progress)) for source in sources
-        ]
+        return [decode(source, DecodeContext(report, limits, cores, progress)) for source in sources]
     sizes = [sum(file.size for file in source.files) + 1 for source in sources]
     done, total = 0, sum(sizes)
     with process_pool(min(cores, len(sources))) as pool:
         jobs = {
             pool.submit(
-                decode_to_folder,
-                *(source, scratch / f"source-{number}", scratch / f"part-{number}", limits),
-                max(1, round(cores * size / total)),
+                decode_to_folder, source, scratch / f"part-{number}", limits, max(1, round(cores * size / total))
             ): size
             for number, (source, size) in enumerate(zip(sources, sizes, strict=True))
         }

@@ -3,8 +3,6 @@
 import json
 import sqlite3
 from contextlib import closing
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from app.decoders.listing import list_files
 from app.decoders.runs import decode_run
@@ -20,8 +18,7 @@ NO_ID = 0xFFFF_FFFF
 def decode_all(path, keep=lambda file: True, cores=1):
     report, parts = Report(), []
     for source in find_sources(filter(keep, list_files(path)), report):
-        with TemporaryDirectory() as scratch:
-            parts.append(decode_run(source, DecodeContext(Path(scratch), report, cores=cores)))
+        parts.append(decode_run(source, DecodeContext(report, cores=cores)))
     return parts, report
 
 

@@ -25,7 +25,7 @@ WORK = [
 
 
 def decode(folder):
-    context = DecodeContext(folder)
+    context = DecodeContext()
     files = list_files(folder)
     part = decode_capture(files, context)
     assert context.report.files.keys() == {file.path for file in files}

@@ -35,7 +35,7 @@ TEXT_FIELDS = {
 
 
 def decoded(name):
-    context = DecodeContext(CORPUS)
+    context = DecodeContext()
     return decode_capture(list_files(CORPUS / "raw" / name), context), context.report
 
 

@@ -1,8 +1,6 @@
 """Small synthetic traces, and readable views of what they decode to."""
 
 import json
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 from app.decoders.trace.read import decode_trace
@@ -45,8 +43,8 @@ def rows(table, *columns):
     return list(zip(*(table[column].to_pylist() for column in columns), strict=True))
 
 
-def decode_files(tmp_path, locations, cores=1):
-    context = DecodeContext(Path(tempfile.mkdtemp(dir=tmp_path)), cores=cores)
+def decode_files(locations, cores=1):
+    context = DecodeContext(cores=cores)
     files = [UploadedFile(location.name, location, location.stat().st_size) for location in locations]
     return Decoded(decode_trace(files, context), context.report)
 
@@ -55,7 +53,7 @@ def decode(tmp_path, content, name="trace_view.json"):
     if not isinstance(content, str | bytes):
         content = json.dumps(content)
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return decode_files(tmp_path, [tmp_path / name])
+    return decode_files([tmp_path / name])
 
 
 def micros(nanoseconds):

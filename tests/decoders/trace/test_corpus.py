@@ -40,8 +40,8 @@ def nanoseconds(text):
 
 
 @pytest.mark.parametrize("folder", TORCH + MSPROF)
-def test_kernels_and_collectives_are_those_of_the_kernel_csv(tmp_path, folder):
-    tasks = decode_files(tmp_path, [trace_of(folder)]).part.tasks
+def test_kernels_and_collectives_are_those_of_the_kernel_csv(folder):
+    tasks = decode_files([trace_of(folder)]).part.tasks
     ours = sorted(row for row in rows(tasks, "start_ns", "duration_ns", "name", "kind") if row[3] != "other")
     listed = [row for row in records(folder, "kernel_details.csv", "op_summary*") if row["Name"] != "N/A"]
     theirs = sorted(
@@ -55,11 +55,9 @@ def test_kernels_and_collectives_are_those_of_the_kernel_csv(tmp_path, folder):
 
 
 @pytest.mark.parametrize(("folder", "rounding_ns"), [("msprof-torch-add", 0), ("msprof-2024", 1)])
-def test_tasks_are_those_of_task_time(tmp_path, folder, rounding_ns):
+def test_tasks_are_those_of_task_time(folder, rounding_ns):
     """The 2024 exporter rounds a start one way in its trace and another in its CSV."""
-    ours = sorted(
-        rows(decode_files(tmp_path, [trace_of(folder)]).part.tasks, "start_ns", "device_id", "stream_id", "task_id")
-    )
+    ours = sorted(rows(decode_files([trace_of(folder)]).part.tasks, "start_ns", "device_id", "stream_id", "task_id"))
     theirs = sorted(
         (nanoseconds(row["task_start(us)"]), int(row["Device_id"]), int(row["stream_id"]), int(row["task_id"]))
         for row in records(folder, "task_time*")
@@ -68,8 +66,8 @@ def test_tasks_are_those_of_task_time(tmp_path, folder, rounding_ns):
     assert max(abs(one[0] - other[0]) for one, other in zip(ours, theirs, strict=True)) <= rounding_ns
 
 
-def test_calls_and_launches_are_those_of_the_database(tmp_path):
-    result = decode_files(tmp_path, [trace_of("msprof-torch-add")])
+def test_calls_and_launches_are_those_of_the_database():
+    result = decode_files([trace_of("msprof-torch-add")])
     with closing(sqlite3.connect(f"{find('msprof-torch-add', '*.db').as_uri()}?immutable=1", uri=True)) as database:
         calls = database.execute("SELECT startNs, endNs - startNs FROM CANN_API").fetchall()
         query = "SELECT t.startNs, a.startNs FROM TASK t JOIN CANN_API a USING (connectionId)"
@@ -81,11 +79,11 @@ def test_calls_and_launches_are_those_of_the_database(tmp_path):
 
 
 @pytest.mark.parametrize("folder", TORCH)
-def test_every_host_event_and_sample_of_a_framework_trace_is_kept(tmp_path, folder):
+def test_every_host_event_and_sample_of_a_framework_trace_is_kept(folder):
     events = json.loads(trace_of(folder).read_text(), parse_float=Decimal)
     hosts = {one["pid"] for one in events if one["ph"] == "M" and one["args"].get("labels") == "CPU"}
     slices = [one for one in events if one["ph"] == "X" and one["pid"] in hosts]
-    result = decode_files(tmp_path, [trace_of(folder)])
+    result = decode_files([trace_of(folder)])
     part = result.part
     assert result.slices == [(one["name"], nanoseconds(one["ts"]), nanoseconds(one["dur"])) for one in slices]
     assert result.args(part.slices) == [one["args"] for one in slices]
@@ -98,8 +96,8 @@ def test_every_host_event_and_sample_of_a_framework_trace_is_kept(tmp_path, fold
 
 
 @pytest.mark.parametrize("folder", TORCH[:2])
-def test_arrows_reach_the_call_with_the_same_connection_id(tmp_path, folder):
-    result = decode_files(tmp_path, [trace_of(folder)])
+def test_arrows_reach_the_call_with_the_same_connection_id(folder):
+    result = decode_files([trace_of(folder)])
     calls, tasks = result.args(result.part.slices), result.part.tasks
     pairs = [
         (args["connection_id"], calls[launch]["connection_id"])

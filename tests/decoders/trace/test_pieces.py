@@ -52,7 +52,7 @@ def test_processes_give_the_same_events(tmp_path, monkeypatch):
     monkeypatch.setattr(read, "POOL_FROM_BYTES", 0)
     events = awkward_events(0)
     (tmp_path / "trace.json").write_text(json.dumps(events))
-    result = decode_files(tmp_path, [tmp_path / "trace.json"], cores=2)
+    result = decode_files([tmp_path / "trace.json"], cores=2)
     assert result.slices == expected_slices(events)
     assert result.args(result.part.slices) == [one["args"] for one in events]
 
@@ -219,7 +219,7 @@ def test_slice_files_are_one_trace_and_an_empty_one_costs_itself(tmp_path):
     locations = [tmp_path / f"msprof_slice_{index}_20260101000000.json" for index in range(4)]
     for location, content in zip(locations, contents, strict=True):
         location.write_text(content)
-    result = decode_files(tmp_path, locations)
+    result = decode_files(locations)
     assert result.names == ["first", "second"]
     assert [(track.process, track.name) for track in result.part.tracks] == [("Python", "Thread 1")]
     assert [entry.used for entry in result.report.files.values()] == [True, False, True, True]
