@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from app.decoders.exports import identify as exports
-from app.decoders.exports.csv_header import HEAD_BYTES
 from app.decoders.exports.grouping import group_runs
 from app.decoders.exports.unclaimed import WRITE_AHEAD_LOG, never_input, why_unclaimed
 from app.decoders.ge import identify as ge
@@ -33,8 +32,7 @@ def _identify(file: UploadedFile, report: Report) -> str | None:
     if verdict := never_input(file):
         report.skip(file.path, *verdict)
         return None
-    with file.location.open("rb") as stream:
-        head = stream.read(HEAD_BYTES)
+    head = file.head()
     for identify in _IDENTIFIERS:
         if kind := identify(file, head):
             return kind

@@ -8,6 +8,8 @@ from typing import Literal
 from app.model.limits import Limits
 from app.model.report import Report
 
+_HEAD_BYTES = 64 * 1024
+
 
 @dataclass(frozen=True)
 class UploadedFile:
@@ -21,6 +23,11 @@ class UploadedFile:
     @property
     def name(self) -> str:
         return PurePosixPath(self.path).name
+
+    def head(self) -> bytes:
+        """The first bytes, by which a file's kind is told."""
+        with self.location.open("rb") as stream:
+            return stream.read(_HEAD_BYTES)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from app.model.upload import UploadedFile
 
 CLEAN, FINDINGS, UNCHECKED = 0, 1, 2
 
-_HEAD_BYTES = 1 << 16
 _GRAPH_NAMES = ("*.om", "*.om2", "*.air", "ge_proto_*.txt")
 """A file named like this is never passed over, so a damaged one fails the run."""
 
@@ -87,8 +86,7 @@ def _graph_files(folder: Path, report: Report) -> list[UploadedFile]:
     for file in list_files(folder):
         file = replace(file, path=str(file.location))
         try:
-            with file.location.open("rb") as stream:
-                kind = identify(file, stream.read(_HEAD_BYTES))
+            kind = identify(file, file.head())
         except OSError:
             graphs.append(file)  # It may be a graph, so reading it must fail the run.
             continue

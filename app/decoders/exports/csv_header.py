@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from app.decoders.exports import kinds
 
-HEAD_BYTES = 64 * 1024
 _TITLE_LINES = 50
 _DELIMITERS = ",;\t|"
 _COULD_BE_HEADER = re.compile(r"[^{\[]*?(name|component|event)", re.IGNORECASE)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from app.decoders.decimals import scaled_integers
-from app.decoders.exports.csv_header import HEAD_BYTES, Column, find_header
+from app.decoders.exports.csv_header import Column, find_header
 from app.decoders.exports.fields import LATEST_NS, device_ids, known
 from app.model.columns import TEXT, Mask, as_column, null_where, numbers, whole
 from app.model.errors import BadInput
@@ -45,7 +45,7 @@ class CsvTable:
     def __init__(self, file: UploadedFile, context: DecodeContext) -> None:
         self._file, self._report = file, context.report
         with pa.OSFile(str(file.location)) as stream:
-            head = stream.read(HEAD_BYTES)
+            head = file.head()
             header = find_header(head)
             if header is None:
                 raise BadInput(f"Its header is not that of a profiler's CSV file. {_ORIGINAL}")

@@ -15,7 +15,6 @@ from app.model.graph import Model
 from app.model.limits import Limits
 from app.model.upload import UploadedFile
 
-_HEAD_BYTES = 1 << 16
 _REFUSALS = {
     kinds.ONNX_DUMP: "ONNX text, such as a ge_onnx dump, is unsupported. Upload the ge_proto_*.txt dump beside it.",
     kinds.FOREIGN_OM: (
@@ -34,8 +33,7 @@ def read_models(file: UploadedFile, limits: Limits) -> list[Model]:
     """The file's models, at least one. The kind is told from the content, whatever `file.kind` says."""
     if not file.size:
         raise BadInput("The file is empty. Copy it again.")
-    with file.location.open("rb") as stream:
-        kind = kinds.identify(file, stream.read(_HEAD_BYTES))
+    kind = kinds.identify(file, file.head())
     if kind is None or kind in _REFUSALS:
         raise BadInput(_REFUSALS[kind])
     budget = NodeBudget(limits)

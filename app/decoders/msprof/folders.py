@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,7 +14,6 @@ from app.model.errors import BadInput
 from app.model.report import Report
 from app.model.upload import UploadedFile
 
-_HEAD_BYTES = 1 << 16
 _LOG_LINE = re.compile(r"^\s*(\w+)\s*:\s*(\d+)\s*$", re.MULTILINE)
 _STREAM = re.compile(r"(?:(?:un)?aging\.)?(?P<stream>.+?)(?:\.\d+)?\.slice_(?P<number>\d{1,9})")
 
@@ -150,9 +150,7 @@ class Folders:
 def _identified(file: UploadedFile) -> UploadedFile:
     if file.kind != "unknown":
         return file
-    with file.location.open("rb") as stream:
-        kind = identify.identify(file, stream.read(_HEAD_BYTES))
-    return UploadedFile(file.path, file.location, file.size, kind or file.kind)
+    return replace(file, kind=identify.identify(file, file.head()) or file.kind)
 
 
 def _refuse_old_layout(files: Sequence[UploadedFile]) -> None:
