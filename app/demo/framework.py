@@ -8,8 +8,8 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.decoders.joins import Column, first_of_group
 from app.decoders.msprof import layouts
-from app.decoders.msprof.joins import Column, first_of_group
 from app.decoders.msprof.layouts import Records
 from app.demo.capture.files import HOST_MHZ, HOST_TICK, MONOTONIC_NS, ORIGIN_NS, PROCESS, filled, host_ticks
 from app.demo.capture.memory import MemoryEvents

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from app.decoders.exports.db_labels import Labels
 from app.decoders.exports.db_reader import Rows, row_of, take
 from app.decoders.exports.fields import UNNAMED, matches
-from app.decoders.msprof.joins import distinct, first_of_group, spread
+from app.decoders.joins import distinct, first_of_group, spread
 from app.model import tables
 from app.model.args import pack_args
 from app.model.columns import Ints, json_objects, null_where, numbers, text

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from app.decoders.exports.db_labels import Labels
 from app.decoders.exports.db_reader import Rows, row_of
-from app.decoders.msprof.joins import key, ordinals
+from app.decoders.joins import key, ordinals
 from app.model import tables
 from app.model.columns import Ints, numbers
 from app.model.report import Report

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.decoders.exports.fields import first_known, kind_column, matches
-from app.decoders.msprof.joins import find, key, ordinals
+from app.decoders.joins import find, key, ordinals
 from app.model import tables
 from app.model.columns import TEXT, Ints, Mask, null_where, numbers, whole
 from app.model.merge import stacked

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from app.decoders.msprof.joins import Column
+from app.decoders.joins import Column
 from app.model import tables
 from app.model.args import Args, pack_args
 from app.model.columns import Ints, json_objects, null_where

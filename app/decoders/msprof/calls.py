@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.decoders.joins import Column, adjacent_pairs, at, innermost, key, ordinals, rows_of
 from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.builder import PartBuilder
 from app.decoders.msprof.clocks import Clocks
 from app.decoders.msprof.folders import Folder
-from app.decoders.msprof.joins import Column, adjacent_pairs, at, innermost, key, ordinals, rows_of
 from app.decoders.msprof.layouts import Records
 from app.decoders.msprof.records import read_records, select
 from app.decoders.msprof.strings import Strings

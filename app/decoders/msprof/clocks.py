@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.decoders.joins import Column
 from app.decoders.msprof.folders import Folder, Folders, megahertz, member, whole_number
-from app.decoders.msprof.joins import Column
 from app.model.columns import Ints
 
 _USUAL_HOST_MHZ = 100.0

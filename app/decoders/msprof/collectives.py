@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.decoders.groups import without_addresses
+from app.decoders.joins import Column, at, distinct, find, key, ordinals
 from app.decoders.msprof import enums
 from app.decoders.msprof.builder import PartBuilder, known
 from app.decoders.msprof.host import Host
-from app.decoders.msprof.joins import Column, at, distinct, find, key, ordinals
 from app.decoders.msprof.launches import Launches
 from app.decoders.msprof.layouts import NONE32, Records
 from app.decoders.msprof.records import select

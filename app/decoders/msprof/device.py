@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from app.decoders.joins import at, distinct, find, key, rows_of, shared_keys
 from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.builder import PartBuilder, known
 from app.decoders.msprof.clocks import Clocks
 from app.decoders.msprof.collectives import Collectives
 from app.decoders.msprof.folders import Folder, Folders, whole_number
 from app.decoders.msprof.host import Host
-from app.decoders.msprof.joins import at, distinct, find, key, rows_of, shared_keys
 from app.decoders.msprof.kernels import describe
 from app.decoders.msprof.launches import Launches
 from app.decoders.msprof.matching import Flips, batches, match_runs

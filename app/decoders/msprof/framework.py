@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from app.decoders.joins import Column, adjacent_pairs, at, innermost, key, latest
 from app.decoders.msprof import layouts
 from app.decoders.msprof.builder import PartBuilder
 from app.decoders.msprof.clocks import Clock, Clocks
 from app.decoders.msprof.folders import Folders, megahertz, member, whole_number
 from app.decoders.msprof.framework_items import Items, read_items
-from app.decoders.msprof.joins import Column, adjacent_pairs, at, innermost, key, latest
 from app.decoders.msprof.memory import allocator_pool, plausible
 from app.decoders.msprof.records import select
 from app.decoders.msprof.strings import NO_TEXT, Strings

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
-from app.decoders.msprof.joins import Column, at
+from app.decoders.joins import Column, at
 from app.decoders.msprof.layouts import Records
 from app.decoders.msprof.records import Bytes
 from app.model.columns import Ints, text

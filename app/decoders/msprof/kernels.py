@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.decoders.joins import at
 from app.decoders.msprof import enums
 from app.decoders.msprof.host import Host
-from app.decoders.msprof.joins import at
 from app.decoders.msprof.launches import Launches
 from app.decoders.msprof.operators import Descriptions
 from app.decoders.msprof.runs import NO_CONTEXT, Runs

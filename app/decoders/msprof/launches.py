@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.decoders.joins import Column, at, key, latest, shared_keys
 from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.calls import Calls
 from app.decoders.msprof.clocks import Clocks
 from app.decoders.msprof.folders import Folder
-from app.decoders.msprof.joins import Column, at, key, latest, shared_keys
 from app.decoders.msprof.layouts import NONE32, Records
 from app.decoders.msprof.matching import Flips, batches
 from app.decoders.msprof.operators import Operators

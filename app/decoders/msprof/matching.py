@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.decoders.joins import Column, at, distinct, find, key, last_at_least, latest, ordinals, shared_keys
 from app.decoders.msprof import enums
-from app.decoders.msprof.joins import Column, at, distinct, find, key, last_at_least, latest, ordinals, shared_keys
 from app.model.columns import Ints, Mask
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from app.decoders.joins import Column, at, find, ordinals, shared_keys, spread
 from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.calls import Calls
 from app.decoders.msprof.folders import Folder
 from app.decoders.msprof.items import chained_items, records_at
-from app.decoders.msprof.joins import Column, at, find, ordinals, shared_keys, spread
 from app.decoders.msprof.layouts import Records
 from app.decoders.msprof.records import read_bytes, read_records, read_with_state, select
 from app.decoders.msprof.strings import Strings

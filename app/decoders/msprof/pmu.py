@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.decoders.joins import Column, at, find, innermost, key, ordinals, shared_keys, spread
 from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.folders import Folder, Folders, megahertz, whole_number
-from app.decoders.msprof.joins import Column, at, find, innermost, key, ordinals, shared_keys, spread
 from app.decoders.msprof.layouts import Records
 from app.decoders.msprof.metrics import Floats, metric_columns, quotient
 from app.decoders.msprof.records import read_records

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from app.decoders.joins import first_of_group, key
 from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.builder import PartBuilder
 from app.decoders.msprof.clocks import Clocks
 from app.decoders.msprof.folders import Folder
 from app.decoders.msprof.items import texts_at
-from app.decoders.msprof.joins import first_of_group, key
 from app.decoders.msprof.records import read_records, select
 from app.decoders.msprof.strings import Strings
 from app.model.sorting import sort_order

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from app.decoders.joins import adjacent_pairs, at, innermost
 from app.decoders.msprof import enums, layouts
-from app.decoders.msprof.joins import adjacent_pairs, at, innermost
 from app.decoders.msprof.layouts import Records
 from app.decoders.msprof.records import select
 from app.model.columns import Ints

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from app.decoders.joins import Column, at, distinct
 from app.decoders.msprof import layouts
 from app.decoders.msprof.folders import Folder
-from app.decoders.msprof.joins import Column, at, distinct
 from app.model.columns import Ints, Mask, null_where
 
 NO_TEXT = -1

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.decoders.joins import Column, distinct
 from app.decoders.msprof import enums, layouts
-from app.decoders.msprof.joins import Column, distinct
 from app.decoders.msprof.layouts import NONE32, Records
 from app.model.columns import Ints, text
 

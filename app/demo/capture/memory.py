@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.decoders.joins import at, rows_of
 from app.decoders.msprof import enums, layouts
-from app.decoders.msprof.joins import at, rows_of
 from app.decoders.msprof.layouts import NONE32
 from app.demo.capture.files import CaptureFiles, host_ticks, number_of
 from app.demo.capture.work import Allocation, PlanRow, Schedule, Work

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from app.decoders.joins import Column, first_of_group, ordinals, rows_of, spread
 from app.decoders.msprof import enums, layouts
-from app.decoders.msprof.joins import Column, first_of_group, ordinals, rows_of, spread
 from app.decoders.msprof.layouts import NONE32
 from app.demo.capture.files import (
     CORE_MHZ,

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from app.decoders import joins
 from app.decoders.allocations import allocation_lifetimes
-from app.decoders.msprof import joins
 from app.decoders.msprof.items import chained_items
 from app.decoders.msprof.layouts import TORCH_ITEM_HEAD
 from app.decoders.msprof.matching import Flips, batches, match_runs
