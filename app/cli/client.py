@@ -27,7 +27,7 @@ class Server:
     def call(self, method: str, path: str, **options: Any) -> Any:
         try:
             reply = self._client.request(method, path, **options)
-            body = reply.json()
+            body: Any = None if reply.status_code == httpx.codes.NO_CONTENT else reply.json()
         except httpx.HTTPError as error:
             raise NpuscopeError(f"Cannot reach {self.url} ({error}). Run `npuscope serve`, or pass --url.") from None
         except ValueError:

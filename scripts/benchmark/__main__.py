@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from scripts.benchmark import commands, imports, reads, wide
+from scripts.benchmark import cluster, commands, frames, imports, reads, wide
 from scripts.benchmark.bench import Bench, Peers
 from scripts.benchmark.results import HEADING, Results
 
@@ -23,6 +23,8 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "timeline": reads.timeline,
     "tables": reads.tables,
     "commands": commands.commands,
+    "page": frames.frames,
+    "cluster": cluster.workers,
     "wide": wide.routes_and_commands,
 }
 

@@ -2,68 +2,51 @@
 
 import os
 import statistics
-import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
-
-import httpx
 
 from app.cli.client import Server
 from app.cli.uploading import send
 from app.demo.capture.write import write_large_capture
 from app.demo.live_server import live_server
 from app.demo.live_worker import live_worker
+from scripts.benchmark.bench import Bench
+from scripts.benchmark.results import expect, seconds
+
+RANKS, KERNELS = 16, 25_000
+VARIABLES = ("NPUSCOPE_DATABASE_URL", "NPUSCOPE_STORE_URL")
 
 
-@dataclass(frozen=True)
-class Throughput:
-    ranks: int
-    tasks: int
-    upload_bytes: int
-    one_worker_seconds: float
-    two_workers_seconds: float
-
-    @property
-    def speed_up(self) -> float:
-        return self.one_worker_seconds / self.two_workers_seconds
-
-
-def worker_throughput(
-    database_url: str, store_url: str, *, ranks: int = 16, kernels: int = 25_000, repeats: int = 3
-) -> Throughput:
-    """Median times from queued to ready, for an upload that is in the store already.
-
-    No other worker may use this database. An s3:// store takes its server and keys from the AWS_* variables.
-    A store on this machine competes with the second worker for a core, unless there are cores to spare.
-    """
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    if len(cores) < 2:
-        raise RuntimeError("Comparing one worker with two takes two cores.")
-    variables = {"NPUSCOPE_DATABASE_URL": database_url, "NPUSCOPE_STORE_URL": store_url}
+def workers(bench: Bench) -> None:
+    """From queued to ready, for an upload that is in the store already. No other worker may use the database."""
+    variables = {name: os.environ[name] for name in VARIABLES if name in os.environ}
+    if len(variables) < len(VARIABLES) or len(cores := sorted(os.sched_getaffinity(0))[:2]) < 2:
+        bench.results.row("One worker against two", f"skipped: it needs two cores, {' and '.join(VARIABLES)}")
+        return
+    kernels, data = bench.sized(KERNELS), bench.folder / "data"
+    for rank in range(RANKS):
+        write_large_capture(bench.folder / f"run/rank{rank}", kernels, seed=rank, rank=rank)
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        for rank in range(ranks):
-            write_large_capture(folder / "run" / f"rank_{rank}", kernels, seed=rank, rank=rank)
-        server = Server(stack.enter_context(live_server(folder / "data", env=variables)).url, None)
-        profile, seconds = None, []
+        server = Server(stack.enter_context(live_server(data, env=variables)).url, None)
+        profile_id, taken = "", []
         for core in cores:
-            stack.enter_context(live_worker(folder / "data", variables, launcher=["taskset", "--cpu-list", str(core)]))
-            if profile is None:
-                profile = send(server, [folder / "run"], None)
-            seconds.append(statistics.median(_decode_again(server, profile["id"]) for _ in range(repeats)))
-        assert profile is not None
-        httpx.delete(f"{server.url}/api/v1/profiles/{profile['id']}", trust_env=False).raise_for_status()
-    return Throughput(len(profile["ranks"]), profile["counts"]["tasks"], profile["upload_bytes"], *seconds)
+            stack.enter_context(live_worker(data, variables, launcher=["taskset", "--cpu-list", str(core)]))
+            profile_id = profile_id or send(server, [bench.folder / "run"], None)["id"]
+            taken.append(
+                statistics.median(_decode_again(server, profile_id, RANKS * kernels) for _ in range(bench.runs))
+            )
+        server.call("DELETE", f"/profiles/{profile_id}")
+    work = f"Two workers, {RANKS} ranks of {kernels:,} kernels, `{variables['NPUSCOPE_STORE_URL'].partition(':')[0]}://` store"
+    bench.results.row(
+        work, seconds(taken[1]), f"one worker: {seconds(taken[0])}", f"{taken[0] / taken[1]:.2f}× as fast"
+    )
 
 
-def _decode_again(server: Server, profile_id: str) -> float:
+def _decode_again(server: Server, profile_id: str, tasks: int) -> float:
     began = time.perf_counter()
     profile = server.call("POST", f"/profiles/{profile_id}/rebuild")
-    while profile["status"] != "ready":
-        if profile["status"] == "failed":
-            raise RuntimeError(profile["error"])
+    while profile["status"] in ("queued", "running"):
         time.sleep(0.05)
         profile = server.call("GET", f"/profiles/{profile_id}")
+    expect("the ranks' tasks", (profile["status"], profile["counts"]["tasks"]), ("ready", tasks))
     return time.perf_counter() - began
