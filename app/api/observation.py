@@ -68,7 +68,10 @@ class Observation:
 
         try:
             await self._app(scope, receive, send_with_headers)
-        except Exception:
+        except Exception as error:
+            if status and isinstance(error, FileNotFoundError):
+                log.warning("a download was broken off, as its profile was deleted")
+                return
             if status:
                 raise
             log.exception("a request failed")

@@ -15,6 +15,9 @@ def serve(
     demo: Annotated[bool, typer.Option("--demo", help="Load a synthetic profile to look at.")] = False,
 ) -> None:
     """Run the server."""
+    from app.cli.heap import use_one_heap
+
+    use_one_heap()
     from app.cli.serving import run_server
     from app.settings import load_settings
 

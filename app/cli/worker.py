@@ -17,6 +17,9 @@ def worker(
     import asyncio
     import logging
 
+    from app.cli.heap import use_one_heap
+
+    use_one_heap()
     from app.logs import configure_logs
     from app.services.deployment import require_cluster
     from app.settings import load_settings
