@@ -3,11 +3,12 @@
 import functools
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from app.api.access import AccessControl, AccessRules
 from app.api.body_limit import BodyLimit
+from app.api.dependencies import refuse_repeats
 from app.api.observation import Metrics, Observation
 from app.api.openapi import openapi_document
 from app.api.pages import mount_pages
@@ -34,7 +35,7 @@ def create_app(library: Library, rules: AccessRules) -> FastAPI:
     )
     app.state.library, app.state.metrics, app.state.stopping = library, Metrics(library), lambda: False
     for router in ROUTERS:
-        app.include_router(router, prefix="/api/v1")
+        app.include_router(router, prefix="/api/v1", dependencies=[Depends(refuse_repeats)])
     app.include_router(operations.router)
     mount_pages(app)
     app.openapi = functools.cache(lambda: openapi_document(app))  # type: ignore[method-assign]

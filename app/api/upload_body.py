@@ -32,7 +32,8 @@ def _take_parts(parser: PushMultipartParser, chunk: bytes, receiver: Receiver) -
     for event in parser.parse(chunk):
         if isinstance(event, MultipartSegment):
             if event.filename is None:
-                raise BadInput(f"The form field {event.name!r} is not a file. Send files only: curl -F file=@PATH.")
+                remedy = "Give every part one, as curl -F file=@PATH does. The profile's name goes in ?name=."
+                raise BadInput(f"The form field {event.name!r} has no file name. {remedy}")
             receiver.start_file(event.filename or "upload")
         elif event:
             receiver.write(event)

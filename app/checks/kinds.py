@@ -21,6 +21,7 @@ CONSTANT_TYPES = frozenset({"Const", "Constant", "FileConstant", "ConstPlaceHold
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2"})
 CLEANER_TYPES = frozenset({"MemSet", "AtomicAddrClean"})
 LOOP_TYPES = frozenset({"While", "_While", "StatelessWhile"})
+VIEW_TYPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten", "Bitcast", "ReFormat"})
 CHOICE_TYPES = frozenset({"If", "_If", "StatelessIf", "Case", "_Case", "StatelessCase"})
 
 SpecialKind = Literal["continuous_input", "continuous_output", "concat", "split"]

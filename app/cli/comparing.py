@@ -16,7 +16,7 @@ def comparison_of(base: str, candidate: str, fail_over: float | None, url: str, 
     if fail_over is not None and not 0 <= fail_over <= 1e6:
         raise BadInput("--fail-over takes a percentage from 0 to 1000000, such as 5.")
     ids = [side for side in (base, candidate) if not side or not Path(side).exists()]
-    if strays := [side for side in ids if not re.fullmatch("[0-9a-f]{12}", side)]:
+    if strays := [side for side in ids if not re.fullmatch("[0-9a-f]{12}|demo", side)]:
         raise BadInput(f"{strays[0]!r} is neither a file, a folder nor a profile id.")
     if len(ids) == 1:
         raise BadInput("Give two paths or two profile ids. `npuscope upload` gives a path its id.")

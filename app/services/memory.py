@@ -6,6 +6,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from app.model.columns import Ints, Mask, numbers
+from app.model.errors import BadRequest
 from app.model.manifest import StoredPool
 from app.model.sweep import live_ranges
 from app.services.graph_attributes import exact
@@ -97,6 +98,8 @@ def curve(profile: Profile, pool: StoredPool, query: CurveQuery) -> Row:
     start, end = _extent(profile, pool)
     start = start if query.start is None else query.start
     end = max(start, end) if query.end is None else query.end
+    if end < start:
+        raise BadRequest(f"The range ends at {end}, which is before its start at {start}.")
     times, (first, count) = profile.numbers("totals", "at"), pool.totals
     firsts, stops = sample_ranges(times, first, first + count, pixel_edges(start, end + 1, query.width))
     reply: Row = {

@@ -21,6 +21,7 @@ COLUMNS = [
     *("op_state", "hf32_eligible", "block_num", "mix_block_dim", "grid_dim", "block_dim", *TENSOR_COLUMNS),
     *("attr_info", "slice"),
 ]
+SHORT_NAMES = {"device": "device_id", "stream": "stream_id", "type": "op_type"}
 
 
 class TaskFilter(Query):
@@ -35,6 +36,9 @@ class TaskFilter(Query):
     name: Text | None = Field(None, description="Part of the name, in any letter case.")
     op_type: Text | None = Field(None, description="The whole operator type, such as `MatMul`.")
     task_type: Text | None = Field(None, description="The whole core type, such as `AI_CORE`.")
+    device: Integer | None = Field(None, description="Short for `device_id`.")
+    stream: Integer | None = Field(None, description="Short for `stream_id`.")
+    type: Text | None = Field(None, description="Short for `op_type`.")
 
 
 class TaskQuery(TaskFilter, PageQuery):
@@ -44,7 +48,8 @@ class TaskQuery(TaskFilter, PageQuery):
 def task_conditions(profile: Profile, wanted: TaskFilter) -> list[Mask]:
     tasks = profile.tables["tasks"]
     exact = wanted.model_dump(include=set(TaskFilter.model_fields) - {"start_ns", "end_ns", "name"})
-    conditions = equal_to(tasks, exact) + containing(tasks["name"], wanted.name)
+    short = {column: exact.pop(name) for name, column in SHORT_NAMES.items()}
+    conditions = equal_to(tasks, exact) + equal_to(tasks, short) + containing(tasks["name"], wanted.name)
     starts = profile.numbers("tasks", "start_ns")
     if wanted.start_ns is not None:
         conditions.append(starts + np.maximum(profile.numbers("tasks", "duration_ns"), 1) > wanted.start_ns)

@@ -33,3 +33,23 @@ def test_every_route_answers_on_the_demo(client, demo):
     }
     paths = client.get("/openapi.json").json()["paths"].values()
     assert answered == {operations["get"]["operationId"] for operations in paths if "get" in operations}
+
+
+@pytest.mark.parametrize(
+    ("short", "field", "value"),
+    [("device", "device_id", 1), ("stream", "stream_id", 2), ("type", "op_type", "MatMulV2")],
+)
+def test_tasks_are_filtered_by_device_stream_and_type(demo, short, field, value):
+    wanted = [task for task in demo.items("/tasks") if task[field] == value]
+    assert 0 < len(wanted) < demo.info["counts"]["tasks"]
+    assert demo.items("/tasks", **{short: value}) == wanted
+
+
+def test_only_track_may_be_repeated(client, demo):
+    reply = client.get(f"{demo.url}/tasks?rank=0&rank=1")
+    assert (reply.status_code, "'rank' 2 times" in reply.text) == (400, True)
+    assert len(demo.get("/timeline", track=[0, 1])["tracks"]) == 2
+
+
+def test_a_backward_curve_is_refused_with_the_numbers_given(client, demo):
+    assert "ends at 8, which is before its start at 9" in client.get(f"{demo.url}/memory/1/curve?start=9&end=8").text

@@ -17,3 +17,9 @@ def test_every_reply_is_typed_and_has_an_example_that_fits(client):
                     assert body["schema"], path
                     if "example" in body:
                         jsonschema_rs.validate(body["schema"] | {"components": document["components"]}, body["example"])
+
+
+def test_a_download_is_declared_as_bytes_first(client):
+    paths = client.get("/openapi.json").json()["paths"]
+    tables = [paths[path]["get"]["responses"]["200"]["content"] for path in paths if path.endswith(".{format}")]
+    assert {next(iter(content)) for content in tables} == {"application/octet-stream"}

@@ -139,7 +139,7 @@ def test_rebuilding_gives_the_same_tables(client):
 @pytest.mark.parametrize(
     ("path", "status", "words"),
     [
-        ("/tasks?stream=1", 422, "takes no 'stream'"),
+        ("/tasks?streem=1", 422, "takes no 'streem'"),
         ("/tasks?limit=10001", 422, "limit"),
         ("/tasks?cursor=x", 422, "cursor"),
         ("/tasks?sort=colour", 400, "duration_ns"),
@@ -152,3 +152,8 @@ def test_rebuilding_gives_the_same_tables(client):
 def test_a_bad_query_is_explained(client, path, status, words):
     reply = client.get(client.ready(client.send_bytes(trace_bytes())).url + path)
     assert (reply.status_code, words in reply.json()["detail"]) == (status, True)
+
+
+def test_a_part_without_a_file_name_is_told_to_give_one(client):
+    reply = client.post("/api/v1/profiles", files={"file": (None, b"bytes")})
+    assert (reply.status_code, "has no file name" in reply.text) == (422, True)

@@ -50,3 +50,8 @@ def test_a_stopped_server_is_named(tmp_path):
     with live_server(tmp_path / "data") as server:
         (tmp_path / "a.json").write_bytes(trace_bytes())
     assert "npuscope serve" in upload(tmp_path / "a.json", "--url", server.url).stderr
+
+
+def test_compare_takes_the_demo_for_a_profile_id(url):
+    result = CliRunner().invoke(cli, ["compare", "demo", "demo", "--url", url], env={"NPUSCOPE_TOKEN": "secret"})
+    assert "There is no profile 'demo'" in result.stderr

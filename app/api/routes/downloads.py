@@ -28,11 +28,11 @@ MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 PROFILE = "/profiles/{profile_id}"
 
 _FILE = {"schema": {"type": "string", "format": "binary"}}
+# A generated client goes by the first type that it knows, and would decode Parquet as text if that were CSV.
+_FILES = dict.fromkeys(["application/octet-stream", *MEDIA_TYPES.values()], _FILE)
 _TABLE: dict[str, Any] = {
     "response_class": StreamingResponse,
-    "responses": {
-        200: {"description": "Every row that passes.", "content": dict.fromkeys(MEDIA_TYPES.values(), _FILE)}
-    },
+    "responses": {200: {"description": "Every row that passes.", "content": _FILES}},
 }
 
 router = APIRouter(tags=["downloads"])

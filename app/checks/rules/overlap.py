@@ -1,14 +1,16 @@
 from functools import partial
 from itertools import islice
 
-from app.checks.blocks import Arena, Block, Member
+from app.checks.attributes import flag, text
+from app.checks.blocks import Arena, Block, Context, Member
 from app.checks.check import PlanCheck, Tally
 from app.checks.collisions import Tenant, find_collisions
+from app.checks.kinds import VIEW_TYPES
 from app.checks.order import Order
 from app.checks.results import ByteRange, Finding
 from app.checks.scopes import Scope
 from app.checks.sites import Site
-from app.checks.tenure import unordered_moments
+from app.checks.tenure import touches_memory, unordered_moments
 from app.model.errors import LimitExceeded
 
 COUNTED_PAIRS = 100_000
@@ -57,6 +59,37 @@ def _describe(arena: Arena, earlier: Tenant, later: Tenant, order: Order, switch
     return finding
 
 
+def _late_reader(member: Member, order: Order) -> Site | None:
+    """A node that may read the input which this output overwrites in place, once it is gone."""
+    site, node = member.site, member.site.node
+    slot = node.outputs[member.port].reuse_input_index if member.side == "output" else None
+    if slot is None or node.type in VIEW_TYPES or flag(node, "_no_task") or not touches_memory(site):
+        return None
+    source = site.sources[slot]
+    if source is None or source.offset != member.start:  # `ref-offset` reports these
+        return None
+    context = Context(text(node, "_batch_label"))
+    for reader, _ in reversed(source.readers):
+        runs_too = touches_memory(reader) and not context.excludes(Context(text(reader.node, "_batch_label")))
+        if reader is not site and runs_too and not order.before(order.start(reader), order.start(site)):
+            return reader
+    return None
+
+
+def _describe_late_reader(arena: Arena, block: Block, member: Member, reader: Site) -> Finding:
+    where = f"in place on [{member.start}, {member.end})"
+    return Finding(
+        message=f"{member.name} overwrites its input {where}, and {reader.node.name} may have yet to read that input",
+        expected=0,
+        actual=member.end - member.start,
+        ports=[member.ref()],
+        pool=arena.id,
+        blocks=[block.ref(member)],
+        shared=ByteRange(member.start, member.end),
+        unordered=[reader.ref(), member.site.ref()],
+    )
+
+
 def _inspect(scope: Scope, tally: Tally) -> None:
     switches_streams = any(site.node.type in ("StreamActive", "StreamSwitch") for site in scope.sites)
     for arena in scope.arenas:
@@ -64,6 +97,10 @@ def _inspect(scope: Scope, tally: Tally) -> None:
         blocks = [block for block in arena.blocks if not block.is_pooled]
         for block in blocks:
             tally.examine(block.owner)
+            # Only our own form says that a reuse overwrites. GE's mark is also on nodes that write nothing.
+            for member in block.members if scope.model.form == "json" else ():
+                if reader := _late_reader(member, order):
+                    tally.report(member.site, partial(_describe_late_reader, arena, block, member, reader))
         pairs = find_collisions(blocks, order)
         for earlier, later in islice(pairs, COUNTED_PAIRS):
             tally.report(later.block.owner, partial(_describe, arena, earlier, later, order, switches_streams))
@@ -81,7 +118,8 @@ CHECK = PlanCheck(
         Workspaces count, and so does the cleaner of an atomic output. Blocks of different batch labels, or of different
         branches of one If or Case, never meet. The finding is on the node of the later block. `actual` is the number
         of shared bytes, `shared` their range, and `unordered` the two nodes that may run the wrong way round. In a
-        graph with StreamActive or StreamSwitch nodes, a finding across streams is a warning.
+        graph with StreamActive or StreamSwitch nodes, a finding across streams is a warning. In a JSON graph, an output
+        with `reuses_input` must also come after every other node that reads that input.
     """,
     remedy="Move one of the blocks, or order the two nodes with a control edge or an event.",
     needs_sizes=True,

@@ -90,3 +90,36 @@ def test_the_manual_s_examples_give_what_it_says(tmp_path):
     codes = [[finding.code for finding in verdict.findings] for verdict in verdicts]
     assert codes == [["overlap"], [], [], [], ["overlap"]]
     assert (verdicts[0].findings[0].shared.start, verdicts[0].findings[0].shared.end) == (512, 832)
+
+
+def placed(name, offset, *inputs, **more):
+    return {"name": name, "inputs": inputs, "outputs": [{"offset": offset, "size": 512}], **more}
+
+
+@pytest.mark.parametrize(
+    ("order", "writer", "reader", "faulty"),
+    [
+        ("wr", {}, {}, True),
+        ("rw", {}, {"stream": 1}, True),
+        ("rw", {}, {}, False),
+        ("rw", {"after": ["r"]}, {"stream": 1}, False),
+        ("wr", {"type": "Squeeze"}, {}, False),
+        ("wr", {"attributes": {"_batch_label": "one"}}, {"attributes": {"_batch_label": "two"}}, False),
+    ],
+)
+def test_a_kernel_that_works_in_place_must_be_the_last_to_read_its_input(graph, order, writer, reader, faulty):
+    in_place = {"outputs": [{"offset": 0, "size": 512, "reuses_input": 0}]}
+    nodes = {"w": placed("w", 0, "a", **in_place, **writer), "r": placed("r", 512, "a", **reader)}
+    found = verify(graph(placed("a", 0), *(nodes[name] for name in order))).findings
+    assert [(finding.code, finding.node) for finding in found] == [("overlap", "w")] * faulty
+
+
+@pytest.mark.parametrize(
+    ("data", "result", "faults"), [(0, 1024, []), (512, 1024, [(0, 512)]), (0, 1536, [(1536, 1024)])]
+)
+def test_a_tensor_has_one_offset_on_both_sides_of_a_subgraph(graph, data, result, faults):
+    port = {"attributes": {"_parent_node_index": 0}}
+    end = {"name": "end", "type": "NetOutput", "inputs": [{"from": "y", **port}]}
+    body = {"nodes": [placed("x", data, type="Data", **port), placed("y", result, "x"), end]}
+    found = verify(graph(placed("a", 0), placed("call", 1024, "a", subgraphs=[body]))).findings
+    assert [(finding.expected, finding.actual) for finding in found if finding.code == "edge-offset"] == faults
