@@ -39,6 +39,8 @@ def key(*columns: Column) -> Ints:
     for column in columns:
         lowest = column.min()
         width = int(column.max()) - int(lowest) + 1
+        if width == 1:
+            continue
         if span * width >> 62 and span > len(packed):
             packed, span = _ranks(packed)
         if span * width >> 62:
@@ -133,3 +135,15 @@ def adjacent_pairs(groups: Column, times: Column, is_end: Mask) -> tuple[Ints, I
     ends, group = is_end[order], groups[order]
     starts = np.flatnonzero(~ends[:-1] & ends[1:] & (group[:-1] == group[1:]))
     return order[starts], order[starts + 1]
+
+
+def pair_begins_with_ends(group: Ints, times: Ints, is_begin: Mask) -> tuple[Ints, Ints]:
+    """The rows of each begin and its end. An end closes its group's latest open begin; ties keep the file's order."""
+    order = sort_order(group, times)
+    group, is_begin = group[order], is_begin[order]
+    # An end closes the begin that last rose through its level, so neighbours on one level of one group are a pair.
+    level = np.cumsum(np.where(is_begin, 1, -1)) - is_begin
+    by_level = sort_order(group, level)
+    first, second = by_level[:-1], by_level[1:]
+    is_pair = is_begin[first] & ~is_begin[second] & (level[first] == level[second]) & (group[first] == group[second])
+    return order[first[is_pair]], order[second[is_pair]]

@@ -23,7 +23,7 @@ def list_paths(paths: Sequence[Path]) -> list[UploadedFile]:
     """The files that a user names, each under as much of its path as tells them apart."""
     roots = list(dict.fromkeys(Path(os.path.abspath(path)) for path in paths))  # noqa: PTH100  (links keep their names)
     base = os.path.commonpath([root.parent for root in roots])
-    files = {}
+    files: dict[str, UploadedFile] = {}
     for root in roots:
         folder = (root if root.is_dir() else root.parent).relative_to(base)
         files |= {file.path: file for file in list_files(root, "".join(f"{piece}/" for piece in folder.parts))}

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from app.decoders.joins import pair_begins_with_ends
 from app.decoders.trace.batch import ASYNC, BEGINS, ENDS, Signature, Spans
 from app.decoders.trace.events import Trace
-from app.decoders.trace.pairing import distinct_rows, pair_begins_with_ends
+from app.decoders.trace.pairing import distinct_rows
 from app.model.report import Report
 
 

@@ -1,45 +1,18 @@
 """The pairings and searches that a trace needs, over columns of integers. -1 means none throughout."""
 
-from typing import Any
-
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
-from app.model.columns import Ints, Mask, numbers
+from app.decoders.joins import Column, distinct, key
+from app.model.columns import Ints, Mask
 from app.model.sorting import group_starts, sort_order
 
 
-def distinct_rows(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
+def distinct_rows(*columns: Column) -> tuple[Ints, Ints]:
     """A code for each row, equal where all the columns are, and one row of each code."""
-    keys, bound = np.zeros(len(columns[0]), np.int64), 1
-    for column in columns:
-        least = int(column.min(initial=0))
-        width = int(column.max(initial=0)) - least + 1
-        if bound * width >= 1 << 63:
-            keys, bound = _codes(keys).astype(np.int64), len(keys)
-            column, least, width = _codes(column), 0, len(keys)
-        keys, bound = keys * width + (column - least), bound * width
-    codes = _codes(keys)
-    examples = np.empty(codes.max(initial=-1) + 1, np.int64)
+    keys, codes = distinct(key(*columns))
+    examples = np.empty(len(keys), np.int64)
     examples[codes] = np.arange(len(codes))
     return codes, examples
-
-
-def _codes(values: NDArray[Any]) -> Ints:
-    return numbers(pa.array(values).dictionary_encode().indices)
-
-
-def pair_begins_with_ends(group: Ints, at: Ints, is_begin: Mask) -> tuple[Ints, Ints]:
-    """The rows of each begin and its end. An end closes its group's latest open begin; ties keep the file's order."""
-    order = sort_order(group, at)
-    group, is_begin = group[order], is_begin[order]
-    # An end closes the begin that last rose through its level, so neighbours on one level of one group are a pair.
-    level = np.cumsum(np.where(is_begin, 1, -1)) - is_begin
-    by_level = sort_order(group, level)
-    first, second = by_level[:-1], by_level[1:]
-    is_pair = is_begin[first] & ~is_begin[second] & (level[first] == level[second]) & (group[first] == group[second])
-    return order[first[is_pair]], order[second[is_pair]]
 
 
 def flow_sources(flow: Ints, at: Ints, is_start: Mask, passes_on: Mask) -> Ints:
@@ -73,8 +46,8 @@ def bind_to_slices(lane: Ints, start: Ints, duration: Ints, point_lane: Ints, at
     """
     bound = np.full(len(at), -1)
     slices_of = _rows_by_lane(lane)
-    for key, points in _rows_by_lane(point_lane).items():
-        if (rows := slices_of.get(key)) is None:
+    for its_lane, points in _rows_by_lane(point_lane).items():
+        if (rows := slices_of.get(its_lane)) is None:
             continue
         rows = rows[_outermost_first(start[rows], duration[rows])]
         starts, times = start[rows], at[points]

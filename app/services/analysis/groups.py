@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from app.model.columns import Ints, numbers
+from app.decoders.joins import distinct, key
+from app.model.columns import Ints
 from app.model.sorting import sort_order
 
 
@@ -50,29 +50,13 @@ class Groups(NamedTuple):
 
 def group_by(*keys: NDArray[Any]) -> Groups:
     """Rows with equal keys. The groups come in no stated order."""
-    length = len(keys[0])
-    combined, space = np.zeros(length, np.int64), 1
-    for key in keys if length else ():
-        lowest = int(key.min())
-        span = int(key.max()) - lowest + 1
-        if span > length:
-            (key, span), lowest = _numbered(key), 0
-        if span > 1:
-            combined *= span
-            combined += key
-            combined -= lowest
-            space *= span
-        if space > length:
-            combined, space = _numbered(combined)
+    combined = key(*keys)
+    if combined.max(initial=0) >= len(combined):  # counting is quicker than hashing while the keys are dense
+        _, combined = distinct(combined)
     sizes = np.bincount(combined)
     if sizes.all():
         return Groups(combined, sizes)
     return Groups((np.cumsum(sizes > 0) - 1).take(combined), sizes[sizes > 0])
-
-
-def _numbered(values: NDArray[Any]) -> tuple[Ints, int]:
-    coded = pa.array(values).dictionary_encode()
-    return numbers(coded.indices).astype(np.int64), len(coded.dictionary)
 
 
 def rounded_means(totals: Ints, counts: Ints) -> Ints:
