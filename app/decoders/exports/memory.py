@@ -8,17 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.decoders.exports.fields import matches
+from app.decoders.headings import MEMORY, MODULE_MEMORY, SCOPE_NAMES
 from app.model import tables
 from app.model.columns import TEXT, Ints, as_column, numbers, text, whole
 from app.model.merge import stacked
-from app.model.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS, Part, Pool, PoolInfo, Track
+from app.model.part import MODULE, Part, Pool, PoolInfo, Track
 
 GE, PYTORCH = "GE", "PTA"
 _WORKSPACE = "WORKSPACE"
 _POOL_NAMES = {PYTORCH: "PyTorch allocator", GE: "GE allocator", _WORKSPACE: "Workspace allocator"}
 
-_MEMORY, _MODULES = "Memory", "Module memory"
-_ROLES: dict[tuple[str, str | None], str] = {(_MEMORY, "Device"): WHOLE_DEVICE, (_MEMORY, "Process"): WHOLE_PROCESS}
+_ROLES: dict[tuple[str, str | None], str | None] = {(MEMORY, name): role for role, name in SCOPE_NAMES.items()}
 
 EVENTS = ("allocation", "release")
 TOTAL_KINDS = ("allocated", "reserved", "active")
@@ -115,7 +115,7 @@ def counters(
     track_of_row = np.full(len(at), -1, np.int32)
     for name, device, members in series(names, devices):
         members = members[sampled[members]]
-        role = MODULE if process == _MODULES else _ROLES.get((process, name))
+        role = MODULE if process == MODULE_MEMORY else _ROLES.get((process, name))
         if name is not None and len(members) and (role != MODULE or readings[members].any()):
             track_of_row[members] = len(tracks)
             tracks.append(Track(process, name, "counter", device, unit, role))
@@ -126,10 +126,10 @@ def counters(
 
 def module_counters(modules: pa.Array, devices: pa.Array, times: pa.Array, sizes: pa.Array) -> Part:
     """Modules that never reserve anything get no track. A size of -1 is a failed reading."""
-    return counters(_MODULES, modules, devices, times, pc.if_else(pc.less(sizes, 0), None, sizes), "bytes")
+    return counters(MODULE_MEMORY, modules, devices, times, pc.if_else(pc.less(sizes, 0), None, sizes), "bytes")
 
 
 def usage_counters(scopes: pa.Array, devices: pa.Array, times: pa.Array, sizes: pa.Array) -> Part:
     """Samples whose scope is `app` or `device`. Other rows are passed over."""
     codes = np.where(matches(scopes, "(?i)^app$"), 0, np.where(matches(scopes, "(?i)^device$"), 1, -1))
-    return counters(_MEMORY, text(codes, ["Process", "Device"]), devices, times, sizes, "bytes")
+    return counters(MEMORY, text(codes, list(SCOPE_NAMES.values())), devices, times, sizes, "bytes")

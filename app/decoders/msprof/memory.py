@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.decoders.allocations import allocation_lifetimes
+from app.decoders.headings import MEMORY, MODULE_MEMORY, SCOPE_NAMES
 from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.builder import PartBuilder, known
 from app.decoders.msprof.clocks import Clocks
@@ -14,7 +15,7 @@ from app.decoders.msprof.strings import Strings
 from app.decoders.static_plan import static_plan_pools
 from app.model import tables
 from app.model.columns import Ints, Mask
-from app.model.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS, Pool, PoolInfo, Track
+from app.model.part import MODULE, Pool, PoolInfo, Track
 from app.model.report import Report
 
 _MOST_BYTES = 1 << 48
@@ -66,16 +67,14 @@ def add_memory_samples(folder: Folder, clocks: Clocks, builder: PartBuilder) -> 
     offset = "wide_offset_us" if folder.value("info.json", "version") == "2.0" else "offset_us"
     for layout in (layouts.DEVICE_MEMORY, layouts.PROCESS_MEMORY):
         records = read_records(folder, layout)
-        for scope, (name, role) in enumerate((("Process", WHOLE_PROCESS), ("Device", WHOLE_DEVICE))):
+        for scope, (role, name) in enumerate(SCOPE_NAMES.items()):
             samples = records[records["whole_device"] == scope]
             if len(samples):
-                track = Track("Memory", name, "counter", folder.device, "bytes", role)
+                track = Track(MEMORY, name, "counter", folder.device, "bytes", role)
                 builder.counter(track, clocks.sample_ns(samples[offset]), samples["ddr"] + samples["hbm"])
     records = read_records(folder, layouts.MODULE_MEMORY)
     records = records[records["reserved"] >= 0]
     for module in np.unique(records["module"][records["reserved"] > 0]).tolist():
         samples = records[records["module"] == module]
-        track = Track(
-            "Module memory", enums.MODULES.get(module, str(module)), "counter", folder.device, "bytes", MODULE
-        )
+        track = Track(MODULE_MEMORY, enums.MODULES.get(module, str(module)), "counter", folder.device, "bytes", MODULE)
         builder.counter(track, clocks.host_ns(samples["tick"]), samples["reserved"])

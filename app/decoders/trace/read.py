@@ -6,7 +6,9 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
+from app.decoders.headings import MEMORY, SCOPE_NAMES
 from app.decoders.trace.args import Mapper
 from app.decoders.trace.batch import Spans
 from app.decoders.trace.calls import OPERATOR_CATEGORIES, complete_links
@@ -27,6 +29,7 @@ from app.model.upload import DecodeContext, UploadedFile
 
 POOL_FROM_BYTES = 24 * MIB
 """Below this, starting processes costs more than they save."""
+_VENDOR_MEMORY = "NPU MEM"
 
 
 def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
@@ -117,6 +120,8 @@ def _counters(trace: Trace, lanes: Lanes, tracks: dict[Track, int]) -> pa.Table:
     for index, (signature, name, key) in enumerate(series):
         process = lanes.processes[trace.signatures[signature].pid]
         track, factor[index] = counter_track(process.name, process.device_id, name, key)
+        if track.process == _VENDOR_MEMORY:
+            track = replace(track, process=MEMORY, name=SCOPE_NAMES.get(track.role, track.name))
         track_of[index] = tracks.setdefault(track, len(tracks))
     scaled = np.flatnonzero((factor != 1)[code])
     value[scaled] = np.rint(value[scaled] * factor[code[scaled]])

@@ -205,8 +205,8 @@ def test_counters_keep_their_units_and_memory_is_in_bytes(tmp_path):
     ]
     part = decode(tmp_path, events + named(1, "NPU MEM", label="NPU 2") + named(2, "Other")).part
     assert [(part.tracks[track], value) for track, value in rows(part.counters, "track", "value")] == [
-        (Track("NPU MEM", "APP/Memory", "counter", 2, "bytes", WHOLE_PROCESS), 19_268_096),
-        (Track("NPU MEM", "Device/Memory", "counter", 2, "bytes", WHOLE_DEVICE), 217),
+        (Track("Memory", "Process", "counter", 2, "bytes", WHOLE_PROCESS), 19_268_096),
+        (Track("Memory", "Device", "counter", 2, "bytes", WHOLE_DEVICE), 217),
         (Track("Other", "HBM 0/Read", "counter", unit="MB/s"), 9.5),
         (Track("Other", "AI Core Freq", "counter", unit="MHz"), 1800),
         (Track("Other", "read_ost 3", "counter"), 4),
