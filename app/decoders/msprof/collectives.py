@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.decoders.groups import without_addresses
-from app.decoders.joins import Column, at, distinct, find, key, ordinals
+from app.decoders.joins import Column, at, distinct, find, first_of_group, key, ordinals
 from app.decoders.msprof import enums
 from app.decoders.msprof.builder import PartBuilder, known
 from app.decoders.msprof.host import Host
@@ -18,6 +17,7 @@ from app.decoders.msprof.runs import NO_CONTEXT
 from app.decoders.msprof.strings import NO_TEXT
 from app.model import tables
 from app.model.columns import Ints, null_where, repeated_text
+from app.model.sorting import sort_order
 
 
 class Collectives:
@@ -25,7 +25,7 @@ class Collectives:
 
     def __init__(self, host: Host, launch: Launches, launch_rows: Ints, contexts: Ints, builder: PartBuilder) -> None:
         self._host, self._strings, self._launch, self._builder = host, host.strings, launch, builder
-        self._repetition = ordinals(key(launch_rows, contexts))
+        self._launch_rows, self._contexts = launch_rows, contexts
         # A piece's record names its context. Pieces without one follow their call's records in order.
         records = host.transfers
         calls = host.calls.enclosing(enums.COMMUNICATION_LEVEL, records)
@@ -55,12 +55,16 @@ class Collectives:
         args[self._transfer >= 0] = self._builder.args(details)[places]
         return args
 
-    def columns(self, starts: Ints, ends: Ints) -> tuple[dict[str, Any], Ints]:
-        """One task per run of a collective, spanning its pieces on the main stream, and the first piece of each."""
+    def columns(self, starts: Ints, ends: Ints, wrappers: Ints) -> tuple[dict[str, Any], Ints]:
+        """One task per run of a collective, spanning its pieces on the main stream, and the first piece of each.
+
+        `wrappers` numbers the run of the FFTS+ task that each piece is a context of, with -1 for none.
+        """
         host, strings, launch = self._host, self._strings, self._launch
         call_types = strings.of_types(enums.COMMUNICATION_LEVEL, host.calls.type[launch.communication_call])
         main = np.flatnonzero(~strings.among(call_types, "slave") & (launch.node_call >= 0))
-        _, groups = distinct(key(launch.node_call[main], self._repetition[main]))
+        repetitions = self._repetitions(starts, wrappers)
+        _, groups = distinct(key(launch.node_call[main], repetitions[main]))
         firsts = main[np.unique(groups, return_index=True)[1]]
         last_ends = ends[firsts]
         np.maximum.at(last_ends, groups, ends[main])
@@ -77,7 +81,7 @@ class Collectives:
             strings.column(base_names),
             strings.column(strings.convert(group_hashes, lambda value: str(value)[-3:])),
             pa.array(_places_in_group(nodes, group_hashes)),
-            pa.array(self._repetition[firsts] + 1),
+            pa.array(repetitions[firsts] + 1),
         )
         return {
             "kind": repeated_text(tables.COMMUNICATION, len(firsts)),
@@ -86,9 +90,25 @@ class Collectives:
             "duration_ns": last_ends - starts[firsts],
             "task_type": repeated_text("COMMUNICATION", len(firsts)),
             "op_type": strings.column(np.where(op_types == NO_TEXT, call_names, op_types)),
-            "group": strings.column(strings.rename(strings.of_hashes(group_hashes), without_addresses)),
+            "group": strings.column(strings.of_groups(group_hashes)),
             "args": known(self._args(host.collectives, rows, at(host.transfers["rank_count"], self._transfer[firsts]))),
         }, firsts
+
+    def _repetitions(self, starts: Ints, wrappers: Ints) -> Ints:
+        """Which replay of its node call each piece is in. Counting a piece's runs would go wrong once one is lost.
+
+        A stream runs its tasks in the order of their launches, so a replay begins wherever that order starts over. The
+        contexts of one task run in any order, and their wrapper holds them together.
+        """
+        series = key(self._launch.node_call, self._launch.stream)
+        task_runs = np.where(wrappers >= 0, wrappers, -1 - ordinals(key(self._launch_rows, self._contexts, wrappers)))
+        order = sort_order(series, starts, self._launch_rows)
+        launched, task_runs = self._launch_rows[order], task_runs[order]
+        steps = np.diff(launched, prepend=-1)
+        restarts = np.cumsum((steps < 0) | ((steps == 0) & (np.diff(task_runs, prepend=0) != 0)))
+        repetitions = np.empty_like(order)
+        repetitions[order] = restarts - np.maximum.accumulate(restarts * first_of_group(series[order]))
+        return repetitions
 
     def _args(self, records: Records, rows: Ints, rank_counts: Column) -> Ints:
         stated = select(records, rows[rows >= 0])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from app.decoders.joins import at, distinct, find, key, rows_of, shared_keys
+from app.decoders.joins import at, distinct, find, innermost, key, rows_of, shared_keys
 from app.decoders.msprof import enums, layouts
 from app.decoders.msprof.builder import PartBuilder, known
 from app.decoders.msprof.clocks import Clocks
@@ -15,7 +15,7 @@ from app.decoders.msprof.host import Host
 from app.decoders.msprof.kernels import describe
 from app.decoders.msprof.launches import Launches
 from app.decoders.msprof.matching import Flips, batches, match_runs
-from app.decoders.msprof.operators import Descriptions
+from app.decoders.msprof.operators import Descriptions, block_counts
 from app.decoders.msprof.pmu import Kernels, Pmu
 from app.decoders.msprof.records import read_records, select
 from app.decoders.msprof.runs import STREAM_MASK, read_hwts_runs, read_stars_runs, stream_and_task
@@ -97,6 +97,7 @@ class DeviceTasks:
             "attr_info": facts.attributes,
             "grid_dim": launch.grid_dim,
             "block_dim": launch.block_dim,
+            "group": np.where(is_compute, host.group_served_by(runs.stream), -1),
         }
         integers = {"stream_id": runs.stream, "task_id": runs.task, "context_id": runs.context, "args": args}
         integers |= {"block_num": facts.blocks, "mix_block_dim": facts.mix_blocks}
@@ -114,7 +115,9 @@ class DeviceTasks:
         for name in list(metrics):
             columns[tables.PMU_PREFIX + name] = pa.array(metrics.pop(name)[kept], from_pandas=True)
         self._builder.add("tasks", tables.TASKS, columns)
-        columns, firsts = collectives.columns(starts[pieces], ends[pieces])
+        outer = np.flatnonzero(is_wrapper & (launch.communication_call >= 0))
+        wrappers = innermost(found[outer], starts[outer] - 1, ends[outer], found[pieces], starts[pieces])
+        columns, firsts = collectives.columns(starts[pieces], ends[pieces], wrappers)
         self._builder.add("tasks", tables.TASKS, columns | shared_columns(pieces[firsts]))
 
     def _match(self, batch: Ints, starts: Ints) -> Ints:
@@ -136,13 +139,14 @@ class DeviceTasks:
         return at(mine, match_runs(keys, launches.time[mine], repeats, run_keys, runs.context, starts, self._flip_mode))
 
     def _with_blocks_at_run_time(self, facts: Descriptions, batch: Ints) -> Descriptions:
+        """A kernel that is tiled on the device learns its block counts only there."""
         records = select(self._scheduler, self._scheduler["tag"] == layouts.BLOCK_COUNT)
         stream, task = stream_and_task(records, self._expanded)
         ids = (stream, task, batches(stream, records["tick"], task, self._flips))
         rows = find(ids, (self._runs.stream, self._runs.task, batch))
-        stated, packed = (rows >= 0) & (facts.blocks >= 0), at(records["blocks"], rows)
-        blocks = packed & 0xFFFF
+        stated = (rows >= 0) & (facts.blocks >= 0)
+        blocks, mix_blocks = (at(counts, rows) for counts in block_counts(records["blocks"]))
         return facts._replace(
             blocks=np.where(stated, blocks, facts.blocks),
-            mix_blocks=np.where(stated, blocks * (packed >> 16), facts.mix_blocks),
+            mix_blocks=np.where(stated, mix_blocks, facts.mix_blocks),
         )

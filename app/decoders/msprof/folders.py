@@ -31,7 +31,7 @@ class Folder:
     def files_of(self, stream: str) -> list[UploadedFile]:
         """A stream's slices in reading order. Asking for them marks them as used."""
         self.opened.add(stream)
-        files = sorted(self.slices.get(stream, []), key=lambda file: (not is_static(file), _slice_number(file)))
+        files = sorted(self.slices.get(stream, []), key=lambda file: (not is_static(file), slice_number(file)))
         for file in files:
             self.report.use(file.path, file.kind)
         return files
@@ -71,7 +71,7 @@ def is_static(file: UploadedFile) -> bool:
     return file.name.startswith("unaging.")
 
 
-def _slice_number(file: UploadedFile) -> int:
+def slice_number(file: UploadedFile) -> int:
     return int(named["number"]) if (named := _STREAM.fullmatch(file.name)) else 0
 
 

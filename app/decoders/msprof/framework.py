@@ -1,4 +1,4 @@
-"""The Python side of a torch_npu capture: operators, the task queue, steps and allocators."""
+"""The Python side of a torch_npu capture: operators, the task queue, Python frames, steps and allocators."""
 
 import re
 
@@ -12,6 +12,7 @@ from app.decoders.msprof.clocks import Clock, Clocks
 from app.decoders.msprof.folders import Folders, megahertz, member, whole_number
 from app.decoders.msprof.framework_items import Items, read_items
 from app.decoders.msprof.memory import allocator_pool, plausible
+from app.decoders.msprof.python_frames import read_frames
 from app.decoders.msprof.records import select
 from app.decoders.msprof.strings import NO_TEXT, Strings
 from app.model import tables
@@ -23,12 +24,10 @@ _STEP = re.compile(r"ProfilerStep#([0-9]{1,15})")
 _NPU, _RELEASE = 20, 2
 _ALLOCATORS = {0: "PyTorch allocator", 1: "Workspace allocator"}
 _DETAILS = (tables.INPUT_TYPES, tables.INPUT_SHAPES, tables.CALL_STACK, "Module Hierarchy", "flops")
-_OPERATOR_FIELDS = {
-    (58, True): (2, 3, 4, 8, 9, 10),
-    (58, False): (3, 4, 5, 8, 9, 10),
-    **dict.fromkeys([(57, True), (57, False)], (3, 4, 5, 6, 7, 8)),
-}
-"""By the size of the fixed part: the numbers of the name, then of each of the details."""
+_FIELDS, _FIELDS_OF_SEPTEMBER_2024, _OLDEST_FIELDS = (2, 3, 4, 8, 9, 10), (3, 4, 5, 8, 9, 10), (3, 4, 5, 6, 7, 8)
+"""The numbers of an operator's name, then of each of its details."""
+_ALLOCATING = ("empty_tensor", "malloc_workspace")
+"""Ranges that torch_npu puts around every allocation. The operator around them is the one that owns the block."""
 
 
 class Framework:
@@ -37,6 +36,7 @@ class Framework:
         self._report, self._unread = folders.host.report, dict(folders.framework)
         self._add_operators()
         self._add_queue()
+        self._add_frames()
         self._add_allocators()
         for file in self._unread.values():
             self._report.skip(file.path, file.kind, f"npuscope does not decode {file.name}.")
@@ -78,7 +78,7 @@ class Framework:
 
     def _add_operators(self) -> None:
         items, strings = self._read("op_range", *layouts.TORCH_OPERATOR), self._strings
-        name_field, *detail_fields = _OPERATOR_FIELDS[items.fixed.itemsize, 2 in items.fields]
+        name_field, *detail_fields = _operator_fields(items)
         names = self._codes(items.text(name_field))
         names[names == NO_TEXT] = strings.code("")
         threads, starts = items.fixed["thread"], self._ns(items.fixed["start"])
@@ -95,7 +95,7 @@ class Framework:
         is_step = step_numbers != NO_TEXT
         steps = strings.column(step_numbers[is_step]).cast(pa.string()).cast(pa.int64())
         self._builder.add("steps", tables.STEPS, {"step": steps, "start_ns": starts[is_step], "end_ns": ends[is_step]})
-        owns = ~is_step & ~strings.among(names, "empty_tensor", "malloc_workspace")
+        owns = ~is_step & ~strings.among(names, *_ALLOCATING)
         self._operators = (threads[owns], starts[owns] - 1, ends[owns])
         self._operator_slices, self._operator_names = slices[owns], names[owns]
 
@@ -124,6 +124,12 @@ class Framework:
         self._dequeues = (threads[dequeues], starts[dequeues] - 1, ends[dequeues])
         self._dequeued_operators = np.where(linked, self._operator_at(threads[sources], starts[sources]), -1)
 
+    def _add_frames(self) -> None:
+        if calls := self._unread.pop("torch.python_tracer_func", None):
+            frames = read_frames(calls, self._unread.pop("torch.python_tracer_hash", None), self._report)
+            columns = {"name": frames.name, "category": repeated_text("python_function", len(frames.name))}
+            self._builder.slices(_PROCESS, frames.thread, self._ns(frames.start), self._ns(frames.end), **columns)
+
     def _add_allocators(self) -> None:
         records = plausible(self._read("memory_usage", *layouts.TORCH_MEMORY).fixed, self._report)
 
@@ -137,13 +143,21 @@ class Framework:
         records = select(records, on_npu)
         records["size"] = np.where(field(records, "action") == 0, records["size"], -np.abs(records["size"]))
         # torch_npu numbers a device among the visible ones, and the capture by its real id.
-        if len(self._folders.devices) == 1 and len(np.unique(records["device"])) == 1:
-            records["device"] = next(iter(self._folders.devices))
+        visible, real = np.unique(records["device"]).tolist(), list(self._folders.devices)
+        device_ids = dict(zip(visible, real if len(real) == len(visible) == 1 else visible, strict=True))
         pools = key(records["device"], field(records, "component"))
         for pool in np.unique(pools):
             events = select(records, pools == pool)
             component, times = int(field(events, "component")[0]), self._ns(events["tick"])
-            info = PoolInfo(_ALLOCATORS.get(component, f"Allocator {component}"), "allocator", int(events["device"][0]))
+            device = device_ids[int(events["device"][0])]
+            info = PoolInfo(_ALLOCATORS.get(component, f"Allocator {component}"), "allocator", device)
             names = self._strings.column(at(self._operator_names, self._operator_behind(events["thread"], times)))
             releases = field(events, "action") == _RELEASE
             self._builder.part.pools.append(allocator_pool(info, events, times, names, self._report, releases))
+
+
+def _operator_fields(items: Items) -> tuple[int, ...]:
+    """The fixed part grew some weeks before the name moved to field 2, and releases were made in between."""
+    if items.fixed.dtype == layouts.TORCH_OPERATOR[1]:
+        return _OLDEST_FIELDS
+    return _FIELDS if _FIELDS[0] in items.fields else _FIELDS_OF_SEPTEMBER_2024

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from app.decoders.joins import Column, at, find
 from app.decoders.msprof import layouts
 from app.decoders.msprof.builder import PartBuilder
 from app.decoders.msprof.calls import add_call_slices, read_calls
@@ -11,6 +12,7 @@ from app.decoders.msprof.launches import read_launches
 from app.decoders.msprof.operators import Operators
 from app.decoders.msprof.records import read_records
 from app.decoders.msprof.strings import Strings
+from app.model.columns import Ints
 
 
 class Host:
@@ -25,8 +27,15 @@ class Host:
         self.launches = read_launches(folder, self.calls, self.operators, strings, clocks)
         self.collectives = read_records(folder, layouts.HCCL_OP_INFO)
         self.transfers = read_records(folder, layouts.HCCL_INFO)
+        self._fused_streams = read_records(folder, layouts.MC2_COMM_INFO)
         level = builder.part.level
         self.is_level_0 = not len(self.operators.descriptions.name) if level is None else level == 0
         encodings = read_records(folder, layouts.EXPAND_STREAM_SPEC)
         is_stated = len(encodings) or len(self.launches.task)
         self.expanded_ids = bool((encodings["expanded"] == 1).any()) if is_stated else None
+
+    def group_served_by(self, streams: Column) -> Ints:
+        """The group for which each stream does the communication of fused (MC2) operators, if there is one."""
+        records = self._fused_streams
+        groups = self.strings.of_groups(records["group"])
+        return at(groups, find((records["stream"],), (streams,)))

@@ -38,6 +38,7 @@ def describe(runs: Runs, launch: Launches, host: Host) -> Described:
     inner, have_contexts = np.flatnonzero(runs.context != NO_CONTEXT), runs.have_contexts()
     listed, listed_rows = operators.of_context(launch.node_call[inner], runs.context[inner])
     is_mixed = strings.among(types, "KERNEL_MIX_AIC", "KERNEL_MIX_AIV")
+    # A captured graph launches its mixed kernels as plain ones, and only their descriptions say what they are.
     is_mixed |= strings.among(at(operators.descriptions.core, launch.captured), "MIX_AIC", "MIX_AIV")
     times_kernel = ~have_contexts
     times_kernel[inner] = np.where(in_node[inner], listed, is_mixed[inner] & (runs.context[inner] == 0))

@@ -97,6 +97,7 @@ HCCL_INFO = _additional(
     link=("<u4", 128),
     transport=("<u4", 132),
 )
+MC2_COMM_INFO = _additional("mc2_comm_info", group=("<u8", 24), stream=("<u4", 44))
 TASK_MEMORY_INFO = _additional(
     "task_memory_info",
     address=("<u8", 24),
@@ -206,6 +207,8 @@ TORCH_ITEM_HEAD = record(6, type=("<u2", 0), length=("<u4", 2))
 _OPERATOR = {"start": ("<i8", 0), "end": ("<i8", 8), "sequence": ("<i8", 16), "thread": ("<i8", 32)}
 TORCH_OPERATOR = (record(58, **_OPERATOR), record(57, **_OPERATOR))
 TORCH_MARK = record(40, tick=("<i8", 0), category=("<u8", 8), correlation=("<i8", 16), thread=("<i8", 24))
+
+# Python calls and returns are plain records, not items. Their names are items.
 TORCH_CALL = record(33, tick=("<i8", 0), thread=("<i8", 8), name=("<u8", 24), event=("u1", 32))
 TORCH_CALL_NAME = record(8, name=("<u8", 0))
 

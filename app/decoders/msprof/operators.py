@@ -52,15 +52,15 @@ class Operators:
             return np.concatenate([nodes[field], self._captured[field]])
 
         attributes = np.concatenate([self._read_attributes(), self._captured["attributes"]])
-        blocks = both("blocks").astype(np.int64)
+        blocks, mix_blocks = block_counts(both("blocks"))
         self.descriptions = Descriptions(
             name=strings.of_hashes(both("name")),
             op_type=strings.of_hashes(both("op_type")),
             core=strings.of_enum(both("core"), enums.CORES),
             state=np.where(np.append(is_static, captured_static), strings.code("static"), strings.code("dynamic")),
             attributes=strings.of_hashes(attributes),
-            blocks=blocks & 0xFFFF,
-            mix_blocks=(blocks & 0xFFFF) * (blocks >> 16),
+            blocks=blocks,
+            mix_blocks=mix_blocks,
             hf32=(both("hf32") == 1).astype(np.int64),
         )
         tensors, owners = self._read_tensors()
@@ -87,6 +87,8 @@ class Operators:
 
     def of_captured(self, tasks: Records) -> Ints:
         captured = self._captured
+        if not len(captured):
+            return np.full(len(tasks), -1)
         ids = (tasks["device"], tasks["stream"], tasks["task"])
         keys, wanted = shared_keys((captured["device"], captured["stream"], captured["task"]), ids)
         # A later graph can reuse the ids, so the k-th task of an id gets its k-th description, or else the last.
@@ -145,3 +147,9 @@ class Operators:
         owners, places = spread(self._within(records["count"], (ends - starts - head.itemsize) // size))
         tensors = records_at(data, starts[owners] + head.itemsize + places * size, layouts.TENSOR)
         return records, tensors, owners, np.append(np.ones(whole.sum(), bool), is_static)
+
+
+def block_counts(packed: Column) -> tuple[Ints, Ints]:
+    """A kernel's blocks, and those of a mixed kernel's second core, from a word with the first and their ratio."""
+    blocks, ratio = packed.astype(np.int64) & 0xFFFF, packed.astype(np.int64) >> 16
+    return blocks, blocks * ratio

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from app.decoders.msprof.folders import Folder, is_static
+from app.decoders.msprof.folders import Folder, is_static, slice_number
 from app.decoders.msprof.layouts import Layout, Records
 from app.model.columns import Mask
 from app.model.upload import UploadedFile
@@ -50,7 +50,9 @@ def _intact_records(folder: Folder, layout: Layout, files: Sequence[UploadedFile
     """Records may span slices, and any slice may have lost bytes, so each is aligned by its magic numbers."""
     data, size = read_bytes(files), layout.dtype.itemsize
     bounds = np.cumsum([0, *(file.size for file in files)]).tolist()
-    stretches = [(0, 0)]  # where each stretch of one alignment begins, and where its first record does
+    # With no magic numbers to go by, spare bytes are at the head if earlier slices were deleted, and else at the tail.
+    lost_head = not layout.magic and any(map(slice_number, files[:1]))
+    stretches = [(0, len(data) % size * lost_head)]  # where each alignment begins, and where its first record does
     for begin, end in pairwise(bounds if layout.magic else []):
         expected = begin + (stretches[-1][1] - begin) % size
         if (first := _first_record(data[:end], begin, expected, layout)) != expected:

@@ -1,17 +1,21 @@
 """The capture's text, held as integer codes until tables are built."""
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from app.decoders.groups import without_addresses
 from app.decoders.joins import Column, at, distinct
 from app.decoders.msprof import layouts
 from app.decoders.msprof.folders import Folder
 from app.model.columns import Ints, Mask, null_where
 
 NO_TEXT = -1
+_ENTRY = re.compile(rb"[0-9]+(_[0-9]+)?:")
 
 
 class Strings:
@@ -43,6 +47,9 @@ class Strings:
     def of_hashes(self, hashes: Column) -> Ints:
         return self.convert(hashes, lambda value: self._look_up(self._hashes, str(value), value) if value else None)
 
+    def of_groups(self, hashes: Column) -> Ints:
+        return self.rename(self.of_hashes(hashes), without_addresses)
+
     def of_types(self, level: int, types: Column) -> Ints:
         return self.convert(types, lambda value: self._look_up(self._types, f"{level}_{value}", value))
 
@@ -70,6 +77,17 @@ class Strings:
 
 
 def _dictionary(host: Folder, stream: str) -> dict[str, str]:
-    lines = "\n".join(file.location.read_text("utf-8-sig", "replace") for file in host.files_of(stream)).split("\n")
+    slices = [file.location.read_bytes().removeprefix(BOM_UTF8) for file in host.files_of(stream)]
+    lines = b"".join(_with_line_breaks(filter(None, slices))).decode(errors="replace").split("\n")
     entries = (line.removesuffix("\r").partition(":") for line in lines)
     return {number: name for number, colon, name in entries if colon}
+
+
+def _with_line_breaks(slices: Iterable[bytes]) -> Iterator[bytes]:
+    """A slice can end without a line break after its last entry, or in the middle of a line that the next continues."""
+    line = b""
+    for content in slices:
+        if b":" in line and _ENTRY.match(content):
+            content = b"\n" + content
+        yield content
+        line = (line + content).rpartition(b"\n")[2]

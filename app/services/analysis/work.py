@@ -39,8 +39,9 @@ def named(profile: Profile, pattern: str) -> Mask:
 
 
 def is_computing(profile: Profile) -> Mask:
-    """Kernels, but for those that only drive a collective."""
-    return of_kind(profile, tables.COMPUTE) & ~named(profile, "(?:Aicpu|Aiv)Kernel$")
+    """Kernels, but for those that only drive a collective: their names say so, or they serve a group."""
+    serves_group: Mask = numbers(profile.tables["tasks"]["group"].is_valid())
+    return of_kind(profile, tables.COMPUTE) & ~named(profile, "(?:Aicpu|Aiv)Kernel$") & ~serves_group
 
 
 def in_groups(profile: Profile, wanted: Mask, columns: Sequence[str]) -> tuple[Ints, Ints]:
