@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from app.model import tables
 from app.model.part import Part
 from app.services.assembly.clock import DAY_NS
 from tests.client import profile_of
-from tests.parts import EPOCH, host_slice, part_of, pool_of, task
+from tests.parts import EPOCH, host_slice, part_of, pool_of, table_of, task
 
 
 def notes(profile):
@@ -55,7 +56,9 @@ def test_waits_lanes_and_links_match_brute_force_across_ranks(seed):
                 *random.integers(0, [999, 30]).tolist(),
                 f"task {rank} {n}",
                 str(random.choice(["compute", "communication", "other"])),
-                device_id=n % 2, stream_id=[None, 2, 10][n % 3], launch=n,
+                device_id=n % 2,
+                stream_id=[None, 2, 10][n % 3],
+                launch=n,
             )
             for n in range(40)
         ]
@@ -76,3 +79,26 @@ def test_waits_lanes_and_links_match_brute_force_across_ranks(seed):
         else:
             assert row["wait_ns"] == max(0, row["start_ns"] - last_ends.get(place[:2], row["start_ns"]))
             last_ends[place[:2]] = row["start_ns"] + row["duration_ns"]
+
+
+@pytest.mark.parametrize(
+    ("graph", "steps"),
+    [
+        (lambda replay: {"model_id": 7}, [1, 2, 3]),
+        (lambda replay: {"global_task_id": 0}, [1, 2, 3]),
+        (lambda replay: {"global_task_id": replay}, [1, 1, 1]),
+        (lambda replay: {}, [1, 1, 1]),
+    ],
+)
+def test_replays_of_a_graph_are_in_the_steps_that_ran_them(graph, steps):
+    marks = [{"step": n + 1, "start_ns": EPOCH + 100 * n, "end_ns": EPOCH + 100 * n + 90} for n in range(3)]
+    kernels = [task(100 * n + 20, 10, launch=0, **graph(n)) for n in range(3)]
+    part = part_of(kernels, [host_slice(5, 5)], steps=table_of(tables.STEPS, marks))
+    assert profile_of(part).tables["tasks"]["step"].to_pylist() == steps
+
+
+def test_a_global_task_id_that_is_reused_by_another_launch_is_no_replay():
+    marks = [{"step": n, "start_ns": EPOCH + 100 * n, "end_ns": EPOCH + 100 * n + 90} for n in range(2)]
+    kernels = [task(150 + n, 1, launch=n // 2, global_task_id=n % 2) for n in range(4)]
+    part = part_of(kernels, [host_slice(5, 5), host_slice(105, 5)], steps=table_of(tables.STEPS, marks))
+    assert profile_of(part).tables["tasks"]["step"].to_pylist() == [0, 0, 1, 1]

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from app.decoders.joins import distinct, key
 from app.model.columns import Ints, Mask, null_where, numbers
 from app.model.sorting import group_starts, sort_order
 from app.services.assembly.editing import with_columns
@@ -14,8 +15,7 @@ def with_steps(tasks: pa.Table, slices: pa.Table, steps: pa.Table) -> pa.Table:
     # The device lags behind the host, and the thread that launches lags behind the one that runs the operators.
     operators = numbers(tasks["operator"])
     causes = np.where(operators >= 0, operators, numbers(tasks["launch"]))
-    # A graph is launched once, when it is loaded or captured, and that call says nothing of when it is replayed.
-    causes = np.where(numbers(tasks["model_id"]) >= 0, -1, causes)
+    causes[_is_in_graph(tasks)] = -1
     starts, runs = numbers(tasks["start_ns"]), numbers(tasks["run"])
     ends = starts + numbers(tasks["duration_ns"])
     asked_at = np.where(causes >= 0, numbers(slices["start_ns"]).take(causes), starts)
@@ -31,6 +31,21 @@ def with_steps(tasks: pa.Table, slices: pa.Table, steps: pa.Table) -> pa.Table:
     stated = numbers(tasks["step"])
     known = np.where(stated >= 0, stated, derived)
     return with_columns(tasks, step=null_where(known, known < 0))
+
+
+def _is_in_graph(tasks: pa.Table) -> Mask:
+    """A graph is launched once, when it is loaded or captured, and that call says nothing of when it is replayed.
+
+    Its tasks have a model id, or else betray it by running again under one launch and global task id. All tasks of such
+    a launch count, since a collective has no id of its own.
+    """
+    launches, ids = numbers(tasks["launch"]), numbers(tasks["global_task_id"])
+    rows = np.flatnonzero((launches >= 0) & (ids >= 0))
+    rows = rows[np.bincount(launches[rows])[launches[rows]] > 1]
+    _, places = distinct(key(launches[rows], ids[rows]))
+    replayed = launches[rows[np.bincount(places)[places] > 1]]
+    in_graph: Mask = (numbers(tasks["model_id"]) >= 0) | np.isin(launches, replayed)
+    return in_graph
 
 
 def _steps_of(steps: pa.Table, asked_at: Ints, ends: Ints, is_linked: Mask) -> Ints:
