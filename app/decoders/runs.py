@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from app.decoders.copies import with_origin
 from app.decoders.exports import combine, csv_memory, kinds
 from app.decoders.exports.csv_tasks import read_kernels, read_task_times
 from app.decoders.exports.database import decode_databases
@@ -53,7 +54,7 @@ class _Run:
         ranks = (facts.rank, part.rank, *map(named_rank, self._source.files))
         part.rank = next((rank for rank in ranks if rank is not None), None)
         part.level = part.level if facts.level is None else facts.level
-        return combine.with_devices(part)
+        return with_origin(combine.with_devices(part), (file.path for file in self._source.files))
 
     def _files(self, kind: str, by_msprof: bool | None = None) -> list[UploadedFile]:
         files = [file for file in self._source.files if file.kind == kind]
@@ -88,6 +89,10 @@ class _Run:
     def _capture(self) -> Reading[Part] | None:
         info = self._files(kinds.PROFILER_INFO)
         files = [file for file in self._source.files if is_raw(file)]
+        # Exports are often passed on without the capture's data folders, which is no fault of theirs.
+        has_export = len(files) + len(info) < len(self._source.files)
+        if has_export and all(file.kind in (raw.METADATA, raw.CLOSE_MARKER) for file in files):
+            return None
         return self._reader.attempt(files, lambda files, context: decode_capture([*files, *info], context))
 
     def _msprof_database(self) -> Reading[Part] | None:

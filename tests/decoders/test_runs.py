@@ -213,3 +213,26 @@ def test_a_pool_has_one_name_by_every_route(tmp_path):
     write_csv_files(tmp_path / "text", 10)
     write_database(tmp_path / "database" / DATABASE, 100)
     assert [part.pools[0].info.name for part in decode_all(tmp_path)[0]] == ["PyTorch allocator"] * 3
+
+
+def test_metadata_beside_an_export_is_not_taken_for_an_empty_capture(capture):
+    for path in capture.glob("*/data/*"):
+        path.unlink()
+    put(capture / "host/info.json.done", "filesize:1")
+    part, report = decode(capture)
+    assert_kernels_once(part, "FromDatabase")
+    assert not [note for note in report.notes.values() if note.severity != "info"]
+    (capture / NESTED).unlink()
+    with pytest.raises(BadInput, match="holds no records"):
+        decode(capture)
+
+
+def test_a_renamed_capture_still_joins_its_framework_files(tmp_path):
+    write_capture(tmp_path / "run", [Kernel("mm", "MatMul")], framework=True).rename(tmp_path / "run/prof")
+    part, _ = decode(tmp_path)
+    assert (len(part.tasks), part.tasks["operator"].null_count) == (1, 0)
+
+
+def test_the_profilers_unnamed_markers_are_not_kernels(tmp_path):
+    put(tmp_path / SUMMARY, kernel_csv([("N/A", T0 + 1, 20), KERNELS[0]], op_summary=True))
+    assert rows(decode(tmp_path)[0].tasks, "kind") == [("other",), ("compute",)]

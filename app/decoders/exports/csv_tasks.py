@@ -24,12 +24,13 @@ def read_kernels(table: CsvTable) -> pa.Table:
     texts = {field: table.text(field.replace("_", "")) for field in fields.TEXT_FIELDS}
     texts["task_type"] = table.text("acceleratorcore", "tasktype")
     texts["op_type"] = table.text("optype", "type")
-    names = fields.named(table.text("name", "opname"))
+    stated_names = table.text("name", "opname")
+    names = fields.named(stated_names)
     # A collective's own kernels on the vector cores are listed under its core type, beside the collective itself.
     communicates = fields.matches(texts["task_type"], _COLLECTIVE_CORE)
     is_piece = fields.matches(names, "AivKernel$")
     # Releases of 2024 also list the profiler's own markers, which have no name.
-    is_named = numbers(table.text("name", "opname").is_valid())
+    is_named = numbers(stated_names.is_valid())
     block_keys = ("blocknum",) if table.has("blocknum") else ("blockdim",)
     columns = {
         "kind": fields.kind_column(is_named & ~communicates, communicates & ~is_piece),

@@ -149,10 +149,11 @@ def _complement_each_other(runs: list[Files]) -> bool:
 
 
 def _adopt_nested_captures(runs: dict[str, list[Files]]) -> None:
-    """Moves each PROF_* folder into the framework run that it lies in."""
+    """Moves each capture's folder into the framework run that it lies in."""
     nested: dict[str, list[str]] = defaultdict(list)
     for folder, found in runs.items():
         parent, _, name = folder.rpartition("/")
+        # A capture's folder may have been renamed, and its metadata still marks it.
         is_capture = name.startswith("PROF_") or any(file.kind == raw.METADATA for run in found for file in run)
         if is_capture and folder and parent in runs and found:
             nested[parent].append(folder)

@@ -7,6 +7,7 @@ from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
+from app.decoders.copies import without_copies
 from app.decoders.ge.read import read_models
 from app.decoders.runs import decode_run
 from app.decoders.sources import find_sources
@@ -87,7 +88,7 @@ def load_parts(folders: Sequence[Path], report: Report) -> list[Part]:
 
 
 def finish(parts: Sequence[Part], report: Report, tables: Path) -> Manifest:
-    parts = [part for part in parts if not part.is_empty]
+    parts = without_copies([part for part in parts if not part.is_empty], report)
     if not parts:
         raise _nothing_readable(report)
     manifest, assembled = assemble(parts, report)
