@@ -48,10 +48,11 @@ class AccessRules:
                 and hmac.compare_digest(given.strip().encode(), str(token).encode())
             )
 
-        if holds(self.token) or (method in READING and (holds(self.read_token) or PUBLIC.fullmatch(path))):
+        only_reads = method in READING and not path.endswith("/upload")  # an upload has host names and command lines
+        if holds(self.token) or (only_reads and (holds(self.read_token) or PUBLIC.fullmatch(path))):
             return None
         if holds(self.read_token):
-            return problem(403, "This token is read-only. Use the full token to upload, rename or delete.")
+            return problem(403, "This token is read-only. Changing profiles or fetching uploads takes the full one.")
         cause = "The token is wrong." if given else "This server needs a token."
         remedy = "Open the sign-in link that it printed, or send the header 'Authorization: Bearer TOKEN'."
         return problem(401, f"{cause} {remedy}", {"WWW-Authenticate": "Bearer"})

@@ -8,7 +8,7 @@ import typer
 from app.cli.terminal import errors_as_messages
 from app.model.limits import Limits
 
-DEFAULT_URL = "http://127.0.0.1:8000"
+DEFAULT_URL = f"http://127.0.0.1:{os.environ.get('NPUSCOPE_PORT') or 8000}"
 Url = Annotated[str, typer.Option(envvar="NPUSCOPE_URL", help="The server, or its sign-in link.")]
 Token = Annotated[str | None, typer.Option(envvar="NPUSCOPE_TOKEN", help="Needed off loopback.")]
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from app.model import tables
 from app.model.columns import Ints, numbers, whole
+from app.model.privacy import without_homes
 
 BLOCK_ROWS = 8192
 KEPT_BLOCKS = 8
@@ -53,19 +54,20 @@ class Args:
         return int(self.first_rows[-1])
 
     def __getitem__(self, row: int) -> str:
-        number = int(self.first_rows.searchsorted(row, "right")) - 1
-        encoded: bytes = self._block(number)[row - self.first_rows[number]].as_buffer().to_pybytes()
+        encoded: bytes = self.take(np.array([row]))[0].as_buffer().to_pybytes()
         return encoded.decode(errors="replace")
 
     def take(self, rows: Ints) -> pa.Array:
-        """A row of -1 gives an empty object."""
+        """A row of -1 gives an empty object. Homes are hidden here, as doing it at import would scan every byte."""
         distinct, places = np.unique(np.append(rows, -1), return_inverse=True)
         bounds = distinct.searchsorted(self.first_rows)
         taken = [
             self._block(number).take(distinct[bounds[number] : bounds[number + 1]] - self.first_rows[number])
             for number in np.flatnonzero(np.diff(bounds)).tolist()
         ]
-        return pa.concat_arrays([pa.array(["{}"], pa.large_string()), *taken]).take(places[:-1])
+        return without_homes(pa.concat_arrays([pa.array(["{}"], pa.large_string()), *taken])).take(places[:-1])
 
     def __iter__(self) -> Iterator[str]:
-        return map(self.__getitem__, range(len(self)))
+        """Every object as it was recorded."""
+        for number in range(len(self.blocks)):
+            yield from self._block(number).to_pylist()

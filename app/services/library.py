@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.model import errors
 from app.model.errors import DiskFull, NotFound, NotReady, Unavailable
@@ -119,7 +119,7 @@ class Library:
 
     def rebuild(self, profile_id: str) -> Entry:
         """Decodes the kept upload again."""
-        fresh = {"status": "queued", "progress": 0.0, "crashes": 0, "error": None, "error_kind": None}
+        fresh: dict[str, Any] = {"status": "queued", "progress": 0.0, "crashes": 0, "error": None, "error_kind": None}
         if self.catalogue.update(self.get(profile_id).id, when=["ready", "failed"], **fresh):
             self._forget(profile_id)
             self.queue.submit(profile_id)
@@ -175,4 +175,4 @@ class Library:
 def failure(entry: Entry) -> errors.NpuscopeError:
     """The error that a failed profile's worker raised."""
     kind: type[errors.NpuscopeError] = getattr(errors, entry.error_kind or "", errors.BadInput)
-    return kind(entry.error)
+    return kind(f"{entry.error} The upload is kept as the failed profile {entry.id} until you delete it.")

@@ -75,5 +75,5 @@ def _samples(profile: Profile, pool: StoredPool, at: int, role: str) -> dict[str
         devices = {track.info.device_id, pool.info.device_id} - {None}
         if (track.run, track.info.role) == (pool.run, role) and len(devices) < 2:
             first, stop = track.bounds
-            samples[track.info.name] = int(values[first + max(times[first:stop].searchsorted(at, "right") - 1, 0)])
+            samples[track.info.name] = int(values[first + max(int(times[first:stop].searchsorted(at, "right")) - 1, 0)])
     return samples

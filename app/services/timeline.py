@@ -12,7 +12,7 @@ from app.model.columns import Ints, whole
 from app.model.errors import BadRequest
 from app.model.limits import Limits
 from app.model.manifest import StoredTrack
-from app.services.paging import Integer, PageQuery, Query, Row, page_of
+from app.services.paging import LARGEST_JSON_INTEGER, Integer, PageQuery, Query, Row, page_of
 from app.services.profile import Profile, pick
 from app.services.range_maxima import largest_rows
 
@@ -62,6 +62,7 @@ def window(profile: Profile, query: TimelineQuery, limits: Limits) -> Row:
     known = profile.manifest.tracks
     tracks = [pick(known, track_id, "track") for track_id in dict.fromkeys(query.track)] or known
     end = max((profile.manifest.duration_ns or 0), query.start_ns) + 1 if query.end_ns is None else query.end_ns
+    end = min(end, LARGEST_JSON_INTEGER)
     edges = pixel_edges(query.start_ns, end, query.width)
     cells = sum(min(stop - first, query.width) for track in tracks for first, stop in pairwise(track.bounds))
     if cells > limits.timeline_cells:

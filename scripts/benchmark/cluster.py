@@ -36,7 +36,8 @@ def workers(bench: Bench) -> None:
                 statistics.median(_decode_again(server, profile_id, RANKS * kernels) for _ in range(bench.runs))
             )
         server.call("DELETE", f"/profiles/{profile_id}")
-    work = f"Two workers, {RANKS} ranks of {kernels:,} kernels, `{variables['NPUSCOPE_STORE_URL'].partition(':')[0]}://` store"
+    scheme = variables["NPUSCOPE_STORE_URL"].partition(":")[0]
+    work = f"Two workers, {RANKS} ranks of {kernels:,} kernels, `{scheme}://` store"
     bench.results.row(
         work, seconds(taken[1]), f"one worker: {seconds(taken[0])}", f"{taken[0] / taken[1]:.2f}× as fast"
     )

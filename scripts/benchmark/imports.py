@@ -49,9 +49,9 @@ def captures(bench: Bench) -> None:
     with bench.server() as client:
         base = _capture(bench, client, capture, kernels)
         command = median_time(lambda: _upload_command(client, capture), bench.runs)
-    theirs = peers.msprof_export(bench.peers.msprof, capture, kernels) if bench.peers.msprof else None
-    results.faster(f"Raw capture, {kernels:,} kernels", base.seconds, "msprof", theirs and theirs.seconds, 25)
-    results.within("The same, memory", base.peak_bytes, "msprof", theirs and theirs.peak_bytes, 0.5, memory=True)
+    theirs = peers.msprof_export(bench.peers.msprof, capture, kernels) if bench.peers.msprof else Cost()
+    results.faster(f"Raw capture, {kernels:,} kernels", base.seconds, "msprof", theirs.seconds, 25)
+    results.within("The same, memory", base.peak_bytes, "msprof", theirs.peak_bytes, 0.5, memory=True)
     results.within("The same by `npuscope upload`", command, "over HTTP", base.seconds, 2)
     with bench.server() as client:
         large = _capture(
@@ -116,11 +116,9 @@ def _trace(bench: Bench, path: Path, size: int, runs: int) -> Cost:
 
 
 def _against_perfetto(bench: Bench, work: str, path: Path, ours: Cost) -> None:
-    theirs = peers.perfetto_import(bench.peers.perfetto, path, bench.runs) if bench.peers.perfetto else None
-    bench.results.faster(work, ours.seconds, "Perfetto", theirs and theirs.seconds, 2)
-    bench.results.within(
-        "The same, memory", ours.peak_bytes, "Perfetto", theirs and theirs.peak_bytes, 0.5, memory=True
-    )
+    theirs = peers.perfetto_import(bench.peers.perfetto, path, bench.runs) if bench.peers.perfetto else Cost()
+    bench.results.faster(work, ours.seconds, "Perfetto", theirs.seconds, 2)
+    bench.results.within("The same, memory", ours.peak_bytes, "Perfetto", theirs.peak_bytes, 0.5, memory=True)
 
 
 def _capture(bench: Bench, client: Client, folder: Path, kernels: int, runs: int | None = None) -> Cost:

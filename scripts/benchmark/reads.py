@@ -31,7 +31,7 @@ CREATE VIRTUAL TABLE lane USING __intrinsic_slice_mipmap(
   (SELECT id, ts, dur, depth FROM slice WHERE track_id = ({BUSIEST_STREAM})))"""
 WHOLE_LANE = f"""
 SELECT s.id, s.ts, s.dur, s.depth, s.name
-FROM lane(trace_start(), trace_end(), trace_dur() / {WIDTH}) JOIN slice s USING (id)"""
+FROM lane(trace_start(), trace_end(), trace_dur() / {WIDTH}) CROSS JOIN slice s USING (id)"""
 
 
 def timeline(bench: Bench) -> None:

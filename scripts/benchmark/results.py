@@ -29,7 +29,7 @@ class Results:
         )
 
     def faster(self, work: str, ours: float, peer: str, theirs: float | None, times: float) -> None:
-        if theirs is None:
+        if not theirs:
             self.row(work, seconds(ours), f"{peer}: skipped")
         else:
             ratio = theirs / ours
@@ -46,7 +46,7 @@ class Results:
         self, work: str, ours: float, base: str, theirs: float | None, times: float, *, memory: bool = False
     ) -> None:
         show = megabytes if memory else seconds
-        if theirs is None:
+        if not theirs:
             self.row(work, show(ours), f"{base}: skipped")
         else:
             ratio = ours / theirs

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -94,7 +94,9 @@ def exercise(upload: Upload, reads: slice = slice(None)) -> Profile | None:
         except BadInput as error:
             str(error).encode()
             return None
-        for read in [*(functools.partial(_read, route) for route in _ROUTES), _download_tables, _download_trace][reads]:
+        readers: list[Callable[[Profile], None]] = [functools.partial(_read, route) for route in _ROUTES]
+        readers += [_download_tables, _download_trace]
+        for read in readers[reads]:
             read(profile)
         return profile
 

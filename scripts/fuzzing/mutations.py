@@ -25,7 +25,7 @@ INTEGERS = [0, 1, 2, 3, -1, -2, 32, 255, 512, 65535, 10**9, 10**15, 10**18, -(2*
 INTEGERS += [2**bits + step for bits in (15, 31, 32, 53, 62, 63, 64) for step in (-1, 0, 1)]
 TEXTS = ["", " ", "N/A", "nan", "inf", "-", ".", "1e400", "1e18", "0x10", "-0.0001", "9" * 40, "9" * 5000, "1,2;;x"]
 TEXTS += ["\0", "²", "٣", "名", '"', "\\", "\n", ":", "a:-1", "../a", "9223372036854775.807", "-9223372036854775.808"]
-_JSON_VALUES = [None, True, False, 0.5, -1e308, 1e18, [], {}, [[]], [None], [-1], ["a"], {"a": {}}, "\ud800"]
+_JSON_VALUES: list[Any] = [None, True, False, 0.5, -1e308, 1e18, [], {}, [[]], [None], [-1], ["a"], {"a": {}}, "\ud800"]
 _TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|-?[0-9.]+|[^\s,:;{}\[\]"]+')
 _NOT_THAT_FORMAT = (ValueError, LookupError, EOFError, OSError, RuntimeError, OverflowError, struct.error, zlib.error)
 

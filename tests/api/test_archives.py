@@ -46,6 +46,11 @@ def test_members_cannot_leave_their_folder(client, pack, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_compressed_file_does_not_displace_its_namesake(client):
+    members = {"trace.json": trace_bytes(1), "trace.json.gz": gzip.compress(trace_bytes(2))}
+    assert client.ready(client.send_bytes(zip_bytes(members))).info["counts"]["slices"] == 3
+
+
 def test_links_are_not_followed(client, tmp_path):
     outside = tmp_path / "outside.json"
     outside.write_bytes(trace_bytes(7))

@@ -1,4 +1,5 @@
 import io
+import json
 import tarfile
 import time
 
@@ -62,6 +63,16 @@ def test_a_folder_keeps_its_name_and_comes_back_as_it_went_in(client):
 def test_parts_with_one_name_are_all_kept(client):
     files = [("file", ("trace_view.json", trace_bytes(count))) for count in (1, 2, 4)]
     assert client.ready(client.post(PROFILES, params={"wait": True}, files=files)).info["counts"]["slices"] == 7
+
+
+def test_source_paths_lose_the_users_name(client):
+    stack = "/home/ada/train.py(3): main;\r\n/Users/ada/net.py(9): forward;\r\n/opt/home/lib/x.py(1): f"
+    event = {"ph": "X", "name": "/home/ada/train.py(3): main", "ts": 1, "dur": 1, "args": {"Call stack": stack}}
+    profile = client.ready(client.send_bytes(json.dumps([event]).encode()))
+    served = profile.get("/slices/0")
+    assert served["name"] == "~/train.py(3): main"
+    assert served["args"]["Call stack"] == "~/train.py(3): main;\r\n~/net.py(9): forward;\r\n/opt/home/lib/x.py(1): f"
+    assert "ada/" not in client.get(f"{profile.url}/trace.json").text
 
 
 def test_a_file_name_stays_text_in_the_download_header(client):

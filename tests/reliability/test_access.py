@@ -48,7 +48,9 @@ def test_every_route_with_data_needs_a_token_and_the_second_only_reads(tmp_path)
             for method in operations.keys() if path not in ("/healthz", "/readyz") else ():
                 for headers in ({}, bearer("wrong"), bearer(""), {"Authorization": "Basic full"}):
                     assert client.request(method, path, headers=headers).status_code == 401
-                assert (client.request(method, path, headers=bearer("reader")).status_code == 403) == (method != "get")
+                assert (client.request(method, path, headers=bearer("reader")).status_code == 403) == (
+                    method != "get" or path.endswith("/upload")
+                )
         assert client.post(PROFILES, content=trace_bytes(), headers=bearer("full")).status_code == 202
         assert client.get(PROFILES, headers=bearer("reader") | {"Host": "npu.example"}).json()["total"] == 1
         assert client.get("/healthz").status_code == 200

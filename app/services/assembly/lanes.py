@@ -4,12 +4,14 @@ import re
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from app.model import tables
-from app.model.columns import Ints, null_where, numbers, repeated_text
+from app.model.columns import Ints, null_where, numbers, repeated_text, text, whole
 from app.model.manifest import StoredTrack
 from app.model.merge import stacked
 from app.model.part import Part
+from app.model.privacy import without_homes
 from app.model.sorting import group_starts, inverse, sort_order
 from app.services.assembly.clock import Clock, spans
 from app.services.assembly.depths import lay_out
@@ -29,6 +31,9 @@ def lay_out_lanes(
     host_rows = np.flatnonzero(clock.keeps("host slices", *spans(part.slices)))
     host = part.slices if len(host_rows) == len(part.slices) else reordered(part.slices, host_rows)
     host = with_columns(host, start_ns=numbers(host["start_ns"]) - clock.first, task=pa.nulls(len(host), pa.int32()))
+    names = whole(host["name"])  # those of Python frames hold source paths
+    labels = without_homes(names.dictionary)
+    host = with_columns(host, name=names if labels == names.dictionary else text(numbers(names), labels))
     device = pa.table(
         {
             "track": (lane_of_task + len(tracks)).astype(np.int32),
@@ -79,7 +84,7 @@ def _usable_samples(counters: pa.Table, clock: Clock) -> pa.Table:
 
 def _in_display_order(
     tracks: list[StoredTrack], slices: pa.Table, counters: pa.Table
-) -> tuple[list[StoredTrack], Ints]:
+) -> tuple[list[StoredTrack], NDArray[np.int32]]:
     """Numbers the tracks that have rows: by run, then host, device and counters. Also gives each old track's id."""
     used = sum(np.bincount(numbers(table["track"]), minlength=len(tracks)) for table in (slices, counters))
 
@@ -92,7 +97,7 @@ def _in_display_order(
     order = sorted(np.flatnonzero(used).tolist(), key=place)
     for track_id, position in enumerate(order):
         tracks[position].id = track_id
-    return [tracks[position] for position in order], inverse(np.array(order, np.int64), len(tracks))  # type: ignore[return-value]
+    return [tracks[position] for position in order], inverse(np.array(order, np.int64), len(tracks))
 
 
 def _natural(name: str) -> str:
@@ -107,7 +112,7 @@ def _set_bounds(tracks: list[StoredTrack], track_of_row: Ints, depths: Ints) -> 
         bounds += [stop] if bounds else [first, stop]
 
 
-def _flows(flows: pa.Table, host_ids: Ints, tasks: pa.Table) -> pa.Table:
+def _flows(flows: pa.Table, host_ids: NDArray[np.int32], tasks: pa.Table) -> pa.Table:
     """Every arrow between two stored slices, those that launch a task included."""
     arrows = [(flows["kind"], host_ids[numbers(flows["source"])], host_ids[numbers(flows["target"])])]
     arrows += [

@@ -10,6 +10,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from app.model.errors import BadInput, LimitExceeded
 from app.model.limits import MIB, Limits
 from app.model.report import Report
 from app.model.upload import UploadedFile
-from app.services.ingest.paths import relative_path
+from app.services.ingest.paths import numbered_copy, relative_path
 
 COMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
@@ -40,14 +41,11 @@ def unpack(files: list[UploadedFile], folder: Path, limits: Limits, report: Repo
     """The files, with every archive replaced by its members."""
     folder.mkdir()
     unpacker = _Unpacker(folder, limits, report, files)
-    found: dict[str, UploadedFile] = {}
-    for file in files:
-        for member in unpacker.expand(file, depth=0):
-            if member.path in found:
-                message = f"{member.path} occurs more than once; the last one is used."
-                report.note("repeated-file", "warning", message)
-            found[member.path] = member
-    return list(found.values())
+    found, seen = [], Counter[str]()
+    for member in (member for file in files for member in unpacker.expand(file, depth=0)):
+        seen[member.path] += 1
+        found.append(replace(member, path=numbered_copy(member.path, seen[member.path])))
+    return found
 
 
 class _Unpacker:

@@ -20,3 +20,8 @@ def relative_path(name: str) -> str:
     if max(sizes) > LONGEST_NAME_BYTES or sum(sizes) > LONGEST_PATH_BYTES or len(pieces) > DEEPEST:
         raise BadInput(f"The path that starts {path[:80]!r} is too long. Shorten it.")
     return path
+
+
+def numbered_copy(path: str, number: int) -> str:
+    """Where the nth file of one name goes. The name stays, as it can tell a file's role."""
+    return path if number == 1 else f"copy {number}/{path}"

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from app.model.errors import BadInput, LimitExceeded
 from app.model.limits import Limits
-from app.services.ingest.paths import relative_path
+from app.services.ingest.paths import numbered_copy, relative_path
 
 
 class Receiver:
@@ -28,7 +28,7 @@ class Receiver:
             raise LimitExceeded(f"The upload has more than {self._limits.files:,} files (NPUSCOPE_MAX_FILES).")
         path = relative_path(name)
         for copy in self._copies[path]:
-            location = self.folder / (path if copy == 1 else f"copy {copy}/{path}")
+            location = self.folder / numbered_copy(path, copy)
             try:
                 location.parent.mkdir(parents=True, exist_ok=True)
                 self._file = location.open("xb")
