@@ -81,23 +81,25 @@ def latest(groups: Column, times: Column, query_groups: Column, query_times: Col
 
 
 def last_at_least(values: Column, limits: Ints, floors: Column) -> Ints:
-    """For each query, the last index below its limit whose value reaches its floor."""
-    found = np.where(at(np.maximum.accumulate(values), limits - 1, 0) >= floors, limits - 1, -1)
-    pending = np.flatnonzero((found >= 0) & (at(values, found, 0) < floors))
-    if not len(pending):
-        return found
-    # A tree of maxima: skip leftwards over ever larger blocks that fall short, then descend into the one that does not.
-    tree = [values]
-    while len(tree[-1]) > 1:
-        tree.append(np.maximum(tree[-1][:-1:2], tree[-1][1::2]))
-    limit, floor = limits[pending], floors[pending]
-    for level, maxima in enumerate(tree):
-        ends_odd_block = limit & ((2 << level) - 1) == 1 << level
-        limit[ends_odd_block & (maxima[(limit >> level) - 1] < floor)] -= 1 << level
-    for level, maxima in reversed(list(enumerate(tree))):
-        ends_block = limit & ((1 << level) - 1) == 0
-        limit[ends_block & (maxima[(limit >> level) - 1] < floor)] -= 1 << level
-    found[pending] = limit - 1
+    """For each query, the last index below its limit whose value reaches its floor. Quick where many have none."""
+    has_one = at(np.maximum.accumulate(values), limits - 1, 0) >= floors
+    return last_reaching(values, np.where(has_one, limits - 1, -1), floors)
+
+
+def last_reaching(values: Ints, upto: Ints, floors: Ints) -> Ints:
+    """The greatest index up to `upto` whose value reaches each query's floor.
+
+    A miss is asked again of the pairwise maxima before it, which halves the array, so the cost is logarithmic.
+    """
+    found = upto.copy()
+    missed = np.flatnonzero(upto >= 0)
+    missed = missed[values[upto[missed]] < floors[missed]]
+    found[missed] -= 1
+    missed = missed[(found[missed] >= 0) & (values[found[missed]] < floors[missed])]
+    if len(missed):
+        even = len(values) - len(values) % 2
+        pair = last_reaching(np.maximum(values[0:even:2], values[1:even:2]), (found[missed] - 1) // 2, floors[missed])
+        found[missed] = np.where(pair < 0, -1, 2 * pair + (values[2 * pair + 1] >= floors[missed]))
     return found
 
 

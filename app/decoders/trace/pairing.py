@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.decoders.joins import Column, distinct, key
+from app.decoders.joins import Column, distinct, key, last_reaching
 from app.model.columns import Ints, Mask
 from app.model.sorting import group_starts, sort_order
 
@@ -51,7 +51,7 @@ def bind_to_slices(lane: Ints, start: Ints, duration: Ints, point_lane: Ints, at
             continue
         rows = rows[_outermost_first(start[rows], duration[rows])]
         starts, times = start[rows], at[points]
-        holder = _last_reaching(starts + duration[rows], np.searchsorted(starts, times, "right") - 1, times)
+        holder = last_reaching(starts + duration[rows], np.searchsorted(starts, times, "right") - 1, times)
         following = to_next[points]
         holder[following] = np.searchsorted(starts, times[following])
         bound[points] = np.append(rows, -1)[holder]
@@ -72,20 +72,3 @@ def _outermost_first(start: Ints, duration: Ints) -> Ints:
     tied = order[is_tied]
     order[is_tied] = tied[sort_order(start[tied], duration[tied] > 0, -duration[tied])]
     return order
-
-
-def _last_reaching(ends: Ints, upto: Ints, times: Ints) -> Ints:
-    """The greatest index up to `upto` whose end is at least `times`.
-
-    A miss is asked again of the pairwise maxima before it, which halves the array, so the cost is logarithmic.
-    """
-    found = upto.copy()
-    missed = np.flatnonzero(upto >= 0)
-    missed = missed[ends[upto[missed]] < times[missed]]
-    found[missed] -= 1
-    missed = missed[(found[missed] >= 0) & (ends[found[missed]] < times[missed])]
-    if len(missed):
-        even = len(ends) - len(ends) % 2
-        pair = _last_reaching(np.maximum(ends[0:even:2], ends[1:even:2]), (found[missed] - 1) // 2, times[missed])
-        found[missed] = np.where(pair < 0, -1, 2 * pair + (ends[2 * pair + 1] >= times[missed]))
-    return found
