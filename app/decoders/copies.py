@@ -1,5 +1,6 @@
 """Finds runs that were uploaded twice, as a folder and its archive or a capture and its export, and keeps each once."""
 
+import posixpath
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -23,7 +24,8 @@ _START_NS = 512
 _DURATION_NS = 10
 """Rounding, and less than a tick of the device's counter."""
 
-_LINKS = ("operator", "launch", "args")
+_OWN_NUMBERS = ("operator", "launch", "args", "global_task_id")
+"""Columns that mean something only within their own part."""
 _PATHS = b"paths"
 
 
@@ -78,22 +80,28 @@ def _folded(first: Part, second: Part, report: Report) -> Part | None:
     tasks = tables.build(tables.TASKS, dict(zip(part.tasks.column_names, part.tasks.columns, strict=True)) | details)
     folded = combine.with_devices(merge_parts([replace(part, tasks=tasks), rest]))
 
+    title, repeats = _title(part), f"{_title(copy)} repeats the run in {_title(part)}"
     if details or not rest.is_empty or len(rest.steps):
         outcome = "Its kernels are counted once, and what only it has was added."
     else:
         outcome = "It was left out."
         for file in map(report.files.get, _paths(copy)):
             if file and file.used:
-                report.skip(file.path, file.kind, f"It is a copy: {part.name} holds the same run.")
-    report.note("repeated-run", "info", f"{copy.name} repeats the run in {part.name}. {outcome}")
+                report.skip(file.path, file.kind, f"It is a copy: {title} holds the same run.")
+    report.note("repeated-run", "info", f"{repeats}. {outcome}")
     for table in ("tasks", "slices", "counters", "steps"):
-        message = f"{copy.name} repeats the run in {part.name} but has more {table}. Upload it alone to see those."
+        message = f"{repeats} but has more {table}. Upload it alone to see those."
         report.note("only-in-copy", "warning", message, max(0, len(getattr(copy, table)) - len(getattr(folded, table))))
     return with_origin(folded, _paths(part) + _paths(copy))
 
 
 def _paths(part: Part) -> list[str]:
     return list(orjson.loads((part.tasks.schema.metadata or {}).get(_PATHS, b"[]")))
+
+
+def _title(part: Part) -> str:
+    """Copies often have the same name, so a path tells them apart better."""
+    return posixpath.commonpath(_paths(part) or [""]) or part.name
 
 
 def _twins(part: Part, copy: Part) -> Ints | None:
@@ -121,9 +129,14 @@ def _twins(part: Part, copy: Part) -> Ints | None:
 def _details_only_in(copy: Part, part: Part, twins: Ints) -> dict[str, pa.ChunkedArray]:
     """The task columns, such as shapes and PMU metrics, that are empty in the part and not in the copy."""
     filled = {name for name in part.tasks.column_names if part.tasks[name].null_count < len(part.tasks)}
-    lacking = copy.tasks.select([name for name in copy.tasks.column_names if name not in {*filled, *_LINKS}])
+    lacking = copy.tasks.select([name for name in copy.tasks.column_names if name not in {*filled, *_OWN_NUMBERS}])
     taken = lacking.take(null_where(twins, twins < 0))
-    return {name: taken[name] for name in taken.column_names if taken[name].null_count < len(taken)}
+    return {name: taken[name] for name in taken.column_names if _says_something(taken[name])}
+
+
+def _says_something(column: pa.ChunkedArray) -> bool:
+    """The vendor writes 0 for a PMU metric that it cannot work out."""
+    return bool(numbers(column, 0).any()) if pa.types.is_floating(column.type) else column.null_count < len(column)
 
 
 def _events_only_in(copy: Part, part: Part) -> Part:
