@@ -234,5 +234,12 @@ def test_a_renamed_capture_still_joins_its_framework_files(tmp_path):
 
 
 def test_the_profilers_unnamed_markers_are_not_kernels(tmp_path):
-    put(tmp_path / SUMMARY, kernel_csv([("N/A", T0 + 1, 20), KERNELS[0]], op_summary=True))
-    assert rows(decode(tmp_path)[0].tasks, "kind") == [("other",), ("compute",)]
+    listed = kernel_csv([("N/A", T0 + 1, 20), ("", T0 + 50, 20), KERNELS[0]], op_summary=True)
+    put(tmp_path / SUMMARY, listed.replace("N/A,FromCsv", "N/A,N/A"))
+    assert rows(decode(tmp_path)[0].tasks, "kind") == [("other",), ("compute",), ("compute",)]
+
+
+def test_a_trace_whose_whole_numbers_became_floats_keeps_its_devices_and_threads(tmp_path):
+    clean, _ = decode(put(tmp_path / TRACE, trace(KERNELS)))
+    part, _ = decode(put(tmp_path / TRACE, json.dumps(json.loads(trace(KERNELS), parse_int=float))))
+    assert (part.tracks, part.tasks["device_id"].to_pylist()) == (clean.tracks, [0, 0, 0])

@@ -29,11 +29,11 @@ def read_kernels(table: CsvTable) -> pa.Table:
     # A collective's own kernels on the vector cores are listed under its core type, beside the collective itself.
     communicates = fields.matches(texts["task_type"], _COLLECTIVE_CORE)
     is_piece = fields.matches(names, "AivKernel$")
-    # Releases of 2024 also list the profiler's own markers, which have no name.
-    is_named = numbers(stated_names.is_valid())
+    # Releases of 2024 also list the profiler's own markers, which have neither a name nor a type.
+    is_operator = numbers(stated_names.is_valid()) | numbers(texts["op_type"].is_valid())
     block_keys = ("blocknum",) if table.has("blocknum") else ("blockdim",)
     columns = {
-        "kind": fields.kind_column(is_named & ~communicates, communicates & ~is_piece),
+        "kind": fields.kind_column(is_operator & ~communicates, communicates & ~is_piece),
         "name": names,
         "start_ns": table.times("starttime", "taskstarttime"),
         "duration_ns": table.durations("duration", "taskduration"),

@@ -66,7 +66,7 @@ class Lanes:
             if stated is not None and item.name == "thread_name":
                 self._threads[item.pid, item.tid] = stated.strip()
             elif stated is not None:
-                self._facts[item.pid][item.name] = stated.strip()
+                self._facts[item.pid][item.name] = _plain(stated.strip())
         example_rows = np.full(len(trace.signatures), -1)
         example_rows[trace.spans.signature] = np.arange(len(trace.spans.signature))
         self._examples = dict(zip(trace.signatures, example_rows.tolist(), strict=True))
@@ -98,7 +98,7 @@ class Lanes:
         if signature.phase in ASYNC:
             name = f"Async {signature.category}".strip()
         else:
-            name = self._threads.get((signature.pid, signature.tid)) or _titled("Thread", signature.tid)
+            name = self._threads.get((signature.pid, signature.tid)) or _titled("Thread", _plain(signature.tid))
         return Track(process.name, without_addresses(name), device_id=process.device_id)
 
     def group(self, signature: Signature) -> str | None:
@@ -115,7 +115,7 @@ class Lanes:
         if (row := self._examples[signature]) < 0 or signature.category:
             return None
         args = self._args(signature)
-        if len(args) <= len("{}") and _is_packed(signature.pid):
+        if len(args) <= len("{}") and _is_packed(_plain(signature.pid)):
             return _OVERLAP if self._trace.names[self._trace.spans.name[row]].as_py() in _OVERLAP_SLICES else None
         return (
             "CANN" if '"item_id"' in args else next((name for key, name in _TELLTALE_KEYS.items() if key in args), None)
@@ -125,14 +125,14 @@ class Lanes:
         found = {}
         for pid in dict.fromkeys(signature.pid for signature in self._trace.signatures):
             facts = self._facts[pid]
-            name = facts.get("process_name") or _titled("Process", pid)
+            name = facts.get("process_name") or _titled("Process", _plain(pid))
             device = _DEVICE_LABEL.fullmatch(facts.get("process_labels", ""))
             device_id = None
             if device and device[2]:
                 device_id = int(device[2])
                 name = name if device[1] == "NPU" else device[0]
             elif device or _vendor_process(name) in (_HARDWARE, _COMMUNICATION):
-                device_id = _unlabelled_device(pid, facts.get("process_sort_index"), path)
+                device_id = _unlabelled_device(_plain(pid), facts.get("process_sort_index"), path)
             found[pid] = Process(name, device_id)
         active = {signature.pid for signature in self._trace.signatures if signature.phase != "M"}
         namesakes = Counter(found[pid] for pid in active)
@@ -144,6 +144,11 @@ class Lanes:
 
 def _vendor_process(name: str) -> str | None:
     return next((process for process, pattern in _VENDOR_PROCESSES.items() if pattern.search(name)), None)
+
+
+def _plain(identifier: str) -> str:
+    """A trace that went through a data frame has 7.0 for 7."""
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", identifier)
 
 
 def _is_packed(pid: str) -> bool:
