@@ -9,7 +9,7 @@ from tests.decoders.trace.builders import decode_files, rows
 @pytest.mark.parametrize("size", [1, 300_000, 26_000_000])
 def test_the_counts_are_what_decoding_gives(tmp_path, size):
     counts = write_trace(tmp_path / "trace.json", size, seed=3)
-    result = decode_files(tmp_path, [tmp_path / "trace.json"], cores=2)
+    result = decode_files([tmp_path / "trace.json"], cores=2)
     part = result.part
     assert counts == (len(part.slices), len(part.tasks), len(part.flows), len(part.counters))
     assert abs((tmp_path / "trace.json").stat().st_size - size) < 100_000 + size // 50
