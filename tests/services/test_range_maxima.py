@@ -5,7 +5,7 @@ from app.services.range_maxima import build_index, largest_rows
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("length", [1, 5, 16, 17, 31, 32, 33, 100, 1000, 4097])
+@pytest.mark.parametrize("length", [1, 5, 16, 17, 31, 32, 33, 100, 1000, 4097, 40_000])
 @pytest.mark.parametrize("spread", [2, 10**9, 0.001])
 def test_matches_a_scan(length, spread, sign):
     random = np.random.default_rng(length)
