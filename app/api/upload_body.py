@@ -1,5 +1,6 @@
 """Streams a request's body, raw or multipart, into a receiver."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 
 from fastapi import Request
@@ -44,8 +45,14 @@ async def _pump(request: Request, take: Callable[[bytes], None]) -> None:
         for chunk in chunks:
             take(chunk)
 
-    async for batch in _batches(request):
-        await run_in_threadpool(take_all, batch)
+    # One batch is written while the next arrives.
+    writing = asyncio.ensure_future(asyncio.sleep(0))
+    try:
+        async for batch in _batches(request):
+            await asyncio.shield(writing)
+            writing = asyncio.ensure_future(run_in_threadpool(take_all, batch))
+    finally:
+        await writing
 
 
 async def _batches(request: Request) -> AsyncIterator[list[bytes]]:

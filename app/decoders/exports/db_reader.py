@@ -9,13 +9,15 @@ from typing import Literal
 
 import adbc_driver_manager as adbc
 import adbc_driver_sqlite
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.decoders.exports.db_schema import StoredTable, column_key, read_only_uri, stored_tables
 from app.decoders.exports.fields import LATEST_NS
-from app.model.columns import Ints, null_where, numbers, whole
+from app.model.columns import Ints, null_where, numbers
 from app.model.errors import BadInput
+from app.model.sorting import sort_order
 from app.model.upload import DecodeContext, UploadedFile
 
 Kind = Literal["integer", "time", "real", "text"]
@@ -160,7 +162,14 @@ def _finished(column: pa.Array, kind: Kind) -> pa.Array:
 
 def row_of(keys: pa.Array, wanted: pa.Array) -> Ints:
     """For each wanted key, the first row of `keys` that has it, or -1. Null is no key."""
-    return numbers(whole(pc.index_in(wanted, keys, skip_nulls=True)))
+    known = np.flatnonzero(numbers(keys.is_valid()))
+    if not len(known):
+        return np.full(len(wanted), -1)
+    # Ids come nearly in order, which suits a search better than a hash table.
+    order = known[sort_order(numbers(keys)[known])]
+    ordered, ids = numbers(keys)[order], numbers(wanted)
+    places = np.minimum(ordered.searchsorted(ids), len(order) - 1)
+    return np.where((ordered[places] == ids) & numbers(wanted.is_valid()), order[places], -1)
 
 
 def take(column: pa.Array, rows: Ints) -> pa.Array:
