@@ -1,6 +1,5 @@
 """Every setting, read from flags or NPUSCOPE_* variables."""
 
-import ipaddress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -42,13 +41,6 @@ class Settings(BaseSettings):
     log_format: Literal["auto", "text", "json"] = "auto"
     max: Limits = Limits()
     """Set one by one, as in NPUSCOPE_MAX_UPLOAD_BYTES."""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def load_settings(**flags: Any) -> Settings:

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.problems import problem
-from app.settings import is_loopback
+from app.model.hosts import is_loopback
 
 READING = {"GET", "HEAD", "OPTIONS"}
 PUBLIC = re.compile(r"/(|docs|healthz|readyz|openapi\.json|static/.*)")  # none of these holds users' data

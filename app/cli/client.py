@@ -5,7 +5,7 @@ from typing import Any
 import httpx
 
 from app.model.errors import NpuscopeError, Unavailable
-from app.settings import is_loopback
+from app.model.hosts import is_loopback
 
 
 class Server:

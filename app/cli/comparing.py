@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from app.cli.options import limits
 from app.cli.terminal import duration, plain
 from app.model.errors import BadInput
 from app.model.limits import MIB
@@ -23,7 +24,7 @@ def comparison_of(base: str, candidate: str, fail_over: float | None, url: str, 
     if not ids:
         from app.services.compare_paths import compare_paths
 
-        return compare_paths(Path(base), Path(candidate), fail_over)
+        return compare_paths(Path(base), Path(candidate), fail_over, limits())
     from app.cli.client import Server
 
     query = {"base": base, "candidate": candidate, "limit": 10_000}

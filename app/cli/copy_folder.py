@@ -3,16 +3,15 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from app.cli.terminal import errors_as_messages, plain
 
 
-def copy_folder(
-    folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A single machine's data folder.")],
-) -> None:
+@click.command(short_help="Copy a single machine's data folder into a cluster.")
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def copy_folder(folder: Path) -> None:
     """Copy a data folder's profiles into the cluster that NPUSCOPE_DATABASE_URL and NPUSCOPE_STORE_URL name.
 
     Ids stay the same and the folder is not changed. Run it again to finish an interrupted copy.
@@ -32,7 +31,7 @@ def copy_folder(
         found = missed = 0
         with join_cluster(settings) as node:
             for entry, verdict in copy_profiles(folder, node):
-                typer.echo(f"{entry.id}  {plain(entry.name)}: {verdict}")
+                click.echo(f"{entry.id}  {plain(entry.name)}: {verdict}")
                 found, missed = found + 1, missed + verdict.startswith("not")
-    typer.echo(f"Profiles in the cluster: {found - missed:,} of the folder's {found:,}.")
-    raise typer.Exit(1 if missed else 0)
+    click.echo(f"Profiles in the cluster: {found - missed:,} of the folder's {found:,}.")
+    raise click.exceptions.Exit(1 if missed else 0)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-import typer
+import click
 
 from app.checks.registry import CHECKS
 from app.checks.results import Finding, PortRow, PortTable
@@ -44,7 +44,7 @@ def _file(file: CheckedFile) -> Iterator[str]:
             yield from _finding(file, finding)
     outcomes = Counter(result.outcome.replace("_", " ") for result in file.checks)
     counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items()))
-    yield f"{typer.style(plain(file.path), bold=True)}: {_count(len(file.graphs), 'graph')}; checks: {counts}"
+    yield f"{click.style(plain(file.path), bold=True)}: {_count(len(file.graphs), 'graph')}; checks: {counts}"
     found: Counter[str] = Counter()
     for result in file.checks:
         found[result.code] += result.finding_count
@@ -145,11 +145,11 @@ def _summary(run: CheckRun) -> Iterator[str]:
     parts = [_count(count, noun) + suffix for count, noun, suffix in counts if count]
     if not any(file.findings for file in run.files):
         parts.insert(0, "no findings")
-    yield typer.style(f"Checked {_count(len(run.files) - unreadable, 'file')}: {', '.join(parts)}.", bold=True)
+    yield click.style(f"Checked {_count(len(run.files) - unreadable, 'file')}: {', '.join(parts)}.", bold=True)
 
 
 def _heading(level: str, message: str, code: str = "") -> str:
-    return f"{typer.style(level + code, fg=_COLOURS[level], bold=True)}: {plain(message)}"
+    return f"{click.style(level + code, fg=_COLOURS[level], bold=True)}: {plain(message)}"
 
 
 def _count(count: int, noun: str) -> str:

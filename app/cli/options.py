@@ -1,16 +1,21 @@
 """Options that several commands take."""
 
 import os
-from typing import Annotated
 
-import typer
+import click
 
 from app.cli.terminal import errors_as_messages
 from app.model.limits import Limits
 
 DEFAULT_URL = f"http://127.0.0.1:{os.environ.get('NPUSCOPE_PORT') or 8000}"
-Url = Annotated[str, typer.Option(envvar="NPUSCOPE_URL", help="The server, or its sign-in link.")]
-Token = Annotated[str | None, typer.Option(envvar="NPUSCOPE_TOKEN", help="Needed off loopback.")]
+
+url_option = click.option(
+    "--url", envvar="NPUSCOPE_URL", default=DEFAULT_URL, show_default=True, help="The server, or its sign-in link."
+)
+token_option = click.option("--token", envvar="NPUSCOPE_TOKEN", help="Needed off loopback. [default: NPUSCOPE_TOKEN]")
+format_option = click.option(
+    "--format", type=click.Choice(["text", "json"]), default="text", help="For people, or for programs."
+)
 
 
 def limits() -> Limits:

@@ -1,19 +1,18 @@
 """npuscope serve"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from app.cli.terminal import errors_as_messages
 
 
-def serve(
-    host: Annotated[str | None, typer.Option(help="Off loopback a token is required. [default: 127.0.0.1]")] = None,
-    port: Annotated[int | None, typer.Option(help="0 picks a free one. [default: 8000]")] = None,
-    data_dir: Annotated[Path | None, typer.Option(help="Where profiles are kept. [default: ~/.npuscope]")] = None,
-    demo: Annotated[bool, typer.Option("--demo", help="Load a synthetic profile to look at.")] = False,
-) -> None:
+@click.command()
+@click.option("--host", help="Off loopback a token is required. [default: 127.0.0.1]")
+@click.option("--port", type=int, help="0 picks a free one. [default: 8000]")
+@click.option("--data-dir", type=Path, metavar="DIR", help="Where profiles are kept. [default: ~/.npuscope]")
+@click.option("--demo", is_flag=True, help="Load a synthetic profile to look at.")
+def serve(host: str | None, port: int | None, data_dir: Path | None, demo: bool) -> None:
     """Run the server."""
     from app.cli.heap import use_one_heap
 

@@ -15,10 +15,11 @@ from app.api.access import AccessRules
 from app.api.server import create_app
 from app.logs import configure_logs
 from app.model.errors import CannotStart
+from app.model.hosts import is_loopback
 from app.services.deployment import open_library
 from app.services.housekeeping import apply_retention
 from app.services.library import Library
-from app.settings import Settings, is_loopback
+from app.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import typer
+import click
 
 from app.model.errors import NpuscopeError
 
@@ -27,5 +27,5 @@ def errors_as_messages() -> Iterator[None]:
     try:
         yield
     except NpuscopeError as error:
-        typer.echo(f"error: {plain(error)}", err=True)
-        raise typer.Exit(UNUSABLE) from None
+        click.echo(f"error: {plain(error)}", err=True)
+        raise click.exceptions.Exit(UNUSABLE) from None

@@ -1,24 +1,23 @@
 """npuscope upload"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from app.cli.options import DEFAULT_URL, Token, Url
+from app.cli.options import token_option, url_option
 from app.cli.terminal import errors_as_messages
 
 
-def upload(
-    paths: Annotated[list[Path], typer.Argument(exists=True, metavar="PATH...", help="Files, folders or archives.")],
-    url: Url = DEFAULT_URL,
-    name: Annotated[str | None, typer.Option(help="The profile's name. [default: the file's or folder's]")] = None,
-    token: Token = None,
-) -> None:
+@click.command(short_help="Send files or folders to a server, as one profile.")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH...")
+@click.option("--name", help="The profile's name. [default: the file's or folder's]")
+@url_option
+@token_option
+def upload(paths: tuple[Path, ...], name: str | None, url: str, token: str | None) -> None:
     """Send files or folders as one profile, wait for it, and print a summary and its link."""
     from app.cli.client import Server
     from app.cli.uploading import send, summarise
 
     with errors_as_messages():
         server = Server(url, token)
-        typer.echo(summarise(server, send(server, paths, name)))
+        click.echo(summarise(server, send(server, list(paths), name)))

@@ -2,17 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from app.cli.terminal import errors_as_messages
 
 
-def worker(
-    jobs: Annotated[int | None, typer.Option(min=1, help="How many to run at once. [default: one per core]")] = None,
-    data_dir: Annotated[Path | None, typer.Option(help="Where to keep scratch files. [default: ~/.npuscope]")] = None,
-) -> None:
+@click.command(short_help="Decode uploads for a cluster.")
+@click.option("--jobs", type=click.IntRange(min=1), help="How many to run at once. [default: one per core]")
+@click.option("--data-dir", type=Path, metavar="DIR", help="Where to keep scratch files. [default: ~/.npuscope]")
+def worker(jobs: int | None, data_dir: Path | None) -> None:
     """Decode uploads for the cluster that NPUSCOPE_DATABASE_URL and NPUSCOPE_STORE_URL name."""
     import asyncio
     import logging

@@ -1,10 +1,9 @@
 """Finds runs that were uploaded twice, as a folder and its archive or a capture and its export, and keeps each once."""
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import orjson
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -26,12 +25,6 @@ _DURATION_NS = 10
 
 _OWN_NUMBERS = ("operator", "launch", "args", "global_task_id")
 """Columns that mean something only within their own part."""
-_PATHS = b"paths"
-
-
-def with_origin(part: Part, paths: Iterable[str]) -> Part:
-    """Labels the tasks with the files that they came from. The label survives the part's being saved and loaded."""
-    return replace(part, tasks=part.tasks.replace_schema_metadata({_PATHS: orjson.dumps(list(paths))}))
 
 
 def without_copies(parts: Sequence[Part], report: Report) -> list[Part]:
@@ -49,7 +42,7 @@ def without_copies(parts: Sequence[Part], report: Report) -> list[Part]:
                     break
             else:
                 kept.append(part)
-    return [replace(part, tasks=part.tasks.replace_schema_metadata()) for part in kept]
+    return kept
 
 
 def _kernel_rows(part: Part) -> Ints:
@@ -85,23 +78,19 @@ def _folded(first: Part, second: Part, report: Report) -> Part | None:
         outcome = "Its kernels are counted once, and what only it has was added."
     else:
         outcome = "It was left out."
-        for file in map(report.files.get, _paths(copy)):
+        for file in map(report.files.get, copy.files):
             if file and file.used:
                 report.skip(file.path, file.kind, f"It is a copy: {title} holds the same run.")
     report.note("repeated-run", "info", f"{repeats}. {outcome}")
     for table in ("tasks", "slices", "counters", "steps"):
         message = f"{repeats} but has more {table}. Upload it alone to see those."
         report.note("only-in-copy", "warning", message, max(0, len(getattr(copy, table)) - len(getattr(folded, table))))
-    return with_origin(folded, _paths(part) + _paths(copy))
-
-
-def _paths(part: Part) -> list[str]:
-    return list(orjson.loads((part.tasks.schema.metadata or {}).get(_PATHS, b"[]")))
+    return replace(folded, files=part.files + copy.files)
 
 
 def _title(part: Part) -> str:
     """Copies often have the same name, so a path tells them apart better."""
-    return posixpath.commonpath(_paths(part) or [""]) or part.name
+    return posixpath.commonpath(part.files or [""]) or part.name
 
 
 def _twins(part: Part, copy: Part) -> Ints | None:

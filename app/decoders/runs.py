@@ -2,7 +2,6 @@
 
 import pyarrow as pa
 
-from app.decoders.copies import with_origin
 from app.decoders.exports import combine, csv_memory, kinds
 from app.decoders.exports.csv_tasks import read_kernels, read_task_times
 from app.decoders.exports.database import decode_databases
@@ -54,7 +53,8 @@ class _Run:
         ranks = (facts.rank, part.rank, *map(named_rank, self._source.files))
         part.rank = next((rank for rank in ranks if rank is not None), None)
         part.level = part.level if facts.level is None else facts.level
-        return with_origin(combine.with_devices(part), (file.path for file in self._source.files))
+        part.files = [file.path for file in self._source.files]
+        return combine.with_devices(part)
 
     def _files(self, kind: str, by_msprof: bool | None = None) -> list[UploadedFile]:
         files = [file for file in self._source.files if file.kind == kind]

@@ -66,6 +66,8 @@ class Part(Struct):
     devices: list[Device] = []
     tracks: list[Track] = []
     pools: list[Pool] = []
+    files: list[str] = []
+    """The paths of a run's files, for the report."""
     tasks: pa.Table = field(default_factory=tables.TASKS.empty_table)
     slices: pa.Table = field(default_factory=tables.SLICES.empty_table)
     args: pa.Table = field(default_factory=tables.ARGS.empty_table)

@@ -13,17 +13,17 @@ from app.services.paging import PageQuery, Row
 from app.services.profile import Profile
 
 
-def compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Row:
+def compare_paths(base: Path, candidate: Path, fail_over: float | None, limits: Limits) -> Row:
     with tempfile.TemporaryDirectory(prefix="npuscope-") as folder:
-        old, new = _read(base, Path(folder, "base")), _read(candidate, Path(folder, "candidate"))
+        old, new = _read(base, Path(folder, "base"), limits), _read(candidate, Path(folder, "candidate"), limits)
         return compare(old, new, CompareOptions(fail_over=fail_over)).page(PageQuery(limit=10_000))
 
 
-def _read(path: Path, scratch: Path) -> Profile:
+def _read(path: Path, scratch: Path, limits: Limits) -> Profile:
     """No failure may escape as a traceback, whose exit code would read as a regression."""
     try:
         scratch.mkdir()
-        manifest = ingest(list_paths([path]), scratch, scratch / "tables", Limits(), lambda _: None)
+        manifest = ingest(list_paths([path]), scratch, scratch / "tables", limits, lambda _: None)
     except (BadInput, OSError, MemoryError, BrokenProcessPool) as error:
         raise BadInput(f"Cannot read {path}. {str(error) or 'There is not enough memory.'}") from error
     if not manifest.counts["tasks"]:

@@ -7,7 +7,7 @@ from app.demo.plans import sound_plan
 from scripts.benchmark.bench import Bench
 from scripts.benchmark.measuring import median_time, run
 
-NEEDED = {"--help": "typer", "check": "typer, google.protobuf.descriptor_pb2, msgspec"}
+NEEDED = {"--help": "click", "check": "click, google.protobuf.descriptor_pb2, msgspec"}
 
 
 def commands(bench: Bench) -> None:

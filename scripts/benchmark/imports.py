@@ -79,8 +79,9 @@ def databases(bench: Bench) -> None:
         profile, cost = bench.import_cost(client, path)
     expect("the database's rows", (profile["counts"]["slices"], profile["counts"]["tasks"]), (slices, written.tasks))
     python = bench.peers.analyze_python
-    theirs = statistics.median(peers.analyze_load(python, path) for _ in range(bench.runs)) if python else None
-    bench.results.faster(f"Database, {slices:,} slices", cost.seconds, "msprof-analyze", theirs, 4)
+    for peer, method in (("msprof-analyze's loader", "load_data"), ("its reading of rows alone", "_prepare_data")):
+        taken = [peers.analyze_load(python, path, method) for _ in range(bench.runs)] if python else [0]
+        bench.results.faster(f"Database, {slices:,} slices", cost.seconds, peer, statistics.median(taken), 4)
 
 
 def graphs(bench: Bench) -> None:

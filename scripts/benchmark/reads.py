@@ -44,7 +44,7 @@ def timeline(bench: Bench) -> None:
         profile, lanes = client.upload(trace)[0], client.upload(bench.folder / "lanes.json")[0]
         whole = client.get(lanes, "/timeline", width=WIDTH)["tracks"]
         expect("the slices on each lane", [sum(lane["count"]) for lane in whole], [each] * LANES)
-        work = f"One lane of {each * LANES:,} slices' {LANES}, {WIDTH:,} px, slowest zoom"
+        work = f"One lane at {WIDTH:,} px, slowest zoom, {each * LANES:,} slices in all"
         results.within(work, _slowest_zoom(client, lanes, 1), "Perfetto, whole trace", their_lane, 1)
         results.within(f"{LANES} lanes at once", _slowest_zoom(client, lanes, LANES), "the same", their_lane, 10)
         expect("that the search finds slices", client.get(profile, "/search", q=NEEDLE)["total"] > 0, True)

@@ -6,7 +6,7 @@ import json
 
 import pyarrow.parquet
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from app.cli.client import Server
 from app.cli.main import cli

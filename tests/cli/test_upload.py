@@ -1,6 +1,6 @@
 import httpx
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from app.cli.main import cli
 from app.demo.live_server import live_server

@@ -2,6 +2,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -95,3 +96,21 @@ def test_an_interrupted_delete_is_finished_at_start_up(tmp_path, stored):
     with serving(tmp_path) as client:
         assert client.get(f"{API}/profiles").json()["total"] == 0
     assert list(tmp_path.glob("*/*")) == []
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_folder_of_every_format_opens_whole(tmp_path, version):
+    """Each archive is a stopped server's folder with synthetic uploads. Add one with each format, and change none."""
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{version}.tar.xz"), tmp_path, filter="data")
+    with serving(tmp_path) as client:
+        listed = {item["name"]: settled(client, item["id"]) for item in client.get(f"{API}/profiles").json()["items"]}
+        assert {name: item["status"] for name, item in listed.items()} == {
+            "Renamed 合成": "ready",
+            "notes.txt": "failed",
+        }
+        kept = Api(client, listed["Renamed 合成"])
+        tasks = [(task["name"], task["duration_ns"], task["input_shapes"]) for task in kept.items("/tasks")]
+        assert tasks == [("matmul", 10_000, [[8, 16]]), ("add", 4_000, None)] * 2
+        assert sorted(pool["peak_bytes"] for pool in kept.items("/memory")) == [1024, 3072]
+        assert [finding["code"] for finding in kept.items("/findings")] == ["overlap"]
+        assert client.get(f"{API}/profiles/{listed['notes.txt']['id']}/upload").content == b"not a profile"

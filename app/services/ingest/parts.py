@@ -18,6 +18,7 @@ class _Saved(msgspec.Struct):
     tracks: list[Track]
     pools: list[PoolInfo]
     graph_tables: list[str]
+    files: list[str]
     report: Report
 
 
@@ -26,7 +27,9 @@ def save_part(folder: Path, part: Part, report: Report) -> None:
     for number, pool in enumerate(part.pools):
         tables |= {f"lifetimes-{number}": pool.lifetimes, f"totals-{number}": pool.totals}
     pools = [pool.info for pool in part.pools]
-    saved = _Saved(part.name, part.rank, part.level, part.devices, part.tracks, pools, list(part.graph_tables), report)
+    saved = _Saved(
+        part.name, part.rank, part.level, part.devices, part.tracks, pools, list(part.graph_tables), part.files, report
+    )
     write_tables(folder, saved, tables)
 
 
@@ -36,7 +39,7 @@ def load_part(folder: Path) -> tuple[Part, Report]:
     pools = [
         Pool(info, tables[f"lifetimes-{number}"], tables[f"totals-{number}"]) for number, info in enumerate(saved.pools)
     ]
-    part = Part(saved.name, saved.rank, saved.level, saved.devices, saved.tracks, pools)
+    part = Part(saved.name, saved.rank, saved.level, saved.devices, saved.tracks, pools, saved.files)
     for name in EVENT_TABLES:
         setattr(part, name, tables[name])
     part.graph_tables = {name: tables[name] for name in saved.graph_tables}

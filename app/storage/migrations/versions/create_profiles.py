@@ -26,3 +26,16 @@ def upgrade() -> None:
         if_not_exists=True,  # SQLite commits each statement, so a kill can fall between them
     )
     op.create_index("ix_profiles_status", "profiles", ["status"], if_not_exists=True)
+    if op.get_bind().dialect.name == "postgresql":
+        _create_cluster_tables()
+
+
+def _create_cluster_tables() -> None:
+    op.create_table(
+        "undecoded_sources",
+        sa.Column("profile_id", sa.String(32), sa.ForeignKey("profiles.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("build", sa.String(16), primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True),
+    )
+    op.create_table("secrets", sa.Column("name", sa.Text, primary_key=True), sa.Column("value", sa.Text))
+    op.create_table("queue_migrations", sa.Column("name", sa.Text, primary_key=True))
