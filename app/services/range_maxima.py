@@ -43,7 +43,7 @@ def largest_rows(values: NDArray[Any], index: Index, firsts: Ints, stops: Ints, 
     masks, table = _parts(index, len(values))
     lengths = np.minimum(stops - firsts, BLOCK)
     lasts = firsts + lengths - 1
-    best = lasts - _HIGHEST_BIT.take(masks.take(lasts) & ((1 << lengths) - 1))
+    best: Ints = lasts - _HIGHEST_BIT.take(masks.take(lasts) & ((1 << lengths) - 1))
     long = np.flatnonzero(stops - firsts > BLOCK)
     if len(long):
         firsts, stops, rows = firsts[long], stops[long], best[long]
