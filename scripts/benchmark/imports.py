@@ -105,9 +105,7 @@ def _trace(bench: Bench, path: Path, size: int, runs: int) -> Cost:
     written = write_trace(path, size, seed=1)
     with bench.server() as client:
         profile, cost = bench.import_cost(client, path, runs)
-        launched = 2 * sum(
-            client.get(profile, "/tasks", kind=kind, limit=1)["total"] for kind in ("compute", "communication")
-        )
+        launched = 2 * client.get(profile, "/tasks", kind="compute", limit=1)["total"]  # from its call and its operator
         client.delete(profile)
     counts = profile["counts"]
     found = (counts["slices"] - counts["tasks"], counts["tasks"], counts["counters"])
