@@ -45,6 +45,10 @@ class Tab:
         self.page.evaluate("new Promise((written) => setTimeout(written, 150))")
         return dict(parse_qsl(self.page.evaluate("location.hash").partition("?")[2]))
 
+    def reload(self):
+        self.state()
+        self.page.reload()
+
     def window(self):
         return tuple(map(int, self.state()["window"].split(",")))
 

@@ -33,7 +33,7 @@ def test_find_the_peak_and_what_is_live_elsewhere(tab, demo, ask):
     live = ask(f"/memory/{pool['id']}/peak", at=64)["items"]
     expect(buffer_names(page)).to_have_text([item["name"] for item in live])
     assert len(tab.download("CSV").path().read_text().splitlines()) == 1 + len(live)
-    page.reload()
+    tab.reload()
     expect(side).to_contain_text("At node 64")
     page.get_by_role("button", name="Go to peak").click()
     expect(side).to_contain_text("At the peak")

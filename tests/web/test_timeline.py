@@ -53,7 +53,7 @@ def test_zoom_to_a_kernel_follow_it_to_its_launch_and_reload_the_link(tab, api, 
     page.mouse.move(5, 5)
     settle(page)
     state, picture = tab.state(), tab.canvas(LANES).screenshot()
-    page.reload()
+    tab.reload()
     settle(page)
     assert tab.state() == state
     assert tab.canvas(LANES).screenshot() == picture
@@ -136,7 +136,7 @@ def test_a_pinned_lane_stays_on_top_and_in_the_link(tab, demo, kernel):
     page.get_by_role("button", name="Pin Stream 2").first.click()
     page.get_by_role("button", name="Rank 0", exact=True).click()
     assert tab.state()["pin"] == str(kernel["track"])
-    page.reload()
+    tab.reload()
     expect(page.get_by_role("button", name="Rank 0")).to_have_attribute("aria-expanded", "false")
     pinned = page.get_by_role("button", name="Unpin Stream 2").bounding_box()
     assert pinned["y"] == tab.canvas(LANES).bounding_box()["y"]

@@ -34,7 +34,7 @@ def test_operators_sort_filter_and_download_what_is_shown(tab, demo, ask):
     download = tab.download("CSV")
     assert download.suggested_filename == "Demo (synthetic)-operators.csv"
     assert [row["name"] for row in csv.DictReader(download.path().read_text("utf-8-sig").splitlines())] == names
-    page.reload()
+    tab.reload()
     expect(page.locator("td.name")).to_have_text(names)
 
 
@@ -95,7 +95,7 @@ def test_the_theme_follows_the_system_until_it_is_chosen(tab, demo):
     page.get_by_role("button", name="Switch between light and dark").click()
     settle(page)
     assert tab.pixels_of("Timeline lanes", "surface") > 100_000
-    page.reload()
+    tab.reload()
     expect(page.locator("html")).to_have_attribute("data-theme", "light")
 
 
