@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from app.model import tables
 from app.model.columns import Ints, numbers, whole
-from app.model.privacy import without_homes
+from app.model.privacy import servable_args
 
 BLOCK_ROWS = 8192
 KEPT_BLOCKS = 8
@@ -58,14 +58,14 @@ class Args:
         return encoded.decode(errors="replace")
 
     def take(self, rows: Ints) -> pa.Array:
-        """A row of -1 gives an empty object. Homes are hidden here, as doing it at import would scan every byte."""
+        """A row of -1 gives an empty object. Private text is hidden here, as doing it at import would scan every byte."""
         distinct, places = np.unique(np.append(rows, -1), return_inverse=True)
         bounds = distinct.searchsorted(self.first_rows)
         taken = [
             self._block(number).take(distinct[bounds[number] : bounds[number + 1]] - self.first_rows[number])
             for number in np.flatnonzero(np.diff(bounds)).tolist()
         ]
-        return without_homes(pa.concat_arrays([pa.array(["{}"], pa.large_string()), *taken])).take(places[:-1])
+        return servable_args(pa.concat_arrays([pa.array(["{}"], pa.large_string()), *taken])).take(places[:-1])
 
     def __iter__(self) -> Iterator[str]:
         """Every object as it was recorded."""

@@ -10,10 +10,10 @@ from click.testing import CliRunner
 
 from app.cli.client import Server
 from app.cli.main import cli
+from app.demo.live_server import live_server
 from app.services.downloads import files
 from tests.client import API
 from tests.corpus import CORPUS, needs_corpus
-from tests.live import live_server
 
 LISTS = (
     "tasks",

@@ -107,6 +107,14 @@ def test_a_failed_profile_says_why_on_every_read(client):
     assert client.get(f"{location}/upload").content == b"just some words"
 
 
+def test_a_trace_from_another_day_is_reported_as_unused(client):
+    later = json.dumps([{"ph": "X", "name": "later", "ts": 10**15, "dur": 1}]).encode()
+    files = [("file", ("first.json", trace_bytes())), ("file", ("later.json", later))]
+    profile = client.ready(client.post(PROFILES, params={"wait": True}, files=files))
+    assert [file["used"] for file in profile.get("/report")["files"]] == [True, False]
+    assert profile.notes()["far-off-times"]["severity"] == "warning"
+
+
 def test_a_bad_file_costs_that_file_alone(client):
     files = [("file", ("good.json", trace_bytes())), ("file", ("bad.om", b"IMOD" + bytes(9)))]
     profile = client.ready(client.post(PROFILES, params={"wait": True}, files=files))

@@ -11,12 +11,12 @@ import sqlalchemy as sa
 
 from app.decoders.listing import list_paths
 from app.demo.capture.write import write_large_capture
+from app.demo.live_server import live_server
 from app.demo.live_worker import live_worker
 from app.services.ingest.isolation import NICENESS
 from app.settings import Settings
 from tests.client import API
 from tests.cluster.services import require, wait_for
-from tests.live import live_server
 
 RANKS = 6
 

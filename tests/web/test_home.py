@@ -4,8 +4,8 @@ from playwright.sync_api import expect
 
 from app.demo.capture.work import Kernel
 from app.demo.capture.write import write_capture
+from app.demo.live_server import live_server
 from scripts.browser import settle
-from tests.live import live_server
 
 WORK = [Kernel("projection", "MatMul"), Kernel("bias", "Add")]
 

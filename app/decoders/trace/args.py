@@ -6,16 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.decoders.decimals import scaled_integers
 from app.decoders.trace.members import MemberReader, Members, json_array, labels
 from app.model.args import Args, pack_args, unpack_block
 from app.model.columns import Ints, numbers, text
 from app.model.sorting import inverse, sort_order
-
-_GROUP_ADDRESS = r'("[Gg]roup[ _][Nn]ame"\s*:\s*")[0-9A-Fa-f:.]+%[^_"\\]*_?'
-"""HCCL begins the name of a group with a host's address and interface."""
 
 _BLOCKS_PER_JOB = 8
 
@@ -34,8 +30,6 @@ def keep_args(events: Members, rows: Ints) -> tuple[Ints, pa.Table]:
     """An ARGS table, and each event's row there or -1."""
     has_args = events.begins_with("args", "{", rows)
     objects = events.raw("args", rows[has_args])
-    if (np.frombuffer(objects.buffers()[2], np.uint8) == ord("%")).any():
-        objects = pc.replace_substring_regex(objects, _GROUP_ADDRESS, r"\1")
     return np.where(has_args, np.cumsum(has_args, dtype=np.int32) - 1, -1), pack_args(objects)
 
 

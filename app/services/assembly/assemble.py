@@ -29,6 +29,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     processes = sorted(
         (part for part in parts if not part.graph_tables), key=lambda part: (part.rank is None, part.rank or 0)
     )
+    files = [part.files for part in processes]
     processes = [merge_parts([part, totals_as_counters(part)]) for part in processes]
     runs = [Run(number, part.name, part.rank, part.level, part.devices) for number, part in enumerate(processes)]
     merged = merge_parts([*processes, *(part for part in parts if part.graph_tables)])
@@ -51,10 +52,18 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     pools, pool_tables = store_pools(merged.pools, run_of_pool, clock)
     tables |= pool_tables | merged.graph_tables | {"args": merged.args}
 
+    for run in set(range(len(runs))) - {track.run for track in tracks} - {pool.run for pool in pools}:
+        _report_set_aside(files[run], report)
+
     counted = ("tasks", "slices", "flows", "counters", "lifetimes", "graphs", "nodes", "findings")
     counts = {name: len(tables.get(name, ())) for name in counted} | {"tracks": len(tracks), "pools": len(pools)}
     origin, duration = (found.first, found.last - found.first) if found else (None, None)
     return Manifest(origin, duration, runs, tracks, pools, counts, report), tables
+
+
+def _report_set_aside(paths: list[str], report: Report) -> None:
+    for file in [report.files[path] for path in paths if path in report.files and report.files[path].used]:
+        report.skip(file.path, file.kind, "All its events were set aside, as the notes explain. Upload it alone.")
 
 
 def _run_of_row(lengths: list[int]) -> np.ndarray[tuple[int], np.dtype[np.int32]]:

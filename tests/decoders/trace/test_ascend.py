@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from app.model.args import Args
 from app.model.part import WHOLE_DEVICE, WHOLE_PROCESS, Track
 from tests.decoders.trace.builders import (
     ASCEND,
@@ -156,7 +157,7 @@ def test_collectives_come_once_and_without_addresses(tmp_path, address):
         ("Memcpy", "other", 8, None, None),
         ("hcom_allReduce__5_0_1", "communication", None, "60000_0_17", "hcom_allReduce_"),
     ]
-    assert result.args(result.part.tasks)[0]["Group Name"] == "1"
+    assert json.loads(Args(result.part.args)[result.part.tasks["args"][0].as_py()])["Group Name"] == "1"
     assert result.notes == {"repeated-pieces": 1}
 
 
