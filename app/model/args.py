@@ -58,7 +58,7 @@ class Args:
         return encoded.decode(errors="replace")
 
     def take(self, rows: Ints) -> pa.Array:
-        """A row of -1 gives an empty object. Private text is hidden here, as doing it at import would scan every byte."""
+        """A row of -1 gives an empty object. Private text is hidden here, which spares the import a scan."""
         distinct, places = np.unique(np.append(rows, -1), return_inverse=True)
         bounds = distinct.searchsorted(self.first_rows)
         taken = [
