@@ -4,9 +4,7 @@ import errno
 import logging
 import multiprocessing
 import os
-import resource
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +14,8 @@ from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+import psutil
+
 from app.model.errors import BadInput, DiskFull, LimitExceeded, NpuscopeError, WorkerCrashed
 from app.model.limits import Limits
 from app.model.processes import exit_with_parent
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Progress = Callable[[float], None]
 
+OUT_OF_MEMORY = "Decoding ran out of memory. Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_BYTES if it is set."
 POLL_SECONDS = 0.1
 NICENESS = 10  # reads come first
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -46,7 +47,7 @@ def run_isolated(
 ) -> Result:
     """What the picklable `job` returns. Its NpuscopeError is raised here, and its death is WorkerCrashed."""
     messages, sender = _CONTEXT.Pipe(duplex=False)
-    worker = _CONTEXT.Process(target=_work, args=(job, limits, sender), name="npuscope-worker")
+    worker = _CONTEXT.Process(target=_work, args=(job, sender), name="npuscope-worker")
     deadline = time.monotonic() + limits.decode_seconds
     with messages:
         try:
@@ -61,6 +62,8 @@ def run_isolated(
                         f"Decoding took more than {limits.decode_seconds:,} seconds. "
                         "Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_SECONDS."
                     )
+                if limits.decode_bytes and _memory_of(worker.pid) > limits.decode_bytes:
+                    raise LimitExceeded(OUT_OF_MEMORY)
                 if not messages.poll(POLL_SECONDS):
                     continue
                 kind, value = messages.recv()
@@ -91,20 +94,17 @@ def naming_a_full_disk() -> Iterator[None]:
         raise
 
 
-def _work(job: Callable[[Progress], Any], limits: Limits, sender: Connection) -> None:
+def _work(job: Callable[[Progress], Any], sender: Connection) -> None:
     os.setpgid(0, 0)  # out of reach of Ctrl-C, and one signal ends its children too
     exit_with_parent()
     os.nice(NICENESS)
-    if limits.decode_bytes and sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_DATA, (limits.decode_bytes, limits.decode_bytes))
     try:
         with naming_a_full_disk():
             sender.send(("result", job(lambda fraction: sender.send(("progress", fraction)))))
     except NpuscopeError as error:
         sender.send(("error", error))
     except MemoryError:
-        message = "Decoding ran out of memory. Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_BYTES if it is set."
-        sender.send(("error", LimitExceeded(message)))
+        sender.send(("error", LimitExceeded(OUT_OF_MEMORY)))
     except BrokenProcessPool:
         sender.send(("error", WorkerCrashed("one of its processes died")))
     except OSError as error:
@@ -114,6 +114,15 @@ def _work(job: Callable[[Progress], Any], limits: Limits, sender: Connection) ->
         log.exception("a worker failed")
         message = f"The upload is damaged in a way that was not expected ({type(error).__name__}). Please report this."
         sender.send(("error", BadInput(message)))
+
+
+def _memory_of(pid: int | None) -> int:
+    """Watched from outside, because under a kernel limit a thread can fail to start and leave the job hanging."""
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(pid)
+        usage = [process.memory_info() for process in (worker, *worker.children(recursive=True))]
+        return sum(info.rss - getattr(info, "shared", 0) for info in usage)
+    return 0
 
 
 def _cause_of_death(exit_code: int | None) -> str:
