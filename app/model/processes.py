@@ -5,18 +5,30 @@ import os
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from multiprocessing.context import ForkContext, ForkProcess
+from typing import Any, ClassVar
 
 WATCH_SECONDS = 0.2
 
 
+class _ChildrenContext(ForkContext):
+    """Remembers a process's pool children, whose exit codes outlast their being reaped."""
+
+    children: ClassVar[dict[int, list[ForkProcess]]] = {}
+
+    def Process(self, *args: Any, **kwargs: Any) -> ForkProcess:  # type: ignore[override]
+        child = ForkProcess(*args, **kwargs)
+        self.children.setdefault(os.getpid(), []).append(child)
+        return child
+
+
 def process_pool(cores: int) -> ProcessPoolExecutor:
     """Forked, so that the children start at once with everything imported."""
-    return ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), initializer=exit_with_parent)
+    return ProcessPoolExecutor(cores, _ChildrenContext(), initializer=exit_with_parent)
 
 
 def exit_with_parent() -> None:
-    """Also with a killed child: a pool waits for ever for the rest of a result that its child was sending."""
+    """Also with a killed child: a pool can wait for ever for a result that its child was sending or was due to."""
     parent = multiprocessing.parent_process()
     assert parent is not None
 
@@ -29,7 +41,4 @@ def exit_with_parent() -> None:
 
 
 def _has_killed_child() -> bool:
-    with suppress(ChildProcessError, AttributeError):  # it has no children; macOS has no waitid before Python 3.13
-        ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        return ended is not None and ended.si_code != os.CLD_EXITED
-    return False
+    return any((child.exitcode or 0) < 0 for child in _ChildrenContext.children.get(os.getpid(), ()))

@@ -1,4 +1,3 @@
-import os
 import threading
 
 import pytest
@@ -9,7 +8,6 @@ from app.services.ingest.isolation import run_isolated
 from tests.dying_pool import lose_a_child_mid_result
 
 
-@pytest.mark.skipif(not hasattr(os, "waitid"), reason="this Python cannot look at a child without reaping it")
 def test_a_child_killed_while_sending_its_result_is_a_crash_and_not_a_hang():
     with pytest.raises(WorkerCrashed, match="killed"):
         run_isolated(lose_a_child_mid_result, Limits(decode_seconds=30), lambda _: None, threading.Event())

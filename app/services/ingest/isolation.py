@@ -64,8 +64,11 @@ def run_isolated(
                     )
                 if limits.decode_bytes and _memory_of(worker.pid) > limits.decode_bytes:
                     raise LimitExceeded(OUT_OF_MEMORY)
+                was_alive = worker.is_alive()
                 if not messages.poll(POLL_SECONDS):
-                    continue
+                    if was_alive:
+                        continue
+                    raise EOFError  # its children hold the pipe open
                 kind, value = messages.recv()
                 if kind == "error":
                     raise value
