@@ -59,7 +59,7 @@ def _supervise(target: str, seconds: int, seed: int, out: Path) -> bool:
 
 
 def _fuzz(target: str, seconds: int, seed: int, out: Path) -> None:
-    with atheris.instrument_imports(include=["app"], exclude=["app.demo", "app.api.schemas"]):
+    with atheris.instrument_imports(include=["npuscope"], exclude=["npuscope.demo", "npuscope.api.schemas"]):
         from scripts.fuzzing.harness import Runaway, exercise, pack, unpack
         from scripts.fuzzing.mutations import Mutator
         from scripts.fuzzing.seeds import TARGETS
@@ -98,7 +98,7 @@ def _fuzz(target: str, seconds: int, seed: int, out: Path) -> None:
 
 def _kind(error: BaseException) -> str:
     """The error's type and the innermost place in the product, or else its first word."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "/app/" in frame.filename]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "/npuscope/" in frame.filename]
     if frames:
         return f"{type(error).__name__}-{Path(frames[-1].filename).stem}-{frames[-1].name.strip('<>_')}"
     return "-".join([type(error).__name__, *re.findall(r"[A-Za-z]+", str(error))[:6]])

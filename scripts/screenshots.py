@@ -5,8 +5,8 @@ from pathlib import Path
 
 import httpx
 
-from app.demo.live_server import live_server
 from scripts.browser import chromium, settle
+from tests.live import live_server
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
 KERNEL = "layer_1/attention/scores"

@@ -20,13 +20,13 @@ from typing import Any, NamedTuple
 import httpx
 import psutil
 
-from app.decoders.ge.wire import encode
-from app.decoders.listing import list_files
-from app.demo.live_server import live_server
-from app.demo.sample import write_demo
-from app.model.limits import MIB
+from npuscope.decoders.ge.wire import encode
+from npuscope.demo.sample import write_demo
+from npuscope.limits import MIB
+from npuscope.storage.upload_files import list_files
 from scripts.fuzzing.harness import pack
 from scripts.fuzzing.seeds import TARGETS
+from tests.live import live_server
 
 PROFILES = "/api/v1/profiles"
 KEPT = 24  # more than the server keeps open

@@ -11,14 +11,14 @@ from typing import Any
 
 import httpx
 
-from app.demo.encoder import encoder
-from app.demo.encoder_graph import compiled
-from app.demo.graph_writer import op_def
-from app.demo.live_server import live_server
+from npuscope.demo.encoder import encoder
+from npuscope.demo.encoder_graph import compiled
+from npuscope.demo.graph_writer import op_def
 from scripts.route_tour import API, tour
+from tests.live import live_server
 
 ROOT = Path(__file__).parent.parent
-EXAMPLES, DOCUMENT = ROOT / "app/api/examples.json", ROOT / "openapi/openapi.json"
+EXAMPLES, DOCUMENT = ROOT / "app/npuscope/api/examples.json", ROOT / "openapi/openapi.json"
 ITEMS_SHOWN, VALUES_SHOWN, LINES_SHOWN = 1, 4, 3
 STEADY = {"created_at": "2027-01-01T09:30:00Z"}
 EXAMPLE_ID = "5f3a9c1e7b20"

@@ -9,15 +9,15 @@ from pathlib import Path
 import jsonschema_rs
 from fastapi.testclient import TestClient
 
-from app.api.access import AccessRules
-from app.api.server import create_app
-from app.decoders.listing import list_paths
-from app.model.report import Report
-from app.services.assembly.assemble import assemble
-from app.services.deployment import open_library
-from app.services.profile import Profile
-from app.settings import Settings
-from app.storage.table_files import write_tables
+from npuscope.api.access import AccessRules
+from npuscope.api.server import create_app
+from npuscope.importer.assemble import assemble
+from npuscope.jobs.deployment import open_library
+from npuscope.schema.report import Report
+from npuscope.settings import Settings
+from npuscope.storage.profile import Profile
+from npuscope.storage.table_files import write_tables
+from npuscope.storage.upload_files import list_paths
 
 API = "/api/v1"
 

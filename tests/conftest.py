@@ -3,9 +3,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from app.demo.live_worker import live_worker
 from tests.client import serving
 from tests.cluster.services import Postgres, SeaweedFS
+from tests.live import live_worker
 
 
 def pytest_addoption(parser):

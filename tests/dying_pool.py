@@ -5,7 +5,7 @@ import signal
 import time
 from multiprocessing.connection import Connection
 
-from app.model.processes import process_pool
+from npuscope.runtime.processes import process_pool
 
 
 def lose_a_child_mid_result(progress):

@@ -1,7 +1,7 @@
 """Small hand-built parts."""
 
-from app.model import tables
-from app.model.part import Part, Pool, PoolInfo, Track
+from npuscope.schema import tables
+from npuscope.schema.part import Part, Pool, PoolInfo, Track
 
 EPOCH = 1_736_412_474_758_637_410
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from app.demo.live_server import live_server
-from app.model.limits import Limits
-from app.settings import Settings
+from npuscope.limits import Limits
+from npuscope.settings import Settings
+from tests.live import live_server
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

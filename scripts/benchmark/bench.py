@@ -13,11 +13,11 @@ from urllib.parse import urlencode
 
 import orjson
 
-from app.decoders.listing import list_paths
-from app.demo.live_server import LiveServer, live_server
-from app.demo.trace import write_trace
+from npuscope.storage.upload_files import list_paths
 from scripts.benchmark.measuring import Cost, watching_memory
 from scripts.benchmark.results import Results
+from tests.live import LiveServer, live_server
+from tests.synthetic.trace import write_trace
 
 BOUNDARY = "npuscope-benchmark-0f6b1c7e9a2d"
 

@@ -5,13 +5,12 @@ import statistics
 import time
 from contextlib import ExitStack
 
-from app.cli.client import Server
-from app.cli.uploading import send
-from app.demo.capture.write import write_large_capture
-from app.demo.live_server import live_server
-from app.demo.live_worker import live_worker
+from npuscope.cli.client import Server
+from npuscope.cli.uploading import send
 from scripts.benchmark.bench import Bench
 from scripts.benchmark.results import expect, seconds
+from tests.live import live_server, live_worker
+from tests.synthetic.captures import write_large_capture
 
 RANKS, KERNELS = 16, 25_000
 VARIABLES = ("NPUSCOPE_DATABASE_URL", "NPUSCOPE_STORE_URL")

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from app.demo.capture.write import write_large_capture
 from scripts.benchmark.bench import Bench
 from scripts.benchmark.page import View, frame_times
 from scripts.benchmark.workloads import write_allocations
 from scripts.browser import find_chromium
+from tests.synthetic.captures import write_large_capture
 
 FRAME_SECONDS = 0.016
 COUNTED: dict[View, str] = {"timeline": "slices", "memory": "lifetimes"}

@@ -5,16 +5,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from app.demo.capture.write import write_large_capture
-from app.demo.database import write_database
-from app.demo.graph_writer import write_om
-from app.demo.plans import sound_plan
-from app.demo.trace import write_trace
+from npuscope.demo.graph_writer import write_om
 from scripts.benchmark import peers
 from scripts.benchmark.bench import Bench, Client
 from scripts.benchmark.measuring import Cost, median_time, run
 from scripts.benchmark.results import expect, megabytes, seconds
 from scripts.benchmark.workloads import repeat_trace
+from tests.synthetic.captures import write_large_capture
+from tests.synthetic.database import write_database
+from tests.synthetic.plans import sound_plan
+from tests.synthetic.trace import write_trace
 
 TRACE_BYTES, KERNELS, DATABASE_SLICES, NODES, RANK_KERNELS = 500_000_000, 200_000, 2_000_000, 10_000, 20_000
 REAL_TRACE = "exports/torch-text-two-ranks/rank0_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json"
@@ -128,7 +128,7 @@ def _capture(bench: Bench, client: Client, folder: Path, kernels: int, runs: int
 
 
 def _upload_command(client: Client, path: Path) -> Any:
-    return run([sys.executable, "-m", "app", "upload", path, "--url", client.live.url])
+    return run([sys.executable, "-m", "npuscope", "upload", path, "--url", client.live.url])
 
 
 def _graph(bench: Bench, nodes: int, weight_bytes: int = 0) -> Cost:

@@ -12,14 +12,14 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from app.demo.capture.write import write_large_capture
-from app.demo.trace import write_trace
 from scripts.benchmark.bench import Bench, Client
 from scripts.benchmark.imports import TRACE_BYTES
 from scripts.benchmark.measuring import median_time, timed
 from scripts.benchmark.peers import perfetto_server
 from scripts.benchmark.results import expect, seconds
 from scripts.benchmark.workloads import write_allocations, write_lanes
+from tests.synthetic.captures import write_large_capture
+from tests.synthetic.trace import write_trace
 
 WIDTH, LANES, ROWS, REPEATS = 2000, 40, 2_000_000, 31
 NEEDLE = "MatMul"

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import httpx
 
-from app.demo.database import write_database
-from app.demo.graph_writer import write_om
-from app.demo.plans import sound_plan
-from app.demo.sample import write_demo
+from npuscope.demo.graph_writer import write_om
+from npuscope.demo.sample import write_demo
 from scripts.benchmark.bench import Bench
 from scripts.benchmark.measuring import run, timed
 from scripts.benchmark.results import seconds
 from scripts.route_tour import tour
+from tests.synthetic.database import write_database
+from tests.synthetic.plans import sound_plan
 
 SLOWEST_SHOWN = 6
 
@@ -45,7 +45,7 @@ def routes_and_commands(bench: Bench) -> None:
                 "compare": ["compare", folder, folder],
             }
             taken = {
-                name: timed(functools.partial(run, [sys.executable, "-m", "app", *line], (0, 1)))
+                name: timed(functools.partial(run, [sys.executable, "-m", "npuscope", *line], (0, 1)))
                 for name, line in commands.items()
             }
             bench.results.row(

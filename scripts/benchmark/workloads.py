@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.demo.capture.work import Allocation, Kernel
-from app.demo.capture.write import write_capture
+from npuscope.demo.capture.work import Allocation, Kernel
+from npuscope.demo.capture.write import write_capture
 
 EPOCH_US = 1_767_225_600_000_000
 SHIFT_SECONDS = 10

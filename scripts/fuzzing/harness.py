@@ -23,24 +23,23 @@ from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 from starlette.types import Message
 
-from app.api.routes.all import ROUTERS
-from app.api.schemas.tools import DecodedOp
-from app.api.upload_body import receive_body
-from app.decoders.listing import list_files
-from app.model.errors import BadInput, BadRequest, NotFound
-from app.model.limits import MIB, Limits
-from app.model.report import Report
-from app.model.upload import DecodeContext
-from app.services import ops
-from app.services.analysis.slices import WindowFilter
-from app.services.downloads import selections
-from app.services.downloads.files import stream_table
-from app.services.downloads.trace import stream_trace
-from app.services.ingest import pipeline
-from app.services.ingest.receiving import Receiver
-from app.services.paging import LARGEST_JSON_INTEGER
-from app.services.profile import Profile
-from app.services.tasks import TaskFilter
+from npuscope.api.routes.all import ROUTERS
+from npuscope.api.schemas.tools import DecodedOp
+from npuscope.api.upload_body import receive_body
+from npuscope.errors import BadInput, BadRequest, NotFound
+from npuscope.importer import pipeline
+from npuscope.limits import MIB, Limits
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER
+from npuscope.schema.report import Report
+from npuscope.schema.upload import DecodeContext
+from npuscope.services import selections, tools
+from npuscope.services.slices import WindowFilter
+from npuscope.services.table_export import stream_table
+from npuscope.services.tasks import TaskFilter
+from npuscope.services.trace_export import stream_trace
+from npuscope.storage.profile import Profile
+from npuscope.storage.receiving import Receiver
+from npuscope.storage.upload_files import list_files
 
 Upload = dict[str, bytes]
 
@@ -88,7 +87,7 @@ def exercise(upload: Upload, reads: slice = slice(None)) -> Profile | None:
     with _strictly(), tempfile.TemporaryDirectory() as folder:
         if LONE_OP in upload:
             with suppress(BadInput):
-                _check_reply(DecodedOp, ops.decode_op(upload[LONE_OP]))
+                _check_reply(DecodedOp, tools.decode_op(upload[LONE_OP]))
         try:
             profile = _ingest(upload, Path(folder))
         except BadInput as error:
@@ -205,7 +204,7 @@ def _strictly() -> Iterator[None]:
     handler, before = _Reraise(), signal.signal(signal.SIGPROF, stop)
     swallowed: list[Any] = []  # raised in a callback from native code, or in a destructor
     hook, sys.unraisablehook = sys.unraisablehook, lambda unraisable: swallowed.append(unraisable.exc_value)
-    logging.getLogger("app").addHandler(handler)
+    logging.getLogger("npuscope").addHandler(handler)
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
     try:
         with warnings.catch_warnings():
@@ -214,7 +213,7 @@ def _strictly() -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, before)
-        logging.getLogger("app").removeHandler(handler)
+        logging.getLogger("npuscope").removeHandler(handler)
         sys.unraisablehook = hook
     if swallowed:
         raise swallowed[0]

@@ -15,9 +15,9 @@ from contextlib import closing, suppress
 from random import Random
 from typing import Any
 
-from app.decoders.ge import om
-from app.decoders.ge.identify import OM_MAGIC
-from app.decoders.ge.wire import varint
+from npuscope.decoders.ge import om
+from npuscope.decoders.ge.identify import OM_MAGIC
+from npuscope.decoders.ge.wire import varint
 from scripts.fuzzing.harness import Upload, pack, unpack
 
 LARGEST_FILE = 1 << 19

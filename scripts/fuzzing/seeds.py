@@ -19,19 +19,24 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from app.decoders.exports import db_counters, db_host, db_memory, db_tasks
-from app.decoders.listing import list_files
-from app.decoders.msprof import layouts
-from app.demo import graph_exports, graph_writer
-from app.demo.capture.files import CaptureFiles, device_ticks, filled, host_ticks
-from app.demo.capture.work import Allocation, Collective, Kernel, PlanRow, Tensor, Work
-from app.demo.capture.write import write_capture
-from app.demo.csv_files import write_csv_files
-from app.demo.database import FEWEST_SLICES, write_database
-from app.demo.plans import CONCAT, SPLIT, PlanBuilder, at, sound_plan
-from app.demo.trace import write_trace
-from app.model.graph import Model, Port
+from npuscope.decoders.database import counters as db_counters
+from npuscope.decoders.database import host as db_host
+from npuscope.decoders.database import memory as db_memory
+from npuscope.decoders.database import tasks
+from npuscope.decoders.msprof import layouts
+from npuscope.demo import graph_writer
+from npuscope.demo.capture.files import CaptureFiles, device_ticks, filled, host_ticks
+from npuscope.demo.capture.work import Allocation, Collective, Kernel, PlanRow, Tensor, Work
+from npuscope.demo.capture.write import write_capture
+from npuscope.demo.plans import PlanBuilder, at
+from npuscope.schema.graph import Model, Port
+from npuscope.storage.upload_files import list_files
 from scripts.fuzzing.harness import BOUNDARY, FORM, LONE_OP, Upload, pack
+from tests.synthetic import graph_exports
+from tests.synthetic.csv_files import write_csv_files
+from tests.synthetic.database import FEWEST_SLICES, write_database
+from tests.synthetic.plans import CONCAT, SPLIT, sound_plan
+from tests.synthetic.trace import write_trace
 
 _CHROME_EVENTS = [
     {"ph": "M", "name": "process_name", "pid": 1, "tid": 0, "args": {"name": "main"}},
@@ -220,7 +225,7 @@ def _databases() -> list[Upload]:
         write_database(path, FEWEST_SLICES)
         with closing(sqlite3.connect(path)) as database:
             (start,) = database.execute("SELECT min(startNs) FROM TASK").fetchone()
-            for table, columns in (db_host.TABLES | db_tasks.TABLES | db_memory.TABLES | db_counters.TABLES).items():
+            for table, columns in (db_host.TABLES | tasks.TABLES | db_memory.TABLES | db_counters.TABLES).items():
                 names = {name.lower(): kind for name, kind in columns.items()}
                 values = (f"{start * (kind == 'time')} + column1 AS '{name}'" for name, kind in names.items())
                 database.execute(

@@ -1,7 +1,7 @@
-// Types that every module of app/web may use. Those of the API are generated from its OpenAPI document.
+// Types that every module of app/npuscope/web may use. Those of the API are generated from its OpenAPI document.
 
-import type { Address, Changes } from "../../app/web/core/address.js";
-import type { ProfileApi } from "../../app/web/core/api.js";
+import type { Address, Changes } from "../../app/npuscope/web/core/address.js";
+import type { ProfileApi } from "../../app/npuscope/web/core/api.js";
 import type { components, paths } from "./generated/api.js";
 
 type Under<Prefix extends string> = {

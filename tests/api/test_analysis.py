@@ -8,12 +8,12 @@ import pyarrow.parquet
 import pytest
 from click.testing import CliRunner
 
-from app.cli.client import Server
-from app.cli.main import cli
-from app.demo.live_server import live_server
-from app.services.downloads import files
+from npuscope.cli.client import Server
+from npuscope.cli.main import cli
+from npuscope.services import table_export
 from tests.client import API
 from tests.corpus import CORPUS, needs_corpus
+from tests.live import live_server
 
 LISTS = (
     "tasks",
@@ -110,7 +110,7 @@ def test_every_route_answers_on_real_files(client, path):
 
 
 def test_downloads_are_filtered_sorted_batched_and_safe(client, monkeypatch):
-    monkeypatch.setattr(files, "BATCH_ROWS", 2)
+    monkeypatch.setattr(table_export, "BATCH_ROWS", 2)
     api = upload(client, gpu_trace())
     wanted = {"end_ns": 6000, "sort": "-duration_ns"}
     assert [row["name"] for row in csv_rows(download(api, "/slices.csv", **wanted))] == [

@@ -1,10 +1,10 @@
 import pytest
 
-from app.checks.registry import CHECKS
-from app.demo.graph_writer import write_om
-from app.demo.plans import PlanBuilder, at
-from app.model.part import Part
-from app.services import findings
+from npuscope.checks.registry import CHECKS
+from npuscope.demo.graph_writer import write_om
+from npuscope.demo.plans import PlanBuilder, at
+from npuscope.schema.part import Part
+from npuscope.services import findings
 from tests.checks.test_rules import plan_with
 from tests.client import profile_of
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
-from app.api.access import AccessRules
-from app.api.server import create_app
-from app.decoders.ge.wire import encode
-from app.demo.sample import write_demo
+from npuscope.api.access import AccessRules
+from npuscope.api.server import create_app
+from npuscope.decoders.ge.wire import encode
+from npuscope.demo.sample import write_demo
 from tests.client import serving
 from tests.samples import trace_bytes
 

@@ -1,7 +1,7 @@
 import pytest
 
-from app.demo.encoder_graph import OVERWRITES, OVERWRITTEN
-from app.demo.sample import STEPS, write_demo
+from npuscope.demo.encoder_graph import OVERWRITES, OVERWRITTEN
+from npuscope.demo.sample import STEPS, write_demo
 from scripts.route_tour import tour
 
 

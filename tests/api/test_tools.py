@@ -1,9 +1,9 @@
 import pytest
 
-from app.api.body_limit import LARGEST_BODY
-from app.decoders.ge.wire import encode
-from app.demo.graph_writer import op_def
-from app.model.graph import Graph, Node, Tensor
+from npuscope.api.body_limit import LARGEST_BODY
+from npuscope.decoders.ge.wire import encode
+from npuscope.demo.graph_writer import op_def
+from npuscope.schema.graph import Graph, Node, Tensor
 from tests.client import API
 
 

@@ -4,7 +4,7 @@ import random
 from itertools import combinations
 from typing import NamedTuple
 
-from app.demo.plans import PlanBuilder, at
+from npuscope.demo.plans import PlanBuilder, at
 
 
 def random_plan(seed, node_count=30):

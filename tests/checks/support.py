@@ -1,7 +1,7 @@
 """Shorthand for the tests of the checks."""
 
-from app.checks.verify import verify
-from app.demo.plans import PlanBuilder
+from npuscope.checks.verify import verify
+from npuscope.demo.plans import PlanBuilder
 
 
 def model_of(plan):

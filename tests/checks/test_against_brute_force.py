@@ -1,9 +1,9 @@
 import pytest
 
-from app.checks import collisions
-from app.checks.replan import replan, units_of
-from app.checks.scopes import find_scopes
-from app.checks.verify import verify
+from npuscope.checks.verify import verify
+from npuscope.memory_plan import collisions
+from npuscope.memory_plan.replan import replan, units_of
+from npuscope.memory_plan.scopes import find_scopes
 from tests.checks.simulation import ancestors, may_be_live_together, random_plan
 
 SEEDS = range(300)

@@ -1,7 +1,8 @@
 import pytest
 
-from app.demo.plans import CONCAT, PlanBuilder, at
+from npuscope.demo.plans import PlanBuilder, at
 from tests.checks.support import arena, assert_passes, findings, members, only
+from tests.synthetic.plans import CONCAT
 
 PARENT = {"_parent_node_index": 0}
 

@@ -3,14 +3,14 @@ import random
 
 import pytest
 
-from app.checks.results import ByteRange
-from app.checks.verify import verify
-from app.decoders.ge.read import read_models
-from app.decoders.listing import list_files
-from app.model.limits import Limits
-from app.model.sweep import swept_totals
-from app.services.check_paths import check_paths
-from app.services.plan_tables import plan_tables
+from npuscope.checks.files import check_paths
+from npuscope.checks.verify import verify
+from npuscope.decoders.ge.read import read_models
+from npuscope.importer.plans import plan_tables
+from npuscope.limits import Limits
+from npuscope.memory_plan.results import ByteRange
+from npuscope.schema.lifetimes import swept_totals
+from npuscope.storage.upload_files import list_files
 from tests.checks.support import result
 from tests.corpus import CORPUS, needs_corpus
 

@@ -2,13 +2,14 @@
 
 import pytest
 
-from app.checks import collisions, order, replan
-from app.checks.check import LISTED_FINDINGS
-from app.checks.order import Order
-from app.checks.rules import overlap
-from app.checks.verify import verify
-from app.demo.plans import PlanBuilder, at, sound_plan
+from npuscope.checks import overlap
+from npuscope.checks.check import LISTED_FINDINGS
+from npuscope.checks.verify import verify
+from npuscope.demo.plans import PlanBuilder, at
+from npuscope.memory_plan import collisions, order, replan
+from npuscope.memory_plan.order import Order
 from tests.checks.support import assert_passes, result
+from tests.synthetic.plans import sound_plan
 
 
 @pytest.mark.parametrize("streams", [1, 2, 8])

@@ -2,13 +2,14 @@
 
 import pytest
 
-from app.checks.kinds import FUSION, INPUT_POSITIONS, OUTPUT_POSITIONS
-from app.checks.registry import CHECKS
-from app.checks.results import PortRow
-from app.demo.plans import CONCAT, SPLIT, PlanBuilder, at
-from app.model.graph import Tensor
+from npuscope.checks.registry import CHECKS
+from npuscope.demo.plans import PlanBuilder, at
+from npuscope.memory_plan.kinds import FUSION, INPUT_POSITIONS, OUTPUT_POSITIONS
+from npuscope.memory_plan.results import PortRow
+from npuscope.schema.graph import Tensor
 from scripts.generate_check_docs import PAGE, page
 from tests.checks.support import assert_passes, findings, only, result
+from tests.synthetic.plans import CONCAT, SPLIT
 
 UNUSED = Tensor("DT_UNDEFINED", "FORMAT_RESERVED", (), 0)
 
@@ -59,7 +60,11 @@ def test_one_fault_gives_one_finding(code):
 
 def test_the_docs_page_is_current_and_complete():
     assert PAGE.read_text(encoding="utf-8") == page(), "run scripts/generate_check_docs.py"
-    rules = {path.stem.replace("_", "-") for path in (PAGE.parents[1] / "app/checks/rules").glob("[a-z]*.py")}
+    rules = {
+        path.stem.replace("_", "-")
+        for path in (PAGE.parents[1] / "app/npuscope/checks").glob("*.py")
+        if "\nCHECK = " in path.read_text()
+    }
     assert rules == set(CHECKS)
     assert all(check.summary and check.explanation.strip() and check.remedy for check in CHECKS.values())
 

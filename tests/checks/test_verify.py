@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import pytest
 
-from app.checks.registry import CHECKS
-from app.checks.verify import verify
-from app.demo.plans import CONCAT, SPLIT, PlanBuilder, at, sound_plan
-from app.model.errors import BadInput
-from app.model.graph import Graph, Model, Port
-from app.services.plan_tables import plan_tables
+from npuscope.checks.registry import CHECKS
+from npuscope.checks.verify import verify
+from npuscope.demo.plans import PlanBuilder, at
+from npuscope.errors import BadInput
+from npuscope.importer.plans import plan_tables
+from npuscope.schema.graph import Graph, Model, Port
 from tests.checks.support import findings, only, result
 from tests.checks.test_rules import plan_with
+from tests.synthetic.plans import CONCAT, SPLIT, sound_plan
 
 STRUCTURE = {code for code, check in CHECKS.items() if check.stage == "structure"}
 

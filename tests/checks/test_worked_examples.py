@@ -2,13 +2,14 @@
 
 import pytest
 
-from app.checks.kinds import DIM, FUSION, INPUT_POSITIONS, OUTPUT_POSITIONS
-from app.checks.results import ByteRange
-from app.checks.strides import concat_stride, continuous_input_stride
-from app.demo.plans import CONCAT, SPLIT, PlanBuilder, at
-from app.model.sweep import swept_totals
-from app.services.plan_tables import plan_tables
+from npuscope.demo.plans import PlanBuilder, at
+from npuscope.importer.plans import plan_tables
+from npuscope.memory_plan.kinds import DIM, FUSION, INPUT_POSITIONS, OUTPUT_POSITIONS
+from npuscope.memory_plan.results import ByteRange
+from npuscope.memory_plan.strides import concat_stride, continuous_input_stride
+from npuscope.schema.lifetimes import swept_totals
 from tests.checks.support import arena, assert_passes, findings, members, only, result
+from tests.synthetic.plans import CONCAT, SPLIT
 
 ATOMIC = {"atomic_output_index": [0]}
 

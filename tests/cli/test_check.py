@@ -5,13 +5,14 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from app.cli.diagnostics import as_text
-from app.cli.main import cli
-from app.demo.graph_exports import text_dump
-from app.demo.graph_writer import write_om
-from app.demo.plans import CONCAT, PlanBuilder, at
-from app.services.check_paths import CheckedFile, CheckRun
+from npuscope.checks.files import CheckedFile, CheckRun
+from npuscope.cli.diagnostics import as_text
+from npuscope.cli.main import cli
+from npuscope.demo.graph_writer import write_om
+from npuscope.demo.plans import PlanBuilder, at
 from tests.checks.test_rules import plan_with
+from tests.synthetic.graph_exports import text_dump
+from tests.synthetic.plans import CONCAT
 
 
 def check(*arguments):
@@ -138,7 +139,7 @@ def test_long_output_is_cut_and_counted(om):
 def test_no_heavy_library_is_imported(om):
     program = """
 import sys
-from app.cli.main import cli
+from npuscope.cli.main import cli
 cli(["check", sys.argv[1]], standalone_mode=False)
 print(sorted({"numpy", "pyarrow", "fastapi", "sqlalchemy", "rich"} & set(sys.modules)))
 """

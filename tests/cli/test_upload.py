@@ -2,8 +2,8 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from app.cli.main import cli
-from app.demo.live_server import live_server
+from npuscope.cli.main import cli
+from tests.live import live_server
 from tests.samples import trace_bytes
 
 

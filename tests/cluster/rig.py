@@ -9,14 +9,13 @@ import httpx
 import psutil
 import sqlalchemy as sa
 
-from app.decoders.listing import list_paths
-from app.demo.capture.write import write_large_capture
-from app.demo.live_server import live_server
-from app.demo.live_worker import live_worker
-from app.services.ingest.isolation import NICENESS
-from app.settings import Settings
+from npuscope.jobs.isolation import NICENESS
+from npuscope.settings import Settings
+from npuscope.storage.upload_files import list_paths
 from tests.client import API
 from tests.cluster.services import require, wait_for
+from tests.live import live_server, live_worker
+from tests.synthetic.captures import write_large_capture
 
 RANKS = 6
 
@@ -24,7 +23,7 @@ RANKS = 6
 class Cluster(ExitStack):
     def __init__(self, database_url, store_url, **more):
         require()
-        from app.services.cluster.node import join_cluster
+        from npuscope.jobs.cluster.node import join_cluster
 
         super().__init__()
         self.settings = {"database_url": database_url, "store_url": store_url, **more}

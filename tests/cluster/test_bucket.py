@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import pytest
 
-from app.model.errors import DiskFull
-from app.model.limits import MIB
-from app.services.ingest.isolation import Cancelled, naming_a_full_disk
+from npuscope.errors import DiskFull
+from npuscope.jobs.isolation import Cancelled
+from npuscope.limits import MIB
+from npuscope.storage.data_folder import naming_a_full_disk
 from tests.cluster.services import require
 
 
 @pytest.fixture(params=["file", "s3"])
 def bucket(request, tmp_path):
     require()
-    from app.storage.bucket import Bucket
+    from npuscope.storage.bucket import Bucket
 
     on_s3 = request.param == "s3"
     return Bucket.at(request.getfixturevalue("s3").new_store() if on_s3 else (tmp_path / "store").as_uri())
@@ -36,7 +37,7 @@ def test_files_of_any_name_and_size_come_back_whole_or_one_by_one(bucket, tmp_pa
 
 
 def test_a_large_file_is_streamed_and_a_stopped_transfer_stores_nothing(bucket, tmp_path):
-    from app.storage.bucket import PIECE_BYTES, PIECES_AT_ONCE
+    from npuscope.storage.bucket import PIECE_BYTES, PIECES_AT_ONCE
 
     in_flight = (PIECES_AT_ONCE + 2) * PIECE_BYTES
     with (tmp_path / "large").open("wb") as file:
@@ -61,7 +62,7 @@ def test_a_large_file_is_streamed_and_a_stopped_transfer_stores_nothing(bucket, 
 
 def test_a_full_folder_is_full_and_not_away(tmp_path):
     require()
-    from app.storage.bucket import Bucket
+    from npuscope.storage.bucket import Bucket
 
     bucket, limits = Bucket.at(tmp_path.as_uri()), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, limits[1]))
@@ -74,7 +75,7 @@ def test_a_full_folder_is_full_and_not_away(tmp_path):
 
 @pytest.mark.parametrize("damage", ["cut", "header", "path"])
 def test_a_damaged_archive_never_passes_for_a_smaller_one(bucket, tmp_path, damage):
-    from app.storage.bucket import Lost
+    from npuscope.storage.bucket import Lost
 
     first, second = (tarfile.TarInfo(name).tobuf() for name in ("a", "../b" if damage == "path" else "b"))
     rest = {"cut": b"", "header": b"x" + second[1:] + bytes(1024), "path": second + bytes(1024)}[damage]

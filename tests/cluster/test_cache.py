@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.storage.cache import Cache
+from npuscope.storage.cache import Cache
 
 
 def using(cache, key, size, filled):

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import pytest
 
-from app.model.errors import CannotStart
-from app.storage.catalogue import HIDDEN
+from npuscope.errors import CannotStart
+from npuscope.storage.catalogue import HIDDEN
 from tests.client import API, serving
 from tests.cluster.rig import Cluster, contents, ended, send
 from tests.samples import trace_bytes
 
 
 def copy(folder, cluster):
-    command = [sys.executable, "-m", "app", "copy-folder", folder]
+    command = [sys.executable, "-m", "npuscope", "copy-folder", folder]
     return subprocess.run(command, env=os.environ | cluster.variables, capture_output=True, text=True)
 
 
@@ -23,7 +23,7 @@ def snapshot(folder):
 
 
 def test_a_data_folder_is_copied_whole_and_left_as_it_was(postgres, s3, run, on_one_machine, tmp_path):
-    from app.services.cluster.copying import copy_profiles
+    from npuscope.jobs.cluster.copying import copy_profiles
 
     source = tmp_path / "source"
     with Cluster(postgres.new_database(), s3.new_store()) as cluster:

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from app.cli.main import cli
-from app.model.errors import CannotStart
-from app.services.deployment import CLUSTER_EXTRA
+from npuscope.cli.main import cli
+from npuscope.errors import CannotStart
+from npuscope.jobs.deployment import CLUSTER_EXTRA
 from tests.client import serving
 from tests.cluster.services import find_program, free_ports, require
 
@@ -36,9 +36,9 @@ def test_without_the_extra_one_machine_works_and_a_cluster_says_what_to_install(
     program = f"""
 import sys
 sys.modules.update(dict.fromkeys({CLUSTER_EXTRA}))
-import app.cli.main, app.cli.serving
-from app.services.deployment import open_library
-from app.settings import Settings
+import npuscope.cli.main, npuscope.cli.serving
+from npuscope.jobs.deployment import open_library
+from npuscope.settings import Settings
 with open_library(Settings(data_dir=sys.argv[1])) as library:
     library.check_ready()
 open_library(Settings(database_url="postgresql://127.0.0.1/x", store_url="file:///x"))

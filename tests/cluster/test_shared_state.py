@@ -8,12 +8,12 @@ from multiprocessing import get_context
 import pytest
 import sqlalchemy as sa
 
-from app.cli.serving import access_rules
-from app.model.errors import CannotStart, WorkerCrashed
-from app.services.housekeeping import apply_retention
-from app.services.ingest.outcomes import Outcomes
-from app.settings import Settings
-from app.storage.catalogue import HIDDEN, Entry
+from npuscope.cli.serving import access_rules
+from npuscope.errors import CannotStart, WorkerCrashed
+from npuscope.jobs.outcomes import Outcomes
+from npuscope.settings import Settings
+from npuscope.storage.catalogue import HIDDEN, Entry
+from npuscope.storage.housekeeping import apply_retention
 from tests.client import API, serving
 from tests.cluster.rig import Cluster, ended
 from tests.cluster.services import wait_for
@@ -111,7 +111,7 @@ def test_a_store_that_is_not_mounted_is_away_and_not_empty(cluster, tmp_path):
 
 
 def test_leftovers_are_swept_and_uploads_never_are(cluster, tmp_path):
-    from app.services.cluster.sweeping import sweep
+    from npuscope.jobs.cluster.sweeping import sweep
 
     node, kept, unlisted = cluster.node, upload(cluster), upload(cluster, 4)
     node.catalogue.remove(unlisted.id)
@@ -143,8 +143,8 @@ def test_a_superseded_build_records_nothing(cluster):
 
 def test_crashes_of_different_ranks_do_not_add_up(postgres, tmp_path):
     """A lost host takes many ranks of one upload with it."""
-    from app.services.cluster.jobs import record_failure
-    from app.services.cluster.queue import Job
+    from npuscope.jobs.cluster.jobs import record_failure
+    from npuscope.jobs.cluster.queue import Job
 
     with Cluster(postgres.new_database(), tmp_path.as_uri()) as cluster:
         node, job = cluster.node, Job("a" * 12, "decode", "build", sources=5)
@@ -186,7 +186,7 @@ def test_a_far_cursor_gives_an_empty_page(cluster):
 
 
 def test_several_can_migrate_at_once(postgres):
-    from app.storage.shared_catalogue import SharedCatalogue
+    from npuscope.storage.shared_catalogue import SharedCatalogue
 
     url, fork = postgres.new_database(), get_context("fork")
     together = fork.Barrier(4)

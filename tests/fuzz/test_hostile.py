@@ -7,15 +7,17 @@ import zipfile
 import orjson
 import pytest
 
-from app.decoders.ge.wire import encode, varint
-from app.demo import graph_exports, graph_writer
-from app.demo.plans import CONCAT, SPLIT, PlanBuilder, at
-from app.model.errors import LimitExceeded
-from app.model.graph import Port
-from app.model.limits import MIB
-from app.services.ops import decode_op
+from npuscope.decoders.ge.wire import encode, varint
+from npuscope.demo import graph_writer
+from npuscope.demo.plans import PlanBuilder, at
+from npuscope.errors import LimitExceeded
+from npuscope.limits import MIB
+from npuscope.schema.graph import Port
+from npuscope.services.tools import decode_op
 from scripts.fuzzing.harness import LONE_OP, exercise, pack, unpack
 from scripts.fuzzing.seeds import TARGETS
+from tests.synthetic import graph_exports
+from tests.synthetic.plans import CONCAT, SPLIT
 
 DEPTHS = [30, 200, 450, 900, 20_000]  # around the limits of protobuf, Python and orjson
 CHAIN = 3000  # longer than Python's stack

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.services.ingest import pipeline
+from npuscope.importer import pipeline
 from scripts.fuzzing import harness
 from scripts.fuzzing.harness import Runaway, exercise, unpack
 from scripts.fuzzing.mutations import Mutator

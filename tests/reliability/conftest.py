@@ -1,6 +1,6 @@
 import pytest
 
-from app.demo.trace import write_trace
+from tests.synthetic.trace import write_trace
 
 
 @pytest.fixture(scope="session")

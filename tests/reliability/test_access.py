@@ -1,11 +1,11 @@
 import httpx
 import pytest
 
-from app.api.access import AccessRules
-from app.cli.serving import access_rules
-from app.demo.live_server import live_server
-from app.settings import Settings
+from npuscope.api.access import AccessRules
+from npuscope.cli.serving import access_rules
+from npuscope.settings import Settings
 from tests.client import API, serving
+from tests.live import live_server
 from tests.samples import trace_bytes
 
 PROFILES = f"{API}/profiles"

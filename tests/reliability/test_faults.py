@@ -127,7 +127,7 @@ def test_a_catalogue_with_no_room_is_named_and_still_read(live, shared):
 
 @pytest.mark.usefixtures("live")
 def test_a_second_server_on_the_folder_is_refused(shared):
-    command = [sys.executable, "-m", "app", "serve", "--port", "0", "--data-dir", shared[0]]
+    command = [sys.executable, "-m", "npuscope", "serve", "--port", "0", "--data-dir", shared[0]]
     second = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert (second.returncode, "Another npuscope is using" in second.stderr) == (2, True)
 

@@ -7,11 +7,11 @@ import zlib
 
 import pytest
 
-from app.demo.graph_writer import model_def
-from app.demo.plans import sound_plan
-from app.model.limits import GIB, MIB
+from npuscope.demo.graph_writer import model_def
+from npuscope.limits import GIB, MIB
 from tests.reliability.watching import PROFILES, frozen_worker, running, settled
 from tests.samples import tar_bytes, trace_bytes, zip_bytes
+from tests.synthetic.plans import sound_plan
 
 CAPS = {"max_decode_bytes": 4 * GIB, "max_decode_seconds": 30}
 SMALL = {"max_upload_bytes": MIB, "max_unpacked_bytes": 4 * MIB, "max_files": 20, "max_graph_nodes": 50}

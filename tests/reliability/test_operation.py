@@ -3,9 +3,9 @@ import time
 
 import httpx
 
-from app.demo.live_server import live_server
-from app.services.housekeeping import apply_retention
+from npuscope.storage.housekeeping import apply_retention
 from tests.client import API, serving
+from tests.live import live_server
 from tests.samples import trace_bytes
 
 

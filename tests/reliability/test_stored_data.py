@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from app.model.errors import CannotStart
-from app.model.manifest import FORMAT_VERSION
+from npuscope.errors import CannotStart
+from npuscope.schema.manifest import FORMAT_VERSION
 from tests.client import API, Api, serving
 from tests.reliability.watching import settled
 from tests.samples import trace_bytes

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 import httpx
 import psutil
 
-from app.demo.live_server import live_server
 from tests.client import API
+from tests.live import live_server
 
 PROFILES = f"{API}/profiles"
 

@@ -1,8 +1,8 @@
-from app.model import tables
-from app.model.part import Part
-from app.services.graph_tables import graph_part
-from app.services.graphs import list_graphs, node_named, node_record
-from app.services.paging import PageQuery
+from npuscope.importer.graphs import graph_part
+from npuscope.schema import tables
+from npuscope.schema.part import Part
+from npuscope.services.graphs import list_graphs, node_named, node_record
+from npuscope.services.paging import PageQuery
 from tests.client import profile_of
 from tests.decoders.ge.samples import sample_model
 

@@ -1,4 +1,4 @@
-from app.services.kept_upload import kept_upload
+from npuscope.storage.kept_upload import kept_upload
 from tests.samples import trace_bytes
 
 

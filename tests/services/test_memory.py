@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from app.model import tables
-from app.model.part import MODULE, Part, Track
-from app.services.memory import CurveQuery, LifetimeQuery, curve, list_lifetimes
-from app.services.peak import PeakQuery, peak
+from npuscope.schema import tables
+from npuscope.schema.part import MODULE, Part, Track
+from npuscope.services.memory import CurveQuery, LifetimeQuery, curve, list_lifetimes
+from npuscope.services.peak import PeakQuery, peak
 from tests.client import profile_of
 from tests.parts import EPOCH, pool_of, table_of
 

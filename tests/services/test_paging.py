@@ -2,8 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.model.errors import BadRequest
-from app.services.paging import PageQuery, containing, equal_to, page, records
+from npuscope.errors import BadRequest
+from npuscope.services.paging import PageQuery, containing, equal_to, page, records
 
 
 @pytest.mark.parametrize("sort", [None, "-id", "number", "-number", "ratio", "-ratio", "word", "-word", "flag"])

@@ -3,9 +3,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from app.model.errors import BadRequest, NotFound
-from app.model.part import Part
-from app.services.plan_view import PlanQuery, placed_lifetime, plan_window
+from npuscope.errors import BadRequest, NotFound
+from npuscope.schema.part import Part
+from npuscope.services.plan import PlanQuery, placed_lifetime, plan_window
 from tests.client import profile_of
 from tests.parts import EPOCH, pool_of
 

@@ -3,11 +3,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from app.model import tables
-from app.model.errors import BadRequest
-from app.model.limits import Limits
-from app.model.part import Part, Track
-from app.services.timeline import TimelineQuery, window
+from npuscope.errors import BadRequest
+from npuscope.limits import Limits
+from npuscope.schema import tables
+from npuscope.schema.part import Part, Track
+from npuscope.services.timeline import TimelineQuery, window
 from tests.client import profile_of
 from tests.parts import EPOCH, host_slice, part_of
 

@@ -8,8 +8,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from app.demo.live_server import live_server
 from scripts.browser import MISSING, chromium, find_chromium, settle
+from tests.live import live_server
 
 expect.set_options(timeout=20_000)
 

@@ -2,10 +2,10 @@ import re
 
 from playwright.sync_api import expect
 
-from app.demo.capture.work import Kernel
-from app.demo.capture.write import write_capture
-from app.demo.live_server import live_server
+from npuscope.demo.capture.work import Kernel
+from npuscope.demo.capture.write import write_capture
 from scripts.browser import settle
+from tests.live import live_server
 
 WORK = [Kernel("projection", "MatMul"), Kernel("bias", "Add")]
 

@@ -1,8 +1,9 @@
 from playwright.sync_api import expect
 
-from app.demo.graph_writer import write_om
-from app.demo.plans import CONCAT, PlanBuilder, at
+from npuscope.demo.graph_writer import write_om
+from npuscope.demo.plans import PlanBuilder, at
 from scripts.browser import settle
+from tests.synthetic.plans import CONCAT
 
 PLAN, CURVE = "Buffers as boxes", "Bytes in use"
 

@@ -3,10 +3,10 @@ import json
 
 from playwright.sync_api import expect
 
-from app.demo.capture.work import Allocation, Kernel
-from app.demo.capture.write import write_capture
-from app.demo.graph_writer import write_om
-from app.demo.plans import PlanBuilder, at
+from npuscope.demo.capture.work import Allocation, Kernel
+from npuscope.demo.capture.write import write_capture
+from npuscope.demo.graph_writer import write_om
+from npuscope.demo.plans import PlanBuilder, at
 from scripts.browser import settle
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;"

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from app.demo.csv_files import write_csv_files
-from app.model.errors import BadInput
-from app.model.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS
+from npuscope.errors import BadInput
+from npuscope.schema.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS
 from tests.decoders.exports.uploads import KERNELS, T0, counts, decode, kernel_csv, put, rows, used
+from tests.synthetic.csv_files import write_csv_files
 
 US = "1767225600000"
 """T0 in microseconds, less its last three digits."""

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.decoders.exports import db_reader
-from app.decoders.exports.db_tasks import is_wrapper
-from app.demo.database import write_database
-from app.model.args import Args
-from app.model.errors import BadInput
+from npuscope.decoders.database import sqlite
+from npuscope.decoders.database.tasks import is_wrapper
+from npuscope.errors import BadInput
+from npuscope.schema.args import Args
 from tests.decoders.exports.uploads import KERNELS, NO_ID, T0, counts, decode, decode_all, kernel_database, rows, sql
+from tests.synthetic.database import write_database
 
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
 
@@ -46,7 +46,7 @@ def test_synthetic_database_gives_what_was_written(tmp_path):
 def test_reading_in_pieces_on_threads_changes_nothing(tmp_path, monkeypatch):
     write_database(tmp_path / "run.db", 5000)
     whole, _ = decode(tmp_path)
-    monkeypatch.setattr(db_reader, "_ROWS_PER_PIECE", 333)
+    monkeypatch.setattr(sqlite, "_ROWS_PER_PIECE", 333)
     pieces, _ = decode(tmp_path, cores=2)
     assert (pieces.tasks, pieces.slices, pieces.args) == (whole.tasks, whole.slices, whole.args)
 
@@ -125,7 +125,7 @@ def test_what_op_summary_would_not_list_is_not_compute(tmp_path):
 
 @pytest.mark.parametrize("batch", [1, 1000])
 def test_any_type_in_any_row(tmp_path, monkeypatch, batch):
-    monkeypatch.setattr(db_reader, "_ROWS_PER_BATCH", batch)
+    monkeypatch.setattr(sqlite, "_ROWS_PER_BATCH", batch)
     more = f"""
         UPDATE TASK SET startNs = CAST(startNs AS TEXT), streamId = '7', taskId = 1.0 WHERE globalTaskId = 1;
         UPDATE TASK SET streamId = 'N/A', taskId = x'00ff', deviceId = 1 << 40 WHERE globalTaskId = 2;

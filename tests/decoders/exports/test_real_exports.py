@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from app.decoders.exports.db_schema import read_only_uri
-from app.model.args import Args
-from app.model.part import MODULE
+from npuscope.decoders.database.sqlite import read_only_uri
+from npuscope.schema.args import Args
+from npuscope.schema.part import MODULE
 from tests.corpus import CORPUS, needs_corpus
 from tests.decoders.exports.uploads import counts, decode, decode_all, rows
 

@@ -4,12 +4,12 @@ import json
 import sqlite3
 from contextlib import closing
 
-from app.decoders.listing import list_files
-from app.decoders.runs import decode_run
-from app.decoders.sources import find_sources
-from app.demo.csv_files import microseconds
-from app.model.report import Report
-from app.model.upload import DecodeContext
+from npuscope.importer.identify import find_sources
+from npuscope.importer.selection import decode_run
+from npuscope.schema.report import Report
+from npuscope.schema.upload import DecodeContext
+from npuscope.storage.upload_files import list_files
+from tests.synthetic.csv_files import microseconds
 
 T0 = 1_767_225_600_000_000_000
 NO_ID = 0xFFFF_FFFF

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
-from app.decoders.ge.read import read_models
-from app.decoders.listing import list_files
-from app.model.graph import Graph, Model, Node, Port, Tensor
-from app.model.limits import Limits
+from npuscope.decoders.ge.read import read_models
+from npuscope.limits import Limits
+from npuscope.schema.graph import Graph, Model, Node, Port, Tensor
+from npuscope.storage.upload_files import list_files
 
 PLAIN = Tensor("DT_FLOAT", "ND", (100,), 448)
 UNUSED = Tensor("DT_UNDEFINED", "FORMAT_RESERVED", (), 0)

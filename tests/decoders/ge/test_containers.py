@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from app.decoders.ge.identify import BOM, identify
-from app.decoders.ge.op_def import read_lone_op
-from app.decoders.ge.wire import encode
-from app.demo.graph_exports import atc_json, text_dump, visual_json, write_om2
-from app.demo.graph_writer import model_def, op_def, write_om
-from app.model.errors import BadInput, LimitExceeded
-from app.model.graph import Tensor
-from app.model.upload import UploadedFile
+from npuscope.decoders.ge.identify import BOM, identify
+from npuscope.decoders.ge.op_def import read_lone_op
+from npuscope.decoders.ge.wire import encode
+from npuscope.demo.graph_writer import model_def, op_def, write_om
+from npuscope.errors import BadInput, LimitExceeded
+from npuscope.schema.graph import Tensor
+from npuscope.schema.upload import UploadedFile
 from tests.decoders.ge.samples import ATTRS, read, same_graph, sample_model
+from tests.synthetic.graph_exports import atc_json, text_dump, visual_json, write_om2
 
 SAMPLE = sample_model()
 CONV = op_def(SAMPLE.root.nodes[2], SAMPLE.root)

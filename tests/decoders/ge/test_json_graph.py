@@ -4,9 +4,9 @@ from pathlib import Path
 import orjson
 import pytest
 
-from app.checks.verify import verify
-from app.model.errors import BadInput, LimitExceeded
-from app.model.graph import Port
+from npuscope.checks.verify import verify
+from npuscope.errors import BadInput, LimitExceeded
+from npuscope.schema.graph import Port
 from tests.decoders.ge.samples import read
 
 A = {"name": "a", "outputs": [{"shape": [100], "offset": 0}, {"size": 64, "offset": 512, "name": "mask"}]}

@@ -1,11 +1,11 @@
 import pytest
 
-from app.decoders.ge.bounds import NodeBudget
-from app.decoders.ge.model_def import read_model_def
-from app.decoders.ge.wire import encode
-from app.model.errors import BadInput, LimitExceeded
-from app.model.graph import Port
-from app.model.limits import Limits
+from npuscope.decoders.ge.bounds import NodeBudget
+from npuscope.decoders.ge.model_def import read_model_def
+from npuscope.decoders.ge.wire import encode
+from npuscope.errors import BadInput, LimitExceeded
+from npuscope.limits import Limits
+from npuscope.schema.graph import Port
 
 
 def model_of(*graphs, attr=None):

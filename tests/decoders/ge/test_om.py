@@ -3,9 +3,9 @@ import tracemalloc
 
 import pytest
 
-from app.decoders.ge.wire import encode
-from app.demo.graph_writer import write_om
-from app.model.errors import BadInput, LimitExceeded
+from npuscope.decoders.ge.wire import encode
+from npuscope.demo.graph_writer import write_om
+from npuscope.errors import BadInput, LimitExceeded
 from tests.decoders.ge.samples import read, same_graph, sample_model
 
 

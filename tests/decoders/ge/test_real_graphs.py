@@ -2,8 +2,8 @@ import csv
 
 import pytest
 
-from app.model.errors import BadInput
-from app.model.tensor_sizes import raw_size, usual_stored_size
+from npuscope.errors import BadInput
+from npuscope.schema.tensor_sizes import raw_size, usual_stored_size
 from tests.corpus import CORPUS, needs_corpus
 from tests.decoders.ge.samples import read
 

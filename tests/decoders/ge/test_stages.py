@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from app.decoders.ge.stages import final_stages
-from app.model.report import Report
-from app.model.upload import UploadedFile
+from npuscope.decoders.ge.stages import final_stages
+from npuscope.schema.report import Report
+from npuscope.schema.upload import UploadedFile
 
 
 def file_named(name):

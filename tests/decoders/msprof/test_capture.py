@@ -6,16 +6,17 @@ import shutil
 import numpy as np
 import pytest
 
-from app.decoders.listing import list_files
-from app.decoders.msprof import enums, layouts
-from app.decoders.msprof.capture import decode_capture
-from app.demo.capture.files import ORIGIN_NS, PROCESS, CaptureFiles, device_ticks, filled, host_ticks
-from app.demo.capture.work import Allocation, Collective, Kernel, PlanRow, Tensor
-from app.demo.capture.write import write_capture, write_large_capture
-from app.demo.framework import encode_items
-from app.model.args import Args
-from app.model.errors import BadInput
-from app.model.upload import DecodeContext
+from npuscope.decoders.msprof import enums, layouts
+from npuscope.decoders.msprof.capture import decode_capture
+from npuscope.demo.capture.files import ORIGIN_NS, PROCESS, CaptureFiles, device_ticks, filled, host_ticks
+from npuscope.demo.capture.work import Allocation, Collective, Kernel, PlanRow, Tensor
+from npuscope.demo.capture.write import write_capture
+from npuscope.demo.framework import encode_items
+from npuscope.errors import BadInput
+from npuscope.schema.args import Args
+from npuscope.schema.upload import DecodeContext
+from npuscope.storage.upload_files import list_files
+from tests.synthetic.captures import write_large_capture
 
 WORK = [
     Kernel("mm", "MatMul", inputs=[Tensor((8, 4)), Tensor(())], operator="aten::mm", call_stack="train.py(3)"),

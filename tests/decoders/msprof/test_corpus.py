@@ -6,9 +6,9 @@ from decimal import Decimal
 
 import pytest
 
-from app.decoders.listing import list_files
-from app.decoders.msprof.capture import decode_capture
-from app.model.upload import DecodeContext
+from npuscope.decoders.msprof.capture import decode_capture
+from npuscope.schema.upload import DecodeContext
+from npuscope.storage.upload_files import list_files
 from tests.corpus import CORPUS, needs_corpus
 
 pytestmark = needs_corpus

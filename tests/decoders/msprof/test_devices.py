@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from app.decoders.msprof import enums, layouts
-from app.demo.capture.files import ORIGIN_NS, CaptureFiles, device_ticks, filled, host_ticks, number_of
-from app.demo.capture.work import Collective, Kernel
-from app.demo.capture.write import write_capture
-from app.services.analysis.steps import StepQuery, list_steps
+from npuscope.decoders.msprof import enums, layouts
+from npuscope.demo.capture.files import ORIGIN_NS, CaptureFiles, device_ticks, filled, host_ticks, number_of
+from npuscope.demo.capture.work import Collective, Kernel
+from npuscope.demo.capture.write import write_capture
+from npuscope.services.steps import StepQuery, list_steps
 from tests.client import profile_of
 from tests.decoders.exports.uploads import counts, decode, put, rows
 

@@ -6,13 +6,13 @@ import struct
 import numpy as np
 import pytest
 
-from app.decoders.msprof import layouts
-from app.demo.capture.files import ORIGIN_NS, PROCESS, filled, host_ticks
-from app.demo.capture.work import Kernel
-from app.demo.capture.write import write_capture
-from app.demo.framework import encode_items
-from app.model.args import Args
-from app.services.analysis.launches import call_stack, launch_of
+from npuscope.decoders.msprof import layouts
+from npuscope.demo.capture.files import ORIGIN_NS, PROCESS, filled, host_ticks
+from npuscope.demo.capture.work import Kernel
+from npuscope.demo.capture.write import write_capture
+from npuscope.demo.framework import encode_items
+from npuscope.schema.args import Args
+from npuscope.services.launches import call_stack, launch_of
 from tests.client import profile_of
 from tests.decoders.exports.uploads import counts, decode, put, rows
 

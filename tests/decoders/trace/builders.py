@@ -3,11 +3,11 @@
 import json
 from typing import NamedTuple
 
-from app.decoders.trace.read import decode_trace
-from app.model.args import Args
-from app.model.part import Part
-from app.model.report import Report
-from app.model.upload import DecodeContext, UploadedFile
+from npuscope.decoders.trace.read import decode_trace
+from npuscope.schema.args import Args
+from npuscope.schema.part import Part
+from npuscope.schema.report import Report
+from npuscope.schema.upload import DecodeContext, UploadedFile
 
 EPOCH_NS = 1_736_412_474_758_637_410
 HOST, CANN, HARDWARE, COMMUNICATION, OVERLAP = 100, *(100 * 1024 + index * 32 + 3 for index in (7, 13, 15, 23))

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from app.model.args import Args
-from app.model.part import WHOLE_DEVICE, WHOLE_PROCESS, Track
+from npuscope.schema.args import Args
+from npuscope.schema.part import WHOLE_DEVICE, WHOLE_PROCESS, Track
 from tests.decoders.trace.builders import (
     ASCEND,
     CANN,

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from app.decoders.trace import gather, pieces, read
-from app.decoders.trace.identify import identify
-from app.model.errors import BadInput, LimitExceeded
-from app.model.upload import UploadedFile
+from npuscope.decoders.trace import gather, pieces, read
+from npuscope.decoders.trace.identify import identify
+from npuscope.errors import BadInput, LimitExceeded
+from npuscope.schema.upload import UploadedFile
 from tests.decoders.trace.builders import EPOCH_NS, complete, decode, decode_files, event, named
 
 DECOYS = ['}, {"ph": "X", "name": "decoy"}, {"ts', "]", "\\", '"', "[[[[" * 300, "算子¢pid¤name", "😀", ";\r\n", ""]

@@ -1,0 +1,1 @@
+"""Timelines, memory lifetimes and memory plan checks for Ascend NPUs, without CANN."""

@@ -1,0 +1,42 @@
+"""What routes ask for by annotation."""
+
+from collections import Counter
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Request
+
+from npuscope.errors import BadRequest
+from npuscope.storage.library import Library
+from npuscope.storage.profile import Profile
+
+REPEATABLE = {"track"}
+
+
+async def _library(request: Request) -> Library:
+    library: Library = request.app.state.library
+    return library
+
+
+CurrentLibrary = Annotated[Library, Depends(_library)]
+ProfileId = Annotated[str, Path(description="The `id` that the upload was given.")]
+
+
+def _profile(request: Request, profile_id: ProfileId) -> Profile:
+    library: Library = request.app.state.library
+    return library.open(profile_id)
+
+
+OpenProfile = Annotated[Profile, Depends(_profile)]
+
+
+def profile_router(tag: str) -> APIRouter:
+    return APIRouter(prefix="/profiles/{profile_id}", tags=[tag])
+
+
+async def refuse_repeats(request: Request) -> None:
+    """FastAPI would keep the last value, and so answer another question than the one asked."""
+    for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if count > 1 and name not in REPEATABLE:
+            raise BadRequest(
+                f"The query gives {name[:100]!r} {count} times. It takes one value, so ask for each apart."
+            )

@@ -1,0 +1,87 @@
+"""Profiles and their import reports."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from npuscope.schema.report import Severity
+from npuscope.storage.catalogue import Entry, Status
+
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300, pattern=r"^[^\x00-\x1f]*$")
+]
+
+
+class Run(BaseModel):
+    """One profiled process."""
+
+    id: int
+    name: str
+    rank: int | None
+    level: int | None = Field(description="The profiler's level, where the upload states it.")
+
+
+class Device(BaseModel):
+    id: int
+    run: int
+    rank: int | None
+    chip: str | None
+
+
+class Counts(BaseModel):
+    tasks: int
+    slices: int = Field(description="On all lanes: host slices, and one for each task.")
+    flows: int
+    counters: int = Field(description="Samples, on all counter lanes.")
+    tracks: int
+    pools: int
+    lifetimes: int
+    graphs: int
+    nodes: int
+    findings: int
+
+
+class Profile(BaseModel):
+    id: str
+    name: str
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    error: str | None = Field(description="Why it failed.")
+    created_at: datetime
+    upload_bytes: int
+    origin_ns: str | None = Field(None, description="The Unix time that all other times count from, in decimal.")
+    duration_ns: int | None = Field(None, description="From the first start to the last end.")
+    runs: list[Run] = []
+    ranks: list[int] = []
+    devices: list[Device] = []
+    counts: Counts | None = None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Profile":
+        return cls.model_validate(vars(entry) | (entry.summary or {}))
+
+
+class Renaming(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Name
+
+
+class ReportedFile(BaseModel):
+    path: str
+    kind: str
+    used: bool
+    reason: str | None = Field(description="Why it was not used.")
+
+
+class Note(BaseModel):
+    code: str
+    severity: Severity
+    message: str
+    count: int
+
+
+class Report(BaseModel):
+    files: list[ReportedFile]
+    notes: list[Note]

@@ -1,0 +1,157 @@
+"""What a check is, and how it reports. The checks themselves are in `rules/`, one to a file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from npuscope.memory_plan.attributes import Malformed
+from npuscope.memory_plan.kinds import SpecialKind, uses_buffer_pool
+from npuscope.memory_plan.port_tables import input_table, output_table
+from npuscope.memory_plan.results import CheckResult, Finding, Outcome, PortTable, exact
+from npuscope.memory_plan.scopes import Scope
+from npuscope.memory_plan.sites import Site
+from npuscope.schema.graph import Node
+
+LISTED_FINDINGS = 1000
+"""For each check and scope. The rest are counted."""
+
+Stage = Literal["structure", "offsets", "layout", "plan"]
+"""Structure needs no offsets. Layout is that of the special nodes. A plan check looks at many nodes at once."""
+
+Failures = defaultdict[Site, list["Check"]]
+
+
+class Tally:
+    """What one check saw in one scope, graph by graph."""
+
+    def __init__(self, check: "Check", scope: Scope, failures: Failures) -> None:
+        self.check, self.scope, self.failures = check, scope, failures
+        self.findings: list[Finding] = []
+        self._examined: Counter[int] = Counter()
+        self._found: Counter[int] = Counter()
+        self._listed: Counter[int] = Counter()
+        self._skipped: dict[int, str] = {}
+        self._obstacle: str | None = None
+
+    def examine(self, site: Site) -> None:
+        self._examined[site.body.position] += 1
+
+    def report(self, site: Site, describe: Callable[[], Finding]) -> None:
+        """Counts a finding. It is only put into words if there is room to list it."""
+        self._found[site.body.position] += 1
+        if self.check not in self.failures[site]:
+            self.failures[site].append(self.check)
+        if len(self.findings) >= LISTED_FINDINGS:
+            return
+        finding = describe()
+        finding.code, finding.graph, finding.node_index = self.check.code, site.body.position, site.index
+        finding.node, finding.node_type = site.node.name, site.node.type
+        finding.expected, finding.actual = exact(finding.expected), exact(finding.actual)
+        finding.base = exact(finding.base)
+        if self.check.needs_sizes and self.scope.model.sizes_are_estimates:
+            finding.severity = "warning"
+            finding.message += " (sizes are estimates, as this file stores none)"
+        if self.check.lone_operator == "warns" and self.scope.is_lone_operator:
+            finding.severity = "warning"
+            finding.message += " (judged by the operator's own inputs, as its producers are unknown)"
+        self._listed[site.body.position] += 1
+        self.findings.append(finding)
+
+    def skip(self, site: Site, reason: str) -> None:
+        self._skipped.setdefault(site.body.position, reason)
+
+    def skip_all(self, reason: str) -> None:
+        self._skipped = {body.position: reason for body in self.scope.bodies}
+
+    def obstruct(self, reason: str) -> None:
+        self._obstacle = reason
+
+    def result(self, graph: int) -> CheckResult:
+        examined, found, omitted = self._examined[graph], self._found[graph], self._found[graph] - self._listed[graph]
+        gap = self._obstacle or self._skipped.get(graph)
+        outcome: Outcome = "failed" if found else "not_run" if gap else "passed" if examined else "not_applicable"
+        reasons = [
+            f"{omitted:,} of {found:,} findings are not listed" if omitted else None,
+            gap,
+            f"the graph has no {self.check.subject}" if outcome == "not_applicable" else None,
+        ]
+        reason = "; ".join(filter(None, reasons)) or None
+        return CheckResult(graph, self.check.code, outcome, examined, reason, found, omitted, bool(self._obstacle))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Check:
+    code: str
+    stage: Stage
+    subject: str
+    """What `examined` counts, in the singular."""
+    summary: str
+    explanation: str
+    remedy: str
+    needs_sizes: bool = False
+    """Its findings are warnings where sizes are estimates."""
+    needs_attributes: bool = True
+    lone_operator: Literal["runs", "warns", "not_run"] = "not_run"
+
+    def run(self, scope: Scope, tally: Tally) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PlanCheck(Check):
+    inspect: Callable[[Scope, Tally], None]
+    stage: Stage = "plan"
+
+    def run(self, scope: Scope, tally: Tally) -> None:
+        self.inspect(scope, tally)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NodeCheck(Check):
+    """Looks at one node at a time, and keeps the first finding of each."""
+
+    applies: Callable[[Site], bool]
+    inspect: Callable[[Site, Scope], Finding | None]
+    kind: SpecialKind | None = None
+    side: Literal["input", "output"]
+    after: Check | None = None
+    """A node that failed this one is not looked at."""
+
+    def run(self, scope: Scope, tally: Tally) -> None:
+        first_ffts = scope.first_ffts_step if self.stage == "layout" else None
+        for site in scope.sites:
+            try:
+                if not self.applies(site) or (self.stage == "layout" and uses_buffer_pool(site.node)):
+                    continue
+                if reason := self._reason_to_skip(site, tally, first_ffts):
+                    tally.skip(site, reason)
+                    continue
+                finding = self.inspect(site, scope)
+            except Malformed as error:
+                finding = Finding(message=str(error))
+            tally.examine(site)
+            if finding:
+                self._report(site, finding, tally)
+
+    def _reason_to_skip(self, site: Site, tally: Tally, first_ffts: int | None) -> str | None:
+        if first_ffts is not None and site.step >= first_ffts:
+            return "nodes from an FFTS subgraph onward are laid out by rules that are not public"
+        for failed in tally.failures.get(site, ()):
+            if failed is self.after or (failed.stage == "structure" and self.stage in ("offsets", "layout")):
+                return f"{site.node.name} failed {failed.code}"
+        return None
+
+    def _report(self, site: Site, finding: Finding, tally: Tally) -> None:
+        def with_table() -> Finding:
+            finding.tables.insert(0, self._table(site))
+            return finding
+
+        tally.report(site, with_table)
+
+    def _table(self, site: Site) -> PortTable:
+        return (input_table if self.side == "input" else output_table)(site, self.kind)
+
+
+def on_nodes(predicate: Callable[[Node], bool]) -> Callable[[Site], bool]:
+    return lambda site: predicate(site.node)

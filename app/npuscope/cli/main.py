@@ -1,0 +1,20 @@
+"""The npuscope command. Each subcommand imports what it needs when it runs, so that all start quickly."""
+
+import click
+
+from npuscope.cli.check import check
+from npuscope.cli.compare import compare
+from npuscope.cli.copy_folder import copy_folder
+from npuscope.cli.serve import serve
+from npuscope.cli.upload import upload
+from npuscope.cli.worker import worker
+
+
+@click.group(commands=[serve, upload, check, compare, worker, copy_folder], context_settings={"max_content_width": 120})
+@click.version_option(package_name="npuscope", message="npuscope %(version)s")
+def cli() -> None:
+    """Timelines, memory lifetimes and memory plan checks for Ascend NPUs, without CANN."""
+
+
+def main() -> None:
+    cli(prog_name="npuscope")

@@ -1,0 +1,88 @@
+"""Runs the application under uvicorn."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import uvicorn
+
+from npuscope.api.access import AccessRules
+from npuscope.api.server import create_app
+from npuscope.errors import CannotStart
+from npuscope.jobs.deployment import open_library
+from npuscope.runtime.hosts import is_loopback
+from npuscope.runtime.logs import configure_logs
+from npuscope.settings import Settings
+from npuscope.storage.housekeeping import apply_retention
+from npuscope.storage.library import Library
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 25  # within the 30 that orchestrators allow
+RETENTION_SECONDS = 60
+
+
+def run_server(settings: Settings) -> None:
+    os.umask(0o077)
+    configure_logs(settings.log_format)
+    # uvicorn raises the signal again once it has drained, and the workers must still be stopped after that.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with suppress(KeyboardInterrupt), open_library(settings) as library, _bind(settings) as listener:
+        rules = access_rules(settings, library)
+        if settings.demo:
+            from npuscope.demo.loading import load_demo
+
+            load_demo(library)
+        if settings.retention_days or settings.retention_bytes:
+            threading.Thread(target=_keep_within_retention, args=(library, settings), daemon=True).start()
+        app = create_app(library, rules)
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=DRAIN_SECONDS
+        )
+        server = uvicorn.Server(config)
+        app.state.stopping = lambda: server.should_exit
+        print(_greeting(settings, listener.getsockname()[1], rules), flush=True)
+        server.run([listener])
+
+
+def _bind(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise CannotStart(f"Cannot listen on {settings.host}:{settings.port}: {cause}. Try --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def access_rules(settings: Settings, library: Library) -> AccessRules:
+    token, read_token = (
+        secret.get_secret_value() if secret else None for secret in (settings.token, settings.read_token)
+    )
+    if token is None and (read_token or not is_loopback(settings.host)):
+        token = library.folder.token()
+    return AccessRules(token, read_token, settings.allowed_hosts, settings.cors_origins)
+
+
+def _greeting(settings: Settings, port: int, rules: AccessRules) -> str:
+    host = "localhost" if settings.host in ("0.0.0.0", "::") else settings.host
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    greeting = f"npuscope is serving at {url}"
+    if rules.token and not settings.token:
+        greeting += f"\nSign in at {url}/#token={rules.token}"  # browsers never send what follows the #
+    return greeting
+
+
+def _keep_within_retention(library: Library, settings: Settings) -> None:
+    while True:
+        try:
+            apply_retention(library, settings.retention_days, settings.retention_bytes)
+        except Exception:
+            log.exception("retention could not be applied")
+        time.sleep(RETENTION_SECONDS)

@@ -1,0 +1,23 @@
+"""npuscope upload"""
+
+from pathlib import Path
+
+import click
+
+from npuscope.cli.options import token_option, url_option
+from npuscope.cli.terminal import errors_as_messages
+
+
+@click.command(short_help="Send files or folders to a server, as one profile.")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH...")
+@click.option("--name", help="The profile's name. [default: the file's or folder's]")
+@url_option
+@token_option
+def upload(paths: tuple[Path, ...], name: str | None, url: str, token: str | None) -> None:
+    """Send files or folders as one profile, wait for it, and print a summary and its link."""
+    from npuscope.cli.client import Server
+    from npuscope.cli.uploading import send, summarise
+
+    with errors_as_messages():
+        server = Server(url, token)
+        click.echo(summarise(server, send(server, list(paths), name)))

@@ -1,0 +1,124 @@
+"""Operations on Arrow and numpy columns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+def as_column(values: Any, kind: pa.DataType) -> pa.Array:
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = pa.array(values, pa.string() if kind == TEXT else None if isinstance(values, np.ndarray) else kind)
+    if kind == TEXT and not pa.types.is_dictionary(values.type):
+        values = values.cast(pa.string()).dictionary_encode()
+    return values.cast(kind)
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The column in one piece, copied only if it has several."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def numbers(column: pa.Array | pa.ChunkedArray, null: float = -1) -> NDArray[Any]:
+    """A numeric column as a read-only numpy array with `null` in the holes. A text column gives its codes."""
+    array = whole(column)
+    if pa.types.is_dictionary(array.type):
+        array = array.indices
+    result: NDArray[Any] = (array.fill_null(null) if array.null_count else array).to_numpy(zero_copy_only=False)
+    return result
+
+
+def null_where(values: NDArray[Any], missing: Mask) -> pa.Array:
+    return pa.array(values, mask=missing)
+
+
+def text(codes: NDArray[Any], labels: Sequence[str | None] | pa.Array) -> pa.Array:
+    """The text column `labels[codes]`. A negative code or a label of None gives null; labels may repeat."""
+    distinct = (labels if isinstance(labels, pa.Array) else pa.array(labels, pa.string())).dictionary_encode()
+    return distinct.take(null_where(codes, codes < 0)).cast(TEXT)
+
+
+def repeated_text(label: str | None, length: int) -> pa.Array:
+    return text(np.zeros(length, np.int32), [label])
+
+
+def matching(column: pa.Array | pa.ChunkedArray, test: Callable[[pa.Array], pa.Array]) -> Mask:
+    """The rows of a text column that pass `test`, which sees each distinct label once. Nulls never pass."""
+    array = as_column(whole(column), TEXT)
+    passes = np.append(numbers(test(array.dictionary), False), False)
+    result: Mask = passes.take(numbers(array))
+    return result
+
+
+def json_objects(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:
+    """One JSON object per row, from text and integer columns. Nulls are left out."""
+    members = []
+    for key, column in columns.items():
+        values = whole(column)
+        if pa.types.is_integer(values.type):
+            encoded = values.cast(pa.large_string())
+        else:
+            coded = as_column(values, TEXT)
+            quoted = [orjson.dumps(label) for label in coded.dictionary.to_pylist()]
+            encoded = pa.array(quoted, pa.large_string()).take(coded.indices)
+        members.append(_joined(f",{orjson.dumps(key).decode()}:", encoded).fill_null(""))
+    return _joined("{", pc.utf8_ltrim(_joined(*members), ","), "}")
+
+
+def _joined(*pieces: pa.Array | str) -> pa.Array:
+    wide = [pa.scalar(piece, pa.large_string()) if isinstance(piece, str) else piece for piece in (*pieces, "")]
+    return pc.binary_join_element_wise(*wide)
+
+
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
+    """Replaces the columns that exist and appends the others."""
+    return pa.table({name: table[name] for name in table.column_names} | columns)
+
+
+def reordered(table: pa.Table, order: Ints) -> pa.Table:
+    rows = pa.array(order)
+    return pa.table({name: whole(table[name]).take(rows) for name in table.column_names})
+
+
+def stacked(pieces: Sequence[pa.Table]) -> pa.Table:
+    """Tables one under another. A column that some lack, such as a PMU metric, is null there."""
+    return pa.concat_tables([piece for piece in pieces if len(piece)] or pieces[:1], promote_options="default")
+
+
+def shifted(table: pa.Table, offsets: dict[str, int]) -> pa.Table:
+    for index, column in enumerate(table.schema):
+        if offset := offsets.get(column.name):
+            table = table.set_column(index, column, pc.add(table.column(index), pa.scalar(offset, column.type)))
+    return table
+
+
+def relabel(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Applies a change to each distinct text, not to each row."""
+    coded = whole(as_column(column, TEXT))
+    return text(numbers(coded), change(coded.dictionary))
+
+
+def matches(column: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
+    return matching(column, lambda labels: pc.match_substring_regex(labels, pattern))
+
+
+def first_known(*columns: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Row by row, the first text that is not null."""
+    coded = [whole(as_column(column, TEXT)) for column in columns]
+    codes, offset = np.full(len(coded[0]), -1, np.int64), 0
+    for column in coded:
+        own = numbers(column)
+        codes = np.where((codes < 0) & (own >= 0), own + offset, codes)
+        offset += len(column.dictionary)
+    return text(codes, pa.concat_arrays([column.dictionary for column in coded]))

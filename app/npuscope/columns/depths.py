@@ -1,0 +1,78 @@
+"""Lays slices out in rows, so that no two slices of one row overlap."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npuscope.columns.arrays import Ints
+from npuscope.columns.sorting import group_starts, sort_order
+from npuscope.errors import LimitExceeded
+
+
+def lay_out(tracks: NDArray[Any], starts: Ints, durations: Ints) -> tuple[Ints, Ints]:
+    """The order by track, depth and start, and each slice's depth in that order.
+
+    A nested slice lies one row under its parent. One that finds that row taken, because slices cross, goes to extra
+    rows under all the others.
+    """
+    if not len(tracks):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    # Of slices that start together, instants come first, as they enclose nothing, and then the longest.
+    order = sort_order(tracks, starts, np.where(durations == 0, -durations.max() - 1, -durations))
+    tracks = tracks[order]
+    stops = _stops(tracks, starts[order], durations[order])
+    depths = _open_counts(stops)
+    crossing = _collisions(depths, stops)
+    if len(crossing):
+        extra = _fewest_rows(tracks[crossing], np.searchsorted(crossing, stops[crossing]))
+        depths[crossing] = depths.max() + 1 + extra
+    by_row = sort_order(tracks, depths)
+    return order[by_row], _without_gaps(tracks, depths[by_row])
+
+
+def _stops(tracks: NDArray[Any], starts: Ints, durations: Ints) -> Ints:
+    """For each slice, the first later one that it does not overlap. From here on, positions stand for times."""
+    firsts = group_starts(tracks)
+    spans = np.maximum.reduceat(starts + durations, firsts) - starts[firsts] + 1
+    if spans.sum(dtype=np.float64) > 2.0**62:
+        raise LimitExceeded("The lanes together span more than a century. Check the clocks in the upload.")
+    end_to_end = starts + _spread(np.cumsum(spans) - spans - starts[firsts], firsts, len(starts))
+    return np.maximum(np.searchsorted(end_to_end, end_to_end + durations), np.arange(1, len(starts) + 1))
+
+
+def _open_counts(stops: Ints) -> Ints:
+    return np.arange(len(stops)) - np.cumsum(np.bincount(stops, minlength=len(stops))[: len(stops)])
+
+
+def _collisions(depths: Ints, stops: Ints) -> Ints:
+    """The slices that start before an earlier one of the same depth has ended."""
+    order = sort_order(depths)
+    row_base = depths[order] * (len(depths) + 1)
+    taken_until = np.maximum.accumulate(row_base + stops[order])
+    return np.sort(order[1:][(row_base + order)[1:] < taken_until[:-1]])
+
+
+def _fewest_rows(tracks: NDArray[Any], stops: Ints) -> Ints:
+    """A slice opens a row only when all are taken; otherwise it follows the slice whose row has been free longest."""
+    length = len(stops)
+    firsts = group_starts(tracks)
+    first = _spread(firsts, firsts, length)
+    levels = _open_counts(stops)
+    highest = np.maximum.accumulate(first + levels) - first
+    follows = np.diff(first + highest, prepend=-1) == 0
+    leaders = np.arange(length)
+    leaders[follows] = sort_order(stops)[(leaders - highest - 1)[follows]]
+    for _ in range(length.bit_length()):
+        leaders = leaders[leaders]
+    return levels[leaders]
+
+
+def _without_gaps(tracks: NDArray[Any], depths: Ints) -> Ints:
+    rows = group_starts(tracks, depths)
+    first_rows = group_starts(tracks[rows])
+    return _spread(np.arange(len(rows)) - _spread(first_rows, first_rows, len(rows)), rows, len(tracks))
+
+
+def _spread(values: Ints, firsts: Ints, length: int) -> Ints:
+    return np.repeat(values, np.diff(firsts, append=length))

@@ -1,0 +1,139 @@
+"""The host side of an exported database: framework calls, CANN calls, user ranges, steps and the links between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.arrays import Ints, matches, numbers, repeated_text, text
+from npuscope.decoders import fields
+from npuscope.decoders.database.labels import Labels
+from npuscope.decoders.database.operators import operator_args
+from npuscope.decoders.database.sqlite import Columns, Database, Rows, row_of, take
+from npuscope.schema import tables
+from npuscope.schema.part import Part, Track, merge_parts
+from npuscope.schema.report import Report
+
+_CALL: Columns = {"startNs": "time", "endNs": "time", "globalTid": "integer", "connectionId": "integer"}
+_NAMED_CALL: Columns = {**_CALL, "name": "integer", "type": "integer"}
+TABLES: dict[str, Columns] = {
+    "PYTORCH_API": {**_NAMED_CALL, "inputShapes": "integer", "inputDtypes": "integer", "callchainId": "integer"},
+    "PYTORCH_CALLCHAINS": {"id": "integer", "stack": "integer", "stackDepth": "integer"},
+    "CONNECTION_IDS": {"id": "integer", "connectionId": "integer"},
+    "CANN_API": _NAMED_CALL,
+    "MSTX_EVENTS": {**_CALL, "message": "integer"},
+    "GC_RECORD": _CALL,
+    "STEP_TIME": {"id": "integer", "startNs": "time", "endNs": "time"},
+}
+
+_OPERATOR, _QUEUE, _FRAME, _MARK = 50001, 50002, 50003, 50004
+_CATEGORIES = (tables.FRAMEWORK_OPERATOR, "enqueue", "dequeue", "python_function", "mstx")
+
+
+@dataclass
+class Links:
+    """Connection ids, each with a row of the slices."""
+
+    ids: pa.Array
+    slices: Ints
+
+    def of(self, connections: pa.Array) -> pa.Array:
+        # Host calls far outnumber tasks, so the tasks' ids are hashed, not the calls'.
+        asked = np.flatnonzero(numbers(pc.is_in(self.ids, connections)))
+        return take(pa.array(self.slices[asked]), row_of(self.ids.take(asked), fields.valid_id(connections)))
+
+
+@dataclass
+class Host:
+    part: Part
+    launches: Links
+    operators: Links
+    user_ranges: Links
+
+
+def read_host(database: Database, labels: Labels, report: Report) -> Host:
+    calls = timed(database.read("PYTORCH_API"), report)
+    names = labels(calls["name"])
+    framework = _lanes("Python", calls, names, _framework_categories(calls, names))
+    args, framework.args = operator_args(calls, database.read("PYTORCH_CALLCHAINS"), labels)
+    index = tables.SLICES.get_field_index("args")
+    framework.slices = framework.slices.set_column(index, tables.SLICES.field(index), args)
+
+    connections = database.read("CONNECTION_IDS")
+    cann = timed(database.read("CANN_API"), report)
+    marks = database.read("MSTX_EVENTS")
+    marks = timed(marks | {"endNs": pc.coalesce(marks["endNs"], marks["startNs"])}, report)
+    pauses = timed(database.read("GC_RECORD"), report)
+    collecting = repeated_text("GC", len(pauses["startNs"]))
+    part = merge_parts(
+        [
+            framework,
+            _lanes("CANN", cann, labels(cann["name"]), labels(cann["type"], "ENUM_API_TYPE")),
+            _lanes("User ranges", marks, labels(marks["message"]), repeated_text("mstx", len(marks["message"]))),
+            _lanes("Python GC", pauses, collecting, collecting),
+        ]
+    )
+    first_call, first_mark = len(names), len(names) + len(cann["name"])
+    launching = pa.concat_arrays([cann["connectionId"], marks["connectionId"]])
+    owners = row_of(calls["connectionId"], connections["id"])
+    owned = pa.array(owners >= 0)
+    links = Links(connections["connectionId"].filter(owned), owners[owners >= 0])
+    part.flows, operators = _flows_and_operators(calls, links, launching)
+    steps = timed(database.read("STEP_TIME"), report)
+    marked = pa.table({"step": steps["id"], "start_ns": steps["startNs"], "end_ns": steps["endNs"]})
+    part.steps = marked.drop_null().cast(tables.STEPS)
+    return Host(
+        part,
+        launches=Links(launching, first_call + np.arange(len(launching))),
+        operators=operators,
+        user_ranges=Links(marks["connectionId"], first_mark + np.arange(len(marks["message"]))),
+    )
+
+
+def timed(rows: Rows, report: Report) -> Rows:
+    """The rows that have a start, and an end no earlier."""
+    starts = numbers(rows["startNs"])
+    sound = (starts >= 0) & (numbers(rows["endNs"]) >= starts)
+    message = "Some rows of the database have no start or end, or end before they start. They were left out."
+    report.note("untimed-row", "warning", message, len(sound) - int(sound.sum()))
+    return rows if sound.all() else {name: column.filter(pa.array(sound)) for name, column in rows.items()}
+
+
+def _lanes(process: str, calls: Rows, names: pa.Array, categories: pa.Array) -> Part:
+    threads = pc.dictionary_encode(calls["globalTid"].fill_null(0))
+    owners = [divmod(thread % (1 << 64), 1 << 32) for thread in threads.dictionary.to_pylist()]
+    several = len({pid for pid, _ in owners}) > 1
+    tracks = [Track(process, f"Thread {tid} of process {pid}" if several else f"Thread {tid}") for pid, tid in owners]
+    columns = {
+        "track": threads.indices,
+        "name": fields.named(names),
+        "start_ns": calls["startNs"],
+        "duration_ns": pc.subtract(calls["endNs"], calls["startNs"]),
+        "category": categories,
+    }
+    return Part(process, tracks=tracks, slices=tables.build(tables.SLICES, columns))
+
+
+def _framework_categories(calls: Rows, names: pa.Array) -> pa.Array:
+    types = numbers(calls["type"], _OPERATOR)
+    codes = np.select([types == _QUEUE, types == _FRAME, types == _MARK], [1, 3, 4], 0).astype(np.int32)
+    return text(codes + ((codes == 1) & matches(names, "^Dequeue")), _CATEGORIES)
+
+
+def _flows_and_operators(calls: Rows, links: Links, launching: pa.Array) -> tuple[pa.Table, Links]:
+    """A connection id leads from an operator to a CANN call, or is shared by two framework calls."""
+    is_queue = numbers(calls["type"])[links.slices] == _QUEUE
+    ids, starts = numbers(links.ids), numbers(calls["startNs"])[links.slices]
+    to_cann = ~is_queue & (row_of(launching, links.ids) >= 0)
+    shared = np.flatnonzero(~to_cann & (ids >= 0))
+    order = shared[np.lexsort((starts[shared], ids[shared], is_queue[shared]))]
+    sources, targets = order[:-1], order[1:]
+    paired = (ids[sources] == ids[targets]) & (is_queue[sources] == is_queue[targets])
+    sources, targets = sources[paired], targets[paired]
+    flows = {
+        "kind": text(is_queue[sources].astype(np.int32), ["fwdbwd", "async_task_queue"]),
+        "source": links.slices[sources],
+        "target": links.slices[targets],
+    }
+    return tables.build(tables.FLOWS, flows), Links(links.ids.filter(pa.array(to_cann)), links.slices[to_cann])

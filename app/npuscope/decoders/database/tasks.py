@@ -1,0 +1,189 @@
+"""The device side of an exported database: kernels, collectives and every other task."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.arrays import (
+    Mask,
+    first_known,
+    json_objects,
+    matches,
+    null_where,
+    numbers,
+    relabel,
+    repeated_text,
+    whole,
+)
+from npuscope.decoders import fields
+from npuscope.decoders.database.host import Host, timed
+from npuscope.decoders.database.labels import Labels
+from npuscope.decoders.database.pmu import pmu_columns
+from npuscope.decoders.database.sqlite import Columns, Database, Rows, row_of, take
+from npuscope.schema import tables
+from npuscope.schema.args import pack_args
+from npuscope.schema.part import Part, merge_parts
+from npuscope.schema.privacy import without_addresses
+from npuscope.schema.report import Report
+
+
+def _integers(names: str) -> Columns:
+    return dict.fromkeys(names.split(), "integer")
+
+
+_SPAN: Columns = {"startNs": "time", "endNs": "time"}
+TABLES: dict[str, Columns] = {
+    "TASK": {**_SPAN, **_integers("deviceId connectionId globalTaskId taskType contextId streamId taskId modelId")},
+    "COMPUTE_TASK_INFO": {
+        **_integers("name globalTaskId blockNum blockDim gridDim mixBlockNum mixBlockDim"),
+        **dict.fromkeys(fields.TEXT_FIELDS, "integer"),
+    },
+    "COMMUNICATION_SCHEDULE_TASK_INFO": _integers("name globalTaskId taskType opType"),
+    "COMMUNICATION_TASK_INFO": _integers(
+        "name globalTaskId taskType planeId groupName srcRank dstRank transportType size dataType linkType opId"
+    ),
+    "MEMCPY_INFO": _integers("globalTaskId size"),
+    "COMMUNICATION_OP": {
+        **_SPAN,
+        **_integers("opName connectionId groupName opId dataType algType count opType deviceId rankSize"),
+    },
+    "TASK_PMU_INFO": {"globalTaskId": "integer", "name": "integer", "value": "real"},
+}
+
+# op_summary leaves these out, though they are described like kernels.
+_NOT_COMPUTE = "^(WRITE_BACK|INVALID|HCCL_AI_CPU|HCCL|COMMUNICATION)$"
+_LARGEST_JSON_NUMBER = 1 << 53
+
+
+def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -> Part:
+    """Tasks and their args. `launch` and `operator` are rows of the host's slices."""
+    runs, kernels = timed(database.read("TASK"), report), database.read("COMPUTE_TASK_INFO")
+    kernel = row_of(kernels["globalTaskId"], runs["globalTaskId"])
+    kept = ~(is_wrapper(runs) & (kernel < 0))
+    runs, kernel = {name: column.filter(pa.array(kept)) for name, column in runs.items()}, kernel[kept]
+
+    scheduled, pieces = database.read("COMMUNICATION_SCHEDULE_TASK_INFO"), database.read("COMMUNICATION_TASK_INFO")
+    schedule, piece = (row_of(rows["globalTaskId"], runs["globalTaskId"]) for rows in (scheduled, pieces))
+    details = {name: take(column, kernel) for name, column in _kernel_details(database, kernels, labels).items()}
+    for field, name in (("task_type", "taskType"), ("op_type", "opType")):
+        details[field] = first_known(details[field], take(labels(scheduled[name]), schedule))
+    runtime_types = labels(runs["taskType"])
+    range_names = whole(host.part.slices["name"].take(host.user_ranges.of(runs["connectionId"])))
+    names = first_known(
+        take(labels(kernels["name"]), kernel), take(labels(scheduled["name"]), schedule), range_names, runtime_types
+    )
+    copies = database.read("MEMCPY_INFO")
+    copied = take(_count(copies["size"]), row_of(copies["globalTaskId"], runs["globalTaskId"]))
+    args = {name: take(column, piece) for name, column in _piece_args(pieces, labels).items()}
+    args["size(Byte)"] = pc.coalesce(args["size(Byte)"], copied)
+
+    collectives = _collectives(timed(database.read("COMMUNICATION_OP"), report), runs, labels, host)
+    compute = (kernel >= 0) & ~matches(details["task_type"], _NOT_COMPUTE)
+    columns = {
+        "kind": fields.kind_column(compute, np.zeros(len(kernel), bool)),
+        "name": fields.named(names),
+        "device_id": fields.device_ids(runs["deviceId"]),
+        "runtime_type": runtime_types,
+        **{f"{name}_id": fields.valid_id(runs[f"{name}Id"]) for name in ("stream", "task", "context", "model")},
+        "global_task_id": _count(runs["globalTaskId"]),
+        **details,
+        **pmu_columns(database.read("TASK_PMU_INFO"), runs, labels, report),
+    }
+    return merge_parts([_tasks(runs, columns, args, host), collectives])
+
+
+def is_wrapper(runs: Rows) -> Mask:
+    """A run without a context that encloses the runs of its own task's contexts."""
+    inner = numbers(fields.valid_id(runs["contextId"]).is_valid())
+    wrappers = np.zeros(len(inner), bool)
+    keys = [numbers(runs[name]) for name in ("taskId", "streamId", "deviceId")]
+    starts, ends = numbers(runs["startNs"]), numbers(runs["endNs"])
+    order = np.lexsort((inner, starts, *keys))
+    outer, following = order[:-1], order[1:]
+    encloses = ~inner[outer] & inner[following] & (starts[following] <= ends[outer])
+    for key in keys:
+        encloses &= key[outer] == key[following]
+    wrappers[outer[encloses]] = True
+    return wrappers
+
+
+def _kernel_details(database: Database, kernels: Rows, labels: Labels) -> dict[str, Any]:
+    """`blockDim` is the block count, unless `blockNum` is there: then it is the id of the threads' x,y,z."""
+    has_count = database.has("COMPUTE_TASK_INFO", "blockNum")
+    details = fields.kernel_details(
+        {field: labels(kernels[field]) for field in fields.TEXT_FIELDS},
+        _count(kernels["blockNum" if has_count else "blockDim"]),
+        _count(pc.coalesce(kernels["mixBlockNum"], kernels["mixBlockDim"])),
+    )
+    if has_count:
+        details |= {"grid_dim": labels(kernels["gridDim"]), "block_dim": labels(kernels["blockDim"])}
+    return details
+
+
+def _count(column: pa.Array) -> pa.Array:
+    values = numbers(column)
+    return null_where(values, (values < 0) | (values >= _LARGEST_JSON_NUMBER))
+
+
+def _groups(ids: pa.Array, labels: Labels) -> pa.Array:
+    def public(names: pa.Array) -> pa.Array:
+        return pa.array([without_addresses(name) or None for name in names.to_pylist()], pa.string())
+
+    return relabel(labels(ids), public)
+
+
+def _enum(ids: pa.Array, table: str, labels: Labels) -> pa.Array:
+    """Early releases have no such tables, and use string ids."""
+    names = labels(ids, table if labels.has(table) else "STRING_IDS")
+    return relabel(names, lambda known: pc.if_else(pc.equal(known, "INVALID_TYPE"), None, known))
+
+
+def _piece_args(pieces: Rows, labels: Labels) -> dict[str, pa.Array]:
+    return {
+        "collective": labels(pieces["name"]),
+        "task type": labels(pieces["taskType"]),
+        "plane": fields.valid_id(_count(pieces["planeId"])),
+        "src rank": fields.valid_id(_count(pieces["srcRank"])),
+        "dst rank": fields.valid_id(_count(pieces["dstRank"])),
+        "size(Byte)": _count(pieces["size"]),
+        "transport type": _enum(pieces["transportType"], "ENUM_HCCL_TRANSPORT_TYPE", labels),
+        "data type": _enum(pieces["dataType"], "ENUM_HCCL_DATA_TYPE", labels),
+        "link type": _enum(pieces["linkType"], "ENUM_HCCL_LINK_TYPE", labels),
+    }
+
+
+def _collectives(rows: Rows, runs: Rows, labels: Labels, host: Host) -> Part:
+    length = len(rows["opId"])
+    devices = pc.coalesce(rows["deviceId"], take(runs["deviceId"], row_of(runs["connectionId"], rows["connectionId"])))
+    if len(only := runs["deviceId"].unique().drop_null()) == 1:
+        devices = devices.fill_null(only[0])
+    columns = {
+        "kind": repeated_text(tables.COMMUNICATION, length),
+        "name": fields.named(labels(rows["opName"])),
+        "device_id": fields.device_ids(devices),
+        "task_type": repeated_text(fields.COLLECTIVE, length),
+        "op_type": labels(rows["opType"]),
+        "group": _groups(rows["groupName"], labels),
+    }
+    args = {
+        "data_type": _enum(rows["dataType"], "ENUM_HCCL_DATA_TYPE", labels),
+        "alg_type": labels(rows["algType"]),
+        "count": _count(rows["count"]),
+        "rank_size": fields.valid_id(_count(rows["rankSize"])),
+    }
+    return _tasks(rows, columns, args, host)
+
+
+def _tasks(rows: Rows, columns: dict[str, Any], args: dict[str, pa.Array], host: Host) -> Part:
+    has_args = np.logical_or.reduce([numbers(column.is_valid()) for column in args.values()])
+    objects = json_objects({name: column.filter(pa.array(has_args)) for name, column in args.items()})
+    columns |= {
+        "start_ns": rows["startNs"],
+        "duration_ns": pc.subtract(rows["endNs"], rows["startNs"]),
+        "launch": host.launches.of(rows["connectionId"]),
+        "operator": host.operators.of(rows["connectionId"]),
+        "args": null_where(np.cumsum(has_args) - 1, ~has_args),
+    }
+    return Part("tasks", tasks=tables.build(tables.TASKS, columns), args=pack_args(objects))

@@ -1,0 +1,73 @@
+"""The vendor's ways of writing task fields, the same in its databases and CSV files, turned into ours."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.arrays import Mask, first_known, matches, numbers, relabel, text
+from npuscope.schema import tables
+
+NO_ID = 0xFFFF_FFFF
+LATEST_NS = 1 << 62
+"""Times and durations stay below this, so that their sums cannot overflow."""
+
+UNNAMED = "(unnamed)"
+COLLECTIVE = "COMMUNICATION"
+
+
+TENSOR_FIELDS = tuple(
+    f"{side}_{field}" for side in ("input", "output") for field in ("formats", "data_types", "shapes")
+)
+TEXT_FIELDS = ("task_type", "op_type", "op_state", "hf32_eligible", "attr_info", *TENSOR_FIELDS)
+
+_UNKNOWN = pa.array(["", "N/A", "n/a", "NULL"])
+
+
+def known(labels: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(labels, _UNKNOWN), None, labels)
+
+
+def named(column: pa.Array) -> pa.Array:
+    return first_known(column, text(np.zeros(len(column), np.int32), [UNNAMED])) if column.null_count else column
+
+
+def valid_id(ids: pa.Array, none: int = NO_ID) -> pa.Array:
+    values = numbers(ids)
+    return pa.array(values, mask=(values < 0) | (values == none))
+
+
+def device_ids(ids: pa.Array) -> pa.Array:
+    values = numbers(ids)
+    return pa.array(values.astype(np.int32), mask=(values < 0) | (values >= 1 << 31))
+
+
+def kind_column(compute: Mask, communication: Mask) -> pa.Array:
+    return text(np.where(communication, 1, np.where(compute, 0, 2)), tables.TASK_KINDS)
+
+
+def kernel_details(texts: Mapping[str, pa.Array], blocks: pa.Array, mixed_blocks: pa.Array) -> dict[str, Any]:
+    """TASKS columns from the TEXT_FIELDS as exported. Level 0 writes a block count of 0 for unknown."""
+    columns = dict(texts)
+    for side in ("input", "output"):
+        columns[f"{side}_shapes"] = relabel(texts[f"{side}_shapes"], _unquoted)
+        columns[f"{side}_formats"] = relabel(texts[f"{side}_formats"], _without_format_prefix)
+    columns["task_type"] = relabel(
+        texts["task_type"], lambda cores: pc.replace_substring_regex(cores, "^HCCL$", COLLECTIVE)
+    )
+    hf32 = texts["hf32_eligible"]
+    columns["hf32_eligible"] = pa.array(matches(hf32, "(?i)^YES$"), mask=~matches(hf32, "(?i)^(YES|NO)$"))
+    counted = pa.array(numbers(blocks) > 0)
+    columns["block_num"] = pc.if_else(counted, blocks, None)
+    columns["mix_block_dim"] = pc.if_else(counted, mixed_blocks, None)
+    return columns
+
+
+def _unquoted(shapes: pa.Array) -> pa.Array:
+    return pc.utf8_trim(shapes, '"')
+
+
+def _without_format_prefix(formats: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(formats, "(^|;)FORMAT_", r"\1")

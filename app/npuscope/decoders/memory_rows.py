@@ -1,0 +1,133 @@
+"""Allocator pools and memory counters, from rows that databases and CSV files both hold."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.arrays import TEXT, Ints, as_column, matches, numbers, stacked, text, whole
+from npuscope.schema import tables
+from npuscope.schema.part import MODULE, Part, Pool, PoolInfo, Track
+from npuscope.schema.vocabulary import MEMORY, MODULE_MEMORY, SCOPE_NAMES
+
+GE, PYTORCH = "GE", "PTA"
+_WORKSPACE = "WORKSPACE"
+_POOL_NAMES = {PYTORCH: "PyTorch allocator", GE: "GE allocator", _WORKSPACE: "Workspace allocator"}
+
+_ROLES: dict[tuple[str, str | None], str | None] = {(MEMORY, name): role for role, name in SCOPE_NAMES.items()}
+
+EVENTS = ("allocation", "release")
+TOTAL_KINDS = ("allocated", "reserved", "active")
+
+_OWNER = [pa.field("component", TEXT), pa.field("device_id", pa.int32())]
+RECORDS = pa.schema([*tables.TOTALS, *_OWNER])
+BLOCKS = pa.schema([*tables.LIFETIMES, *_OWNER])
+"""A null component is the framework's own allocator."""
+
+
+def rows(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
+    """The rows that have all of the schema's required columns."""
+    loose = tables.build(pa.schema(field.with_nullable(True) for field in schema), columns)
+    for field in schema:
+        if not field.nullable and loose[field.name].null_count:
+            loose = loose.filter(loose[field.name].is_valid())
+    return loose.cast(schema)
+
+
+def blocks_and_records(columns: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """BLOCKS from an operator memory table, and the RECORDS that it states at each allocation and release.
+
+    `columns` has name, size_bytes, start, end, active_end, device_id, from_ge, and `allocation_reserved` and the like.
+    """
+    from_ge = numbers(columns["from_ge"])
+    # GE's exporter gives a block that was never freed a duration of 0, and totals of 0 at its release.
+    never_freed = pa.array(from_ge & (numbers(columns["release_reserved"]) == 0))
+    ends = pc.if_else(never_freed, None, columns["end"])
+    owner = {"component": text(np.where(from_ge, 0, -1), [GE]), "device_id": columns["device_id"]}
+    blocks = {name: columns[name] for name in ("name", "start", "active_end")}
+    records = [
+        rows(RECORDS, {"at": at, **owner} | {f"{kind}_bytes": columns[f"{event}_{kind}"] for kind in TOTAL_KINDS})
+        for event, at in zip(EVENTS, (columns["start"], ends), strict=True)
+    ]
+    stated = stacked(records)
+    return (
+        rows(BLOCKS, {**blocks, **owner, "size_bytes": pc.abs(columns["size_bytes"]), "end": ends}),
+        stated.filter(stated["allocated_bytes"].is_valid()),
+    )
+
+
+def allocator_pools(blocks: pa.Table, records: pa.Table, records_of_blocks: pa.Table) -> list[Pool]:
+    """One pool per component and device. The totals stated with the blocks serve where no others were recorded."""
+    # "PTA+GE" is the sum of two pools, and "APP" is the whole process.
+    totals = _by_owner(records.filter(pa.array(~matches(records["component"], r"(?i)\+|^APP$"))), PYTORCH)
+    framework = next((name for name, _ in totals if name not in (GE, _WORKSPACE)), PYTORCH)
+    lifetimes, fallback = _by_owner(blocks, framework), _by_owner(records_of_blocks, framework)
+    for component in {name for name, _ in lifetimes}:
+        ours, theirs = ([key for key in found if key[0] == component] for found in (lifetimes, totals))
+        # Older torch_npu numbers a block's device among the visible devices, and its totals by the real id.
+        if len(ours) == len(theirs) == 1:
+            lifetimes[theirs[0]] = lifetimes.pop(ours[0])
+    pools = []
+    for owner in {**totals, **lifetimes}:
+        component, device = owner
+        recorded = totals.get(owner, fallback.get(owner, RECORDS.empty_table()))
+        pools.append(
+            Pool(
+                PoolInfo(_POOL_NAMES.get(component, f"{component} allocator"), "allocator", device),
+                lifetimes.get(owner, BLOCKS.empty_table()).select(tables.LIFETIMES.names),
+                recorded.select(tables.TOTALS.names).sort_by("at"),
+            )
+        )
+    return sorted(pools, key=lambda pool: (pool.info.device_id or 0, pool.info.name != _POOL_NAMES[PYTORCH]))
+
+
+def has_framework_pool(part: Part) -> bool:
+    return any(pool.info.kind == "allocator" and pool.info.name != _POOL_NAMES[GE] for pool in part.pools)
+
+
+def _by_owner(table: pa.Table, default: str) -> dict[tuple[str, int | None], pa.Table]:
+    return {
+        (label or default, device): table.take(members)
+        for label, device, members in series(table["component"], table["device_id"])
+    }
+
+
+def series(labels: pa.Array, devices: pa.Array) -> Iterator[tuple[str | None, int | None, Ints]]:
+    """Each distinct label and device, with its rows in their given order."""
+    coded = whole(as_column(labels, TEXT))
+    keys = (numbers(devices).astype(np.int64) << 32) + numbers(coded) + 1
+    order = np.argsort(keys, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
+        yield coded[int(members[0])].as_py(), devices[int(members[0])].as_py(), members
+
+
+def counters(
+    process: str, names: pa.Array, devices: pa.Array, times: pa.Array, values: pa.Array, unit: str | None
+) -> Part:
+    """One counter track per name and device, from samples in any order."""
+    sampled = numbers(times.is_valid()) & numbers(values.is_valid()) & numbers(names.is_valid())
+    at, readings = numbers(times), numbers(values, 0).astype(np.float64)
+    tracks: list[Track] = []
+    track_of_row = np.full(len(at), -1, np.int32)
+    for name, device, members in series(names, devices):
+        members = members[sampled[members]]
+        role = MODULE if process == MODULE_MEMORY else _ROLES.get((process, name))
+        if name is not None and len(members) and (role != MODULE or readings[members].any()):
+            track_of_row[members] = len(tracks)
+            tracks.append(Track(process, name, "counter", device, unit, role))
+    kept = track_of_row >= 0
+    columns = {"track": track_of_row[kept], "at_ns": at[kept], "value": readings[kept]}
+    return Part(process, tracks=tracks, counters=tables.build(tables.COUNTERS, columns))
+
+
+def module_counters(modules: pa.Array, devices: pa.Array, times: pa.Array, sizes: pa.Array) -> Part:
+    """Modules that never reserve anything get no track. A size of -1 is a failed reading."""
+    return counters(MODULE_MEMORY, modules, devices, times, pc.if_else(pc.less(sizes, 0), None, sizes), "bytes")
+
+
+def usage_counters(scopes: pa.Array, devices: pa.Array, times: pa.Array, sizes: pa.Array) -> Part:
+    """Samples whose scope is `app` or `device`. Other rows are passed over."""
+    codes = np.where(matches(scopes, "(?i)^app$"), 0, np.where(matches(scopes, "(?i)^device$"), 1, -1))
+    return counters(MEMORY, text(codes, list(SCOPE_NAMES.values())), devices, times, sizes, "bytes")

@@ -1,0 +1,152 @@
+"""One device's tasks: its runs, joined with what the host said of them."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from npuscope.columns.arrays import Ints, null_where, text
+from npuscope.columns.joins import at, distinct, find, innermost, key, rows_of, shared_keys
+from npuscope.decoders.msprof import enums, layouts
+from npuscope.decoders.msprof.builder import PartBuilder, known
+from npuscope.decoders.msprof.clocks import Clocks
+from npuscope.decoders.msprof.collectives import Collectives
+from npuscope.decoders.msprof.folders import Folder, Folders, whole_number
+from npuscope.decoders.msprof.host import Host
+from npuscope.decoders.msprof.kernels import describe
+from npuscope.decoders.msprof.launches import Launches
+from npuscope.decoders.msprof.matching import Flips, batches, match_runs
+from npuscope.decoders.msprof.operators import Descriptions, block_counts
+from npuscope.decoders.msprof.pmu import Kernels, Pmu
+from npuscope.decoders.msprof.records import read_records, select
+from npuscope.decoders.msprof.runs import STREAM_MASK, read_hwts_runs, read_stars_runs, stream_and_task
+from npuscope.decoders.msprof.steps import iterations_of
+from npuscope.schema import tables
+
+_DECODED_TAGS = (layouts.STEP_TRACE, layouts.TASK_STATE, layouts.OLD_FLIP, layouts.TASK_FLIP, layouts.BLOCK_COUNT)
+
+
+class DeviceTasks:
+    def __init__(self, folders: Folders, folder: Folder, chip: enums.Chip, host: Host, builder: PartBuilder) -> None:
+        self._folders, self._folder, self._chip, self._host, self._builder = folders, folder, chip, host, builder
+        self._scheduler = read_records(folder, layouts.TS_TRACK)
+        tags, counts = np.unique(self._scheduler["tag"], return_counts=True)
+        for tag, count in zip(tags.tolist(), counts.tolist(), strict=True):
+            message = f"Records of ts_track with the tag {tag} were not decoded."
+            folder.report.note("undecoded-records", "info", message, count * (tag not in _DECODED_TAGS))
+        if chip.task_log == "stars":
+            self._runs, self._expanded = read_stars_runs(folder, host.expanded_ids, host.strings)
+        else:
+            self._runs, self._expanded = read_hwts_runs(folder, self._scheduler, host.strings), False
+        driver = whole_number(folders.anywhere("info.json", "drvVersion")) or 0
+        self._flip_mode = chip.can_flip and driver >= enums.FIRST_FLIP_DRIVER
+        flips = select(self._scheduler, self._scheduler["tag"] == layouts.TASK_FLIP)
+        streams = flips["stream_word"] & (0x7FFF if self._expanded else STREAM_MASK)
+        self._flips = Flips(streams, flips["tick"], flips["flip"], flips["flip_task"])
+
+    def add_to_part(self, clocks: Clocks) -> None:
+        runs, host, strings, report = self._runs, self._host, self._host.strings, self._folder.report
+        if not len(runs.start):
+            message = f"{self._folder.name} recorded no tasks. The run was cut short, or task timing was off."
+            report.note("no-device-data", "warning", message)
+            return
+        clock = clocks.device(self._chip.usual_mhz, int(runs.start[0]))
+        starts, ends = clock.ns(runs.start), clock.ns(runs.end)
+        batch = batches(runs.stream, runs.start, runs.task, self._flips)
+        found = self._match(batch, starts)
+        launch = Launches(*(at(column, found) for column in host.launches))
+        is_compute, is_wrapper, rows, facts, runtime_type = describe(runs, launch, host)
+        facts = self._with_blocks_at_run_time(facts, batch)
+        on_core = is_compute & ~strings.among(facts.core, "AI_CPU") & ~strings.among(runtime_type, "KERNEL_AICPU")
+        on_core |= (found < 0) & strings.among(runtime_type, *enums.CORE_TASK_TYPES)
+        kernels = Kernels(on_core, facts.blocks, facts.mix_blocks, ends - starts)
+        metrics = Pmu(self._folders, self._folder, self._chip, self._expanded).columns(runs, kernels)
+
+        in_capture = ends >= (clocks.begin_ns or ends.min())
+        message = "Some device tasks ended before the capture began, and were left out."
+        report.note("tasks-before-capture", "info", message, int((~in_capture).sum()))
+        message = "Some device tasks have no host record, so they are named after their kind."
+        kept = np.flatnonzero(in_capture & ~is_wrapper)
+        report.note("unmatched-tasks", "info", message, int((found[kept] < 0).sum()))
+        # The framework's own steps number the run where it has them.
+        steps = (
+            np.full(len(starts), -1) if len(self._builder.part.steps) else iterations_of(self._scheduler, runs.start)
+        )
+
+        def shared_columns(chosen: Ints) -> dict[str, Any]:
+            return {
+                "device_id": np.full(len(chosen), self._folder.device),
+                "model_id": known(launch.model[chosen]),
+                "step": known(steps[chosen]),
+                "launch": known(at(host.call_slices, launch.call[chosen])),
+                "operator": known(at(host.call_operators, launch.call[chosen])),
+            }
+
+        pieces = kept[launch.communication_call[kept] >= 0]
+        collectives = Collectives(host, rows_of(launch, pieces), found[pieces], runs.context[pieces], self._builder)
+        args, piece_names = np.full(len(starts), -1), collectives.piece_names()
+        args[pieces] = collectives.piece_args()
+        facts.name[pieces] = np.where(piece_names < 0, facts.name[pieces], piece_names)
+        _, identities = distinct(key(runs.stream, runs.task, runs.context, batch, found)[kept])
+        labels = {
+            "name": facts.name,
+            "task_type": facts.core,
+            "runtime_type": runtime_type,
+            "op_type": facts.op_type,
+            "op_state": facts.state,
+            "attr_info": facts.attributes,
+            "grid_dim": launch.grid_dim,
+            "block_dim": launch.block_dim,
+            "group": np.where(is_compute, host.group_served_by(runs.stream), -1),
+        }
+        integers = {"stream_id": runs.stream, "task_id": runs.task, "context_id": runs.context, "args": args}
+        integers |= {"block_num": facts.blocks, "mix_block_dim": facts.mix_blocks}
+        columns = {
+            "kind": text(is_compute[kept].astype(np.int32), [tables.OTHER, tables.COMPUTE]),
+            "start_ns": starts[kept],
+            "duration_ns": (ends - starts)[kept],
+            "global_task_id": identities + len(self._builder.part.tasks),
+            "hf32_eligible": null_where(facts.hf32[kept] == 1, facts.hf32[kept] < 0),
+            **shared_columns(kept),
+            **{name: strings.column(codes[kept]) for name, codes in labels.items()},
+            **{name: known(values[kept]) for name, values in integers.items()},
+            **{name: column.take(known(rows[kept])) for name, column in host.operators.tensors.items()},
+        }
+        for name in list(metrics):
+            columns[tables.PMU_PREFIX + name] = pa.array(metrics.pop(name)[kept], from_pandas=True)
+        self._builder.add("tasks", tables.TASKS, columns)
+        outer = np.flatnonzero(is_wrapper & (launch.communication_call >= 0))
+        wrappers = innermost(found[outer], starts[outer] - 1, ends[outer], found[pieces], starts[pieces])
+        columns, firsts = collectives.columns(starts[pieces], ends[pieces], wrappers)
+        self._builder.add("tasks", tables.TASKS, columns | shared_columns(pieces[firsts]))
+
+    def _match(self, batch: Ints, starts: Ints) -> Ints:
+        launches, runs = self._host.launches, self._runs
+        mine = np.flatnonzero(launches.device == self._folder.device)
+        # Without the scheduler's log the device's batches are unknown, and order and time must tell reused ids apart.
+        by_batch = self._flip_mode and len(self._scheduler) > 0
+        keys, run_keys = shared_keys(
+            (launches.stream[mine], launches.task[mine], launches.batch[mine] * by_batch),
+            (runs.stream, runs.task, batch * by_batch),
+        )
+        if not self._flip_mode:
+            # Profiler markers take an id but may not reach the task log.
+            _, groups = distinct(np.append(keys, run_keys))
+            surplus = np.bincount(groups, np.repeat([1, -1], [len(keys), len(run_keys)]))[groups[: len(keys)]] > 0
+            real = ~(surplus & self._host.strings.among(launches.runtime_type[mine], "PROFILER_TRACE_EX"))
+            mine, keys = mine[real], keys[real]
+        repeats = launches.repeats[mine] | self._flip_mode
+        return at(mine, match_runs(keys, launches.time[mine], repeats, run_keys, runs.context, starts, self._flip_mode))
+
+    def _with_blocks_at_run_time(self, facts: Descriptions, batch: Ints) -> Descriptions:
+        """A kernel that is tiled on the device learns its block counts only there."""
+        records = select(self._scheduler, self._scheduler["tag"] == layouts.BLOCK_COUNT)
+        stream, task = stream_and_task(records, self._expanded)
+        ids = (stream, task, batches(stream, records["tick"], task, self._flips))
+        rows = find(ids, (self._runs.stream, self._runs.task, batch))
+        stated = (rows >= 0) & (facts.blocks >= 0)
+        blocks, mix_blocks = (at(counts, rows) for counts in block_counts(records["blocks"]))
+        return facts._replace(
+            blocks=np.where(stated, blocks, facts.blocks),
+            mix_blocks=np.where(stated, mix_blocks, facts.mix_blocks),
+        )

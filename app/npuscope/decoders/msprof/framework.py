@@ -1,0 +1,163 @@
+"""The Python side of a torch_npu capture: operators, the task queue, Python frames, steps and allocators."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from npuscope.columns.arrays import Ints, numbers, repeated_text, text
+from npuscope.columns.joins import Column, adjacent_pairs, at, innermost, key, latest
+from npuscope.decoders.msprof import layouts
+from npuscope.decoders.msprof.builder import PartBuilder
+from npuscope.decoders.msprof.clocks import Clock, Clocks
+from npuscope.decoders.msprof.folders import Folders, megahertz, member, whole_number
+from npuscope.decoders.msprof.framework_items import Items, read_items
+from npuscope.decoders.msprof.memory import allocator_pool, plausible
+from npuscope.decoders.msprof.python_frames import read_frames
+from npuscope.decoders.msprof.records import select
+from npuscope.decoders.msprof.strings import NO_TEXT, Strings
+from npuscope.schema import tables
+from npuscope.schema.part import PoolInfo
+
+_PROCESS = "Python"
+_STEP = re.compile(r"ProfilerStep#([0-9]{1,15})")
+_NPU, _RELEASE = 20, 2
+_ALLOCATORS = {0: "PyTorch allocator", 1: "Workspace allocator"}
+_DETAILS = (tables.INPUT_TYPES, tables.INPUT_SHAPES, tables.CALL_STACK, "Module Hierarchy", "flops")
+_FIELDS, _FIELDS_OF_SEPTEMBER_2024, _OLDEST_FIELDS = (2, 3, 4, 8, 9, 10), (3, 4, 5, 8, 9, 10), (3, 4, 5, 6, 7, 8)
+"""The numbers of an operator's name, then of each of its details."""
+_ALLOCATING = ("empty_tensor", "malloc_workspace")
+"""Ranges that torch_npu puts around every allocation. The operator around them is the one that owns the block."""
+
+
+class Framework:
+    def __init__(self, folders: Folders, strings: Strings, clocks: Clocks, builder: PartBuilder) -> None:
+        self._folders, self._strings, self._clocks, self._builder = folders, strings, clocks, builder
+        self._report, self._unread = folders.host.report, dict(folders.framework)
+        self._add_operators()
+        self._add_queue()
+        self._add_frames()
+        self._add_allocators()
+        for file in self._unread.values():
+            self._report.skip(file.path, file.kind, f"npuscope does not decode {file.name}.")
+            self._report.note("undecoded-records", "info", f"Records of the kind {file.name} were not decoded.")
+
+    def operators_behind(self, threads: Column, times: Ints) -> Ints:
+        """The slice of the operator that made a CANN call, through the task queue or directly."""
+        return at(self._operator_slices, self._operator_behind(threads, times))
+
+    def _operator_behind(self, threads: Column, times: Ints) -> Ints:
+        dequeue = innermost(*self._dequeues, threads, times)
+        return np.where(dequeue < 0, self._operator_at(threads, times), at(self._dequeued_operators, dequeue))
+
+    def _operator_at(self, threads: Column, times: Ints) -> Ints:
+        return innermost(*self._operators, threads, times)
+
+    def _read(self, name: str, *variants: np.dtype[np.void]) -> Items:
+        return read_items(self._unread.pop(f"torch.{name}", None), variants, self._report)
+
+    def _codes(self, column: pa.Array) -> Ints:
+        return at(self._strings.codes(column.dictionary.to_pylist()), numbers(column))
+
+    def _ns(self, ticks: Column) -> Ints:
+        """By the capture's clock if there is one, else by the anchors in profiler_info.json."""
+        info = self._folders.profiler_info
+        counts = member(info, "start_info", "syscnt_enable")
+        if self._clocks.begin_ns is not None or not len(ticks):
+            return self._clocks.monotonic_ns(ticks) if counts is False else self._clocks.host_ns(ticks)
+        tick, monotonic = (whole_number(member(info, "start_info", name)) for name in ("start_cnt", "start_monotonic"))
+        date, same = (
+            whole_number(member(info, "end_info", name)) for name in ("collectionTimeEnd", "MonotonicTimeEnd")
+        )
+        epoch, mhz = (date - same if date and same else 0), megahertz(member(info, "start_info", "freq"))
+        if counts and mhz and tick is not None and monotonic is not None:
+            return Clock(epoch + monotonic, tick, mhz).ns(ticks)
+        if counts is False:
+            return np.clip(ticks, 0, 1 << 60).astype(np.int64) + epoch
+        return self._clocks.host_ns(ticks)
+
+    def _add_operators(self) -> None:
+        items, strings = self._read("op_range", *layouts.TORCH_OPERATOR), self._strings
+        name_field, *detail_fields = _operator_fields(items)
+        names = self._codes(items.text(name_field))
+        names[names == NO_TEXT] = strings.code("")
+        threads, starts = items.fixed["thread"], self._ns(items.fixed["start"])
+        ends = self._ns(np.maximum(items.fixed["start"], items.fixed["end"]))
+
+        details = {name: self._codes(items.text(field)) for name, field in zip(_DETAILS, detail_fields, strict=True)}
+        _, firsts, places = np.unique(key(*details.values()), return_index=True, return_inverse=True)
+        args = self._builder.args({name: strings.column(codes[firsts]) for name, codes in details.items()})[places]
+        category = repeated_text(tables.FRAMEWORK_OPERATOR, len(names))
+        columns = {"name": strings.column(names), "category": category, "args": args}
+        slices = self._builder.slices(_PROCESS, threads, starts, ends, **columns)
+
+        step_numbers = strings.rename(names, lambda name: marked[1] if (marked := _STEP.fullmatch(name)) else None)
+        is_step = step_numbers != NO_TEXT
+        steps = strings.column(step_numbers[is_step]).cast(pa.string()).cast(pa.int64())
+        self._builder.add("steps", tables.STEPS, {"step": steps, "start_ns": starts[is_step], "end_ns": ends[is_step]})
+        owns = ~is_step & ~strings.among(names, *_ALLOCATING)
+        self._operators = (threads[owns], starts[owns] - 1, ends[owns])
+        self._operator_slices, self._operator_names = slices[owns], names[owns]
+
+    def _add_queue(self) -> None:
+        items, strings = self._read("op_mark", layouts.TORCH_MARK), self._strings
+        marks, times = items.fixed, self._ns(items.fixed["tick"])
+        groups = key(marks["thread"], marks["correlation"], marks["category"] >> 1)
+        opening, closing = adjacent_pairs(groups, times, marks["category"] & 1 == 1)
+        message = "Some enqueue or dequeue marks have no partner, and were left out."
+        self._report.note("unpaired-records", "info", message, len(marks) - 2 * len(opening))
+        threads, ids, starts, ends = marks["thread"][opening], marks["correlation"][opening], *times[[opening, closing]]
+        is_dequeue = marks["category"][opening] >= 2
+        enqueues, dequeues = np.flatnonzero(~is_dequeue), np.flatnonzero(is_dequeue)
+
+        names = self._codes(items.text(1 if 1 in items.fields else 2))[opening]
+        names[names == NO_TEXT] = strings.code("")
+        names[enqueues] = strings.rename(names[enqueues], lambda name: f"Enqueue@{name}")
+        names[dequeues] = strings.rename(names[dequeues], lambda name: f"Dequeue@{name}")
+        category = text(is_dequeue.astype(np.int32), ["enqueue", "dequeue"])
+        slices = self._builder.slices(_PROCESS, threads, starts, ends, name=strings.column(names), category=category)
+
+        sources = at(enqueues, latest(ids[enqueues], starts[enqueues], ids[dequeues], ends[dequeues]))
+        linked = sources >= 0
+        flows = {"source": slices[sources[linked]], "target": slices[dequeues[linked]]}
+        self._builder.add("flows", tables.FLOWS, {"kind": repeated_text("async_task_queue", linked.sum()), **flows})
+        self._dequeues = (threads[dequeues], starts[dequeues] - 1, ends[dequeues])
+        self._dequeued_operators = np.where(linked, self._operator_at(threads[sources], starts[sources]), -1)
+
+    def _add_frames(self) -> None:
+        if calls := self._unread.pop("torch.python_tracer_func", None):
+            frames = read_frames(calls, self._unread.pop("torch.python_tracer_hash", None), self._report)
+            columns = {"name": frames.name, "category": repeated_text("python_function", len(frames.name))}
+            self._builder.slices(_PROCESS, frames.thread, self._ns(frames.start), self._ns(frames.end), **columns)
+
+    def _add_allocators(self) -> None:
+        records = plausible(self._read("memory_usage", *layouts.TORCH_MEMORY).fixed, self._report)
+
+        def field(events: layouts.Records, name: str) -> Column:
+            """Older layouts lack some fields, and mean 0 by that."""
+            return events[name] if name in (events.dtype.names or ()) else np.zeros(len(events), np.uint8)
+
+        on_npu = (records["device_kind"] == _NPU) & (field(records, "external") == 0)
+        message = "Memory events of the CPU or of an external allocator were left out."
+        self._report.note("undecoded-records", "info", message, int((~on_npu).sum()))
+        records = select(records, on_npu)
+        records["size"] = np.where(field(records, "action") == 0, records["size"], -np.abs(records["size"]))
+        # torch_npu numbers a device among the visible ones, and the capture by its real id.
+        visible, real = np.unique(records["device"]).tolist(), list(self._folders.devices)
+        device_ids = dict(zip(visible, real if len(real) == len(visible) == 1 else visible, strict=True))
+        pools = key(records["device"], field(records, "component"))
+        for pool in np.unique(pools):
+            events = select(records, pools == pool)
+            component, times = int(field(events, "component")[0]), self._ns(events["tick"])
+            device = device_ids[int(events["device"][0])]
+            info = PoolInfo(_ALLOCATORS.get(component, f"Allocator {component}"), "allocator", device)
+            names = self._strings.column(at(self._operator_names, self._operator_behind(events["thread"], times)))
+            releases = field(events, "action") == _RELEASE
+            self._builder.part.pools.append(allocator_pool(info, events, times, names, self._report, releases))
+
+
+def _operator_fields(items: Items) -> tuple[int, ...]:
+    """The fixed part grew some weeks before the name moved to field 2, and releases were made in between."""
+    if items.fixed.dtype == layouts.TORCH_OPERATOR[1]:
+        return _OLDEST_FIELDS
+    return _FIELDS if _FIELDS[0] in items.fields else _FIELDS_OF_SEPTEMBER_2024

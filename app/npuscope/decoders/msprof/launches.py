@@ -1,0 +1,106 @@
+"""The tasks that the host sent to devices."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from npuscope.columns.arrays import Ints, Mask
+from npuscope.columns.joins import Column, at, key, latest, shared_keys
+from npuscope.decoders.msprof import enums, layouts
+from npuscope.decoders.msprof.calls import Calls
+from npuscope.decoders.msprof.clocks import Clocks
+from npuscope.decoders.msprof.folders import Folder
+from npuscope.decoders.msprof.layouts import NONE32, Records
+from npuscope.decoders.msprof.matching import Flips, batches
+from npuscope.decoders.msprof.operators import Operators
+from npuscope.decoders.msprof.records import read_records, select
+from npuscope.decoders.msprof.strings import NO_TEXT, Strings
+
+_DEVICE_BITS, _DPU = 12, 1
+
+
+class Launches(NamedTuple):
+    """One row per task, in time order. Calls and descriptions are row numbers, and unknown is -1."""
+
+    device: Column
+    stream: Column
+    task: Column
+    batch: Ints
+    time: Ints
+    runtime_type: Ints
+    kernel_name: Ints
+    model: Ints
+    repeats: Mask
+    """False for a task of one request of a dynamic model."""
+    call: Ints
+    node_call: Ints
+    """The node call that describes it."""
+    communication_call: Ints
+    captured: Ints
+    blocks: Ints
+    mix_blocks: Ints
+    grid_dim: Ints
+    block_dim: Ints
+
+
+def read_launches(host: Folder, calls: Calls, operators: Operators, strings: Strings, clocks: Clocks) -> Launches:
+    records = read_records(host, layouts.TASK_TRACK)
+    on_dpu = records["device"] >> _DEVICE_BITS == _DPU
+    host.report.note("undecoded-records", "info", "Tasks sent to a DPU were not decoded.", int(on_dpu.sum()))
+    records["device"] &= (1 << _DEVICE_BITS) - 1
+    types = strings.of_types(enums.RUNTIME_LEVEL, records["task_type"])
+    flips = select(records, strings.among(types, "FLIP_TASK") & ~on_dpu)
+    rows = np.flatnonzero(~strings.among(types, "FLIP_TASK", "MAINTENANCE") & ~on_dpu)
+    rows = rows[np.argsort(records["tick"][rows], kind="stable")]
+    tasks, types = select(records, rows), types[rows]
+
+    streams, flip_streams = shared_keys((tasks["device"], tasks["stream"]), (flips["device"], flips["stream"]))
+    model_call, node_call = calls.enclosing(enums.MODEL_LEVEL, tasks), calls.enclosing(enums.NODE_LEVEL, tasks)
+    model = np.where(model_call < 0, _captured_models(host, tasks), at(calls.item, model_call, 0).astype(np.int64))
+    node_names = strings.of_hashes(np.where(calls.level == enums.NODE_LEVEL, calls.item, 0))
+    call = node_call.copy()
+    call[node_call < 0] = calls.enclosing(enums.ACL_LEVEL, select(tasks, node_call < 0))
+
+    is_simt = strings.among(types, "KERNEL_SIMT") & (tasks["length"] == layouts.TASK_WITH_BLOCKS)
+    counted = (tasks["length"] == layouts.TASK_WITH_BLOCKS) & (tasks["blocks"] > 0) & ~is_simt
+    blocks = tasks["blocks"].astype(np.int64)
+    return Launches(
+        device=tasks["device"].copy(),
+        stream=tasks["stream"].copy(),
+        task=tasks["task"].copy(),
+        batch=batches(streams, tasks["tick"], tasks["task"], Flips(flip_streams, *_flip_fields(flips))),
+        time=clocks.host_ns(tasks["tick"]),
+        runtime_type=types,
+        kernel_name=strings.of_hashes(np.where(tasks["length"] >= layouts.TASK_WITH_KERNEL_NAME, tasks["kernel"], 0)),
+        model=np.where(model >= NONE32, -1, model),
+        repeats=at(calls.request, model_call, 0) == 0,
+        call=call,
+        node_call=np.where(strings.starting_with(at(node_names, node_call), "Lccl"), -1, node_call),
+        communication_call=calls.enclosing(enums.COMMUNICATION_LEVEL, tasks),
+        captured=operators.of_captured(tasks),
+        blocks=np.where(counted, blocks, -1),
+        mix_blocks=np.where(counted, blocks * (tasks["mix_ratio"] & 7), -1),
+        grid_dim=_dimensions(tasks["grid_dim"], is_simt, strings),
+        block_dim=_dimensions(tasks["block_dim"], is_simt, strings),
+    )
+
+
+def _flip_fields(flips: Records) -> tuple[Column, Column, Column]:
+    return flips["tick"], flips["flip"], flips["task"]
+
+
+def _captured_models(host: Folder, tasks: Records) -> Ints:
+    """The ACL graph that each task's stream belonged to when the task was sent."""
+    events = read_records(host, layouts.CAPTURE_STREAM_INFO)
+    if not len(events):
+        return np.full(len(tasks), -1)
+    streams, task_streams = shared_keys((events["device"], events["stream"]), (tasks["device"], tasks["stream"]))
+    models = np.where(events["destroyed"] == 1, -1, events["model"].astype(np.int64))
+    return at(models, latest(streams, events["tick"], task_streams, tasks["tick"]))
+
+
+def _dimensions(sizes: Column, stated: Mask, strings: Strings) -> Ints:
+    _, firsts, places = np.unique(key(*sizes[stated].T), return_index=True, return_inverse=True)
+    codes = np.full(len(sizes), NO_TEXT)
+    codes[stated] = strings.codes(",".join(map(str, row)) for row in sizes[stated][firsts].tolist())[places]
+    return codes

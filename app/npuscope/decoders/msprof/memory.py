@@ -1,0 +1,80 @@
+"""Static plans, the graph engine's allocator, and samples of device, process and module memory."""
+
+import numpy as np
+import pyarrow as pa
+
+from npuscope.columns.arrays import Ints, Mask
+from npuscope.decoders.allocations import allocation_lifetimes
+from npuscope.decoders.msprof import enums, layouts
+from npuscope.decoders.msprof.builder import PartBuilder, known
+from npuscope.decoders.msprof.clocks import Clocks
+from npuscope.decoders.msprof.folders import Folder
+from npuscope.decoders.msprof.layouts import NONE32, Records
+from npuscope.decoders.msprof.records import read_records, select
+from npuscope.decoders.msprof.strings import Strings
+from npuscope.decoders.static_plan import static_plan_pools
+from npuscope.schema import tables
+from npuscope.schema.part import MODULE, Pool, PoolInfo, Track
+from npuscope.schema.report import Report
+from npuscope.schema.vocabulary import MEMORY, MODULE_MEMORY, SCOPE_NAMES
+
+_MOST_BYTES = 1 << 48
+
+
+def plausible(records: Records, report: Report, smallest: int = -_MOST_BYTES) -> Records:
+    """The records whose size could be that of a buffer."""
+    sound = (records["size"] >= smallest) & (records["size"] <= _MOST_BYTES)
+    message = "Some memory records have impossible sizes, and were left out."
+    report.note("damaged-records", "warning", message, int((~sound).sum()))
+    return select(records, sound)
+
+
+def static_plans(host: Folder, strings: Strings) -> list[Pool]:
+    records = plausible(read_records(host, layouts.STATIC_OP_MEM), host.report, smallest=0)
+    return static_plan_pools(
+        strings.column(strings.of_hashes(records["name"])),
+        strings.column(strings.of_hashes(records["parent"])),
+        records["graph"].astype(np.int64),
+        np.minimum(records["start"], NONE32).astype(np.int64),
+        np.minimum(records["end"], NONE32).astype(np.int64),
+        records["size"].copy(),
+        records["name"] == 0,
+    )
+
+
+def allocator_pool(
+    info: PoolInfo, events: Records, times: Ints, names: pa.Array, report: Report, releases: Mask | None = None
+) -> Pool:
+    order = np.argsort(times, kind="stable")
+    stated = [figure for figure in ("allocated", "reserved", "active") if figure in (events.dtype.names or ())]
+    totals = {"at": times[order]} | {f"{figure}_bytes": known(events[figure][order]) for figure in stated}
+    lifetimes = allocation_lifetimes(names, events["address"], times, events["size"], report, releases)
+    return Pool(info, lifetimes, tables.build(tables.TOTALS, totals))
+
+
+def engine_allocators(host: Folder, strings: Strings, clocks: Clocks) -> list[Pool]:
+    records = plausible(read_records(host, layouts.TASK_MEMORY_INFO), host.report)
+    pools = []
+    for device in np.unique(records["device"]).tolist():
+        events = select(records, records["device"] == device)
+        info = PoolInfo("GE allocator", "allocator", None if device >> 31 else device)
+        names = strings.column(strings.of_hashes(events["owner"]))
+        pools.append(allocator_pool(info, events, clocks.host_ns(events["tick"]), names, host.report))
+    return pools
+
+
+def add_memory_samples(folder: Folder, clocks: Clocks, builder: PartBuilder) -> None:
+    offset = "wide_offset_us" if folder.value("info.json", "version") == "2.0" else "offset_us"
+    for layout in (layouts.DEVICE_MEMORY, layouts.PROCESS_MEMORY):
+        records = read_records(folder, layout)
+        for scope, (role, name) in enumerate(SCOPE_NAMES.items()):
+            samples = records[records["whole_device"] == scope]
+            if len(samples):
+                track = Track(MEMORY, name, "counter", folder.device, "bytes", role)
+                builder.counter(track, clocks.sample_ns(samples[offset]), samples["ddr"] + samples["hbm"])
+    records = read_records(folder, layouts.MODULE_MEMORY)
+    records = records[records["reserved"] >= 0]
+    for module in np.unique(records["module"][records["reserved"] > 0]).tolist():
+        samples = records[records["module"] == module]
+        track = Track(MODULE_MEMORY, enums.MODULES.get(module, str(module)), "counter", folder.device, "bytes", MODULE)
+        builder.counter(track, clocks.host_ns(samples["tick"]), samples["reserved"])

@@ -1,0 +1,74 @@
+"""Arrows. One that ends on a task names its launch or its operator; the others join two slices."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from npuscope.columns.arrays import Ints, text
+from npuscope.columns.sorting import inverse, sort_order
+from npuscope.decoders.trace.batch import ASYNC, Signature, Spans
+from npuscope.decoders.trace.events import Trace
+from npuscope.decoders.trace.pairing import bind_to_slices, distinct_rows, flow_sources
+from npuscope.schema import tables
+from npuscope.schema.report import Report
+
+_FROM_OPERATOR = "async_npu"
+
+
+class Links(NamedTuple):
+    launch: Ints
+    """For each task, a row of the slices or -1."""
+    operator: Ints
+    flows: pa.Table
+
+
+def link(trace: Trace, spans: Spans, slice_spans: Ints, task_spans: Ints, report: Report) -> Links:
+    # The extra last item answers for a point that has no span.
+    slice_of, task_of = (inverse(rows, len(spans.start) + 1) for rows in (slice_spans, task_spans))
+    signature, at = trace.flows
+    is_start = trace.per_signature(lambda one: one.phase == "s")[signature]
+    is_step = trace.per_signature(lambda one: one.phase == "t")[signature]
+    to_next = trace.per_signature(lambda one: one.phase == "f" and one.binding != "e")[signature]
+    lane = trace.codes(lane_of)
+    span = bind_to_slices(lane[spans.signature], spans.start, spans.duration, lane[signature], at, to_next)
+    on_slice, on_task = slice_of[span], task_of[span]
+
+    flow, _ = distinct_rows(trace.flow_ids, trace.codes(lambda one: one.category)[signature])
+    source = flow_sources(flow, at, is_start, is_step & (on_slice >= 0))
+
+    heads = np.flatnonzero(source >= 0)
+    tails = source[heads]
+    drawn = (on_slice[tails] >= 0) & ((on_slice[heads] >= 0) | (on_task[heads] >= 0))
+    is_answered = np.zeros(len(at), np.bool_)
+    is_answered[tails] = True
+    note = report.note
+    note("flow-without-start", "info", "Some arrows finish but never start.", int((~is_start).sum()) - len(heads))
+    note("flow-without-finish", "info", "Some arrows start but never finish.", int((is_start & ~is_answered).sum()))
+    note(
+        "flow-without-slice",
+        "info",
+        "Some arrows do not run from a host slice to a slice or task. Level 0 records no CANN calls to start them.",
+        len(heads) - int(drawn.sum()),
+    )
+    heads, tails = heads[drawn], tails[drawn]
+
+    launch, operator = np.full((2, len(task_spans)), -1)
+    to_task = on_task[heads] >= 0
+    from_operator = trace.per_signature(lambda one: one.category == _FROM_OPERATOR)[signature[heads]]
+    for column, wanted in ((launch, to_task & ~from_operator), (operator, to_task & from_operator)):
+        # A kernel can also catch the arrow of an instant task just before it. Its own call is the later one.
+        arrows = np.flatnonzero(wanted)
+        arrows = arrows[sort_order(at[tails[arrows]])]
+        column[on_task[heads[arrows]]] = on_slice[tails[arrows]]
+    heads, tails = heads[~to_task], tails[~to_task]
+    kinds = text(signature[heads], [one.category or "flow" for one in trace.signatures])
+    flows = tables.build(tables.FLOWS, {"kind": kinds, "source": on_slice[tails], "target": on_slice[heads]})
+    return Links(launch, operator, flows)
+
+
+def lane_of(signature: Signature) -> tuple[str, str] | None:
+    """Async events have no thread, and Kineto's annotations lie over a stream's kernels without being arrows' ends."""
+    if signature.phase in ASYNC or signature.category == "gpu_user_annotation":
+        return None
+    return signature.pid, signature.tid

@@ -1,0 +1,170 @@
+"""What each process and thread of a trace is: its name, its device, and whether its events are device tasks."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from enum import IntEnum
+
+import msgspec
+import numpy as np
+
+from npuscope.decoders.trace.batch import ASYNC, Signature
+from npuscope.decoders.trace.events import Trace
+from npuscope.decoders.trace.members import label
+from npuscope.schema.part import Track
+from npuscope.schema.privacy import without_addresses
+
+
+class Role(IntEnum):
+    SLICE = 0
+    STREAM = 1
+    """A task on one of an NPU's streams."""
+    COLLECTIVE = 2
+    PLANE = 3
+    """A piece of a collective, which a stream's lane usually shows too."""
+    GPU_KERNEL = 4
+    GPU_COPY = 5
+    DERIVED = 6
+    """An interval that the exporter computed from the tasks."""
+
+
+_HARDWARE, _COMMUNICATION, _OVERLAP = "Ascend Hardware", "Communication", "Overlap Analysis"
+_VENDOR_PROCESSES = {
+    _HARDWARE: re.compile(r"Ascend\sHardware|Task\sScheduler"),
+    _COMMUNICATION: re.compile(r"(?<![A-Za-z])(HCCL|Communication)(?![A-Za-z])"),
+    _OVERLAP: re.compile(r"Overlap\sAnalysis"),
+}
+"""Searched for, since tools that merge ranks add to a process's name."""
+_GPU_ROLES = {
+    "kernel": Role.GPU_KERNEL,
+    **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), Role.GPU_COPY),
+}
+_TELLTALE_KEYS = {'"Task Type"': _HARDWARE, '"alg_type"': _COMMUNICATION, '"notify_id"': _COMMUNICATION}
+_OVERLAP_SLICES = {"Computing", "Communication", "Communication(Not Overlapped)", "Free"}
+
+_DEVICE_LABEL = re.compile(r"(NPU|GPU|XPU|MTIA) ?(\d{1,9})?")
+_DEVICE_IN_PATH = re.compile(r"(?:\bdevice_|\bmsprof_(?=\d+_\d+(?:_\d+)?\.json))(\d{1,4})(?!\d)")
+_GROUP = re.compile(r"Group (.+?)(?: Aicpu)? Communication")
+_HOST_IN_PACKED_PID = 31
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    device_id: int | None
+
+
+class Lanes:
+    def __init__(self, trace: Trace, path: str) -> None:
+        self._trace = trace
+        self._facts: dict[str, dict[str, str]] = defaultdict(dict)
+        self._threads: dict[tuple[str, str], str] = {}
+        for item in trace.metadata:
+            args = _OBJECT.decode(item.args) if item.args.startswith(b"{") else {}
+            stated = next((label(bytes(args[key])) for key in ("name", "labels", "sort_index") if key in args), None)
+            if stated is not None and item.name == "thread_name":
+                self._threads[item.pid, item.tid] = stated.strip()
+            elif stated is not None:
+                self._facts[item.pid][item.name] = _plain(stated.strip())
+        example_rows = np.full(len(trace.signatures), -1)
+        example_rows[trace.spans.signature] = np.arange(len(trace.spans.signature))
+        self._examples = dict(zip(trace.signatures, example_rows.tolist(), strict=True))
+        for signature in trace.signatures:
+            if "process_name" not in self._facts[signature.pid] and (name := self._inferred_process(signature)):
+                self._facts[signature.pid]["process_name"] = name
+        self.processes = self._name_processes(path)
+
+    def role(self, signature: Signature) -> Role:
+        process = _vendor_process(self.processes[signature.pid].name)
+        thread = self._threads.get((signature.pid, signature.tid))
+        if process == _OVERLAP:
+            return Role.DERIVED
+        if signature.phase not in ("X", "B"):
+            return Role.SLICE
+        if process == _HARDWARE:
+            is_stream = thread.lower().startswith("stream") if thread else '"Task Type"' in self._args(signature)
+            return Role.STREAM if is_stream else Role.SLICE
+        if process == _COMMUNICATION:
+            if thread.startswith("Plane") if thread else '"notify_id"' in self._args(signature):
+                return Role.PLANE
+            is_group = "Communication" in thread if thread else '"alg_type"' in self._args(signature)
+            return Role.COLLECTIVE if is_group else Role.SLICE
+        role = _GPU_ROLES.get(signature.category.lower(), Role.SLICE)
+        return role if role == Role.SLICE or '"stream"' in self._args(signature) else Role.SLICE
+
+    def track(self, signature: Signature) -> Track:
+        process = self.processes[signature.pid]
+        if signature.phase in ASYNC:
+            name = f"Async {signature.category}".strip()
+        else:
+            name = self._threads.get((signature.pid, signature.tid)) or _titled("Thread", _plain(signature.tid))
+        return Track(process.name, without_addresses(name), device_id=process.device_id)
+
+    def group(self, signature: Signature) -> str | None:
+        match = _GROUP.fullmatch(self._threads.get((signature.pid, signature.tid), ""))
+        return without_addresses(match[1]) or None if match else None
+
+    def _args(self, signature: Signature) -> str:
+        row = self._examples[signature]
+        args = int(self._trace.spans.args[row]) if row >= 0 else -1
+        return self._trace.args[args] if args >= 0 else ""
+
+    def _inferred_process(self, signature: Signature) -> str | None:
+        """msprof names a process after its events, so a trace that was cut off can lack the name."""
+        if (row := self._examples[signature]) < 0 or signature.category:
+            return None
+        args = self._args(signature)
+        if len(args) <= len("{}") and _is_packed(_plain(signature.pid)):
+            return _OVERLAP if self._trace.names[self._trace.spans.name[row]].as_py() in _OVERLAP_SLICES else None
+        return (
+            "CANN" if '"item_id"' in args else next((name for key, name in _TELLTALE_KEYS.items() if key in args), None)
+        )
+
+    def _name_processes(self, path: str) -> dict[str, Process]:
+        found = {}
+        for pid in dict.fromkeys(signature.pid for signature in self._trace.signatures):
+            facts = self._facts[pid]
+            name = facts.get("process_name") or _titled("Process", _plain(pid))
+            device = _DEVICE_LABEL.fullmatch(facts.get("process_labels", ""))
+            device_id = None
+            if device and device[2]:
+                device_id = int(device[2])
+                name = name if device[1] == "NPU" else device[0]
+            elif device or _vendor_process(name) in (_HARDWARE, _COMMUNICATION):
+                device_id = _unlabelled_device(_plain(pid), facts.get("process_sort_index"), path)
+            found[pid] = Process(name, device_id)
+        active = {signature.pid for signature in self._trace.signatures if signature.phase != "M"}
+        namesakes = Counter(found[pid] for pid in active)
+        return {
+            pid: Process(f"{process.name} ({pid})", process.device_id) if namesakes[process] > 1 else process
+            for pid, process in found.items()
+        }
+
+
+def _vendor_process(name: str) -> str | None:
+    return next((process for process, pattern in _VENDOR_PROCESSES.items() if pattern.search(name)), None)
+
+
+def _plain(identifier: str) -> str:
+    """A trace that went through a data frame has 7.0 for 7."""
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", identifier)
+
+
+def _is_packed(pid: str) -> bool:
+    return bool(re.fullmatch(r"\d{4,19}", pid, re.ASCII))
+
+
+def _unlabelled_device(pid: str, sort_index: str | None, path: str) -> int | None:
+    """msprof packs a pid as host pid × 1024 + sort index × 32 + device. In 2023 only the path told the device."""
+    if _is_packed(pid):
+        index, device_id = divmod(int(pid) % 1024, 32)
+        if sort_index in (None, str(index)) and device_id != _HOST_IN_PACKED_PID:
+            return device_id
+    in_path = _DEVICE_IN_PATH.findall(path)
+    return int(in_path[-1]) if in_path else None
+
+
+def _titled(kind: str, identifier: str) -> str:
+    """A number needs a word before it; other ids are names already."""
+    return f"{kind} {identifier}" if identifier.lstrip("-").isdigit() else identifier or kind

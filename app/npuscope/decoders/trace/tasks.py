@@ -1,0 +1,190 @@
+"""Device tasks, from the events on streams, on the lanes of collectives, and of Kineto's GPU categories."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.arrays import Ints, Mask, null_where, numbers, repeated_text, stacked, text, whole
+from npuscope.decoders.trace.args import Mapper, Wanted, members_of
+from npuscope.decoders.trace.batch import Spans
+from npuscope.decoders.trace.events import Trace
+from npuscope.decoders.trace.lanes import Lanes, Role
+from npuscope.decoders.trace.pairing import distinct_rows, latest_before
+from npuscope.schema import tables
+
+_COMPUTE, _COMMUNICATION, _OTHER = map(tables.TASK_KINDS.index, (tables.COMPUTE, tables.COMMUNICATION, tables.OTHER))
+_CALL_ID = "call_id"
+_NO_ID = 0xFFFFFFFF
+_CORE_TYPE = re.compile(r"KERNEL_.*|AI_?(CORE|CPU|VECTOR_CORE|V)(_SQE)?|AIC_SQE|MIX_AI[CV]|DSA(_SQE)?|DVPP|FFTS_PLUS")
+_PIECE_NAME = re.compile(r"hcom_.*|.*AivKernel", re.DOTALL)
+_COLLECTIVE_TYPE = re.compile(r"hcom_[A-Za-z]+_|Hcom[A-Za-z]+")
+_GPU_COLLECTIVE = re.compile(r"(?:void )?(?:nccl|rccl|mscc?l)\w*Kernel|nccl", re.IGNORECASE)
+_SAME_START_NS = 1000
+"""The two copies of a piece are timed apart, and can differ by the rounding of a float."""
+
+_STREAM_ARGS = Wanted(
+    ("Physic Stream Id", "Stream Id", "Task Id", "Subtask Id", "Model Id", "connection_id"), ("Task Type",)
+)
+_PLANE_ARGS = Wanted(("stream id", "task id", "context id", "model id"), ("task type",))
+_COLLECTIVE_ARGS = Wanted(("model id", "connection_id"))
+_GPU_ARGS = Wanted(("device", "stream", "correlation"), ("grid", "block", "Process Group Name"))
+
+
+class Tasks(NamedTuple):
+    spans: Ints
+    """The span of each task."""
+    table: pa.Table
+    call_ids: Ints
+    """The connection or correlation id of each task, or -1."""
+    is_on_gpu: Mask
+    repeated: int
+    """How many pieces of collectives were on two lanes."""
+
+
+class TaskReader:
+    def __init__(self, trace: Trace, spans: Spans, lanes: Lanes, mapper: Mapper) -> None:
+        self._trace, self._spans, self._lanes, self._mapper = trace, spans, lanes, mapper
+
+    def read(self, roles: Ints) -> Tasks:
+        on_streams, on_planes, of_groups, on_gpus = (
+            np.flatnonzero(wanted)
+            for wanted in (
+                roles == Role.STREAM,
+                roles == Role.PLANE,
+                roles == Role.COLLECTIVE,
+                (roles == Role.GPU_KERNEL) | (roles == Role.GPU_COPY),
+            )
+        )
+        streams, planes = self._stream_columns(on_streams), self._plane_columns(on_planes)
+        twin = _twins(streams, planes)
+        is_repeat = twin >= 0
+        # The plane's copy of a piece has the richer arguments: size, ranks, link and bandwidth.
+        streams["args"][twin[is_repeat]] = planes["args"][is_repeat]
+        streams["kind"][twin[is_repeat]] = _OTHER
+        planes = {key: column.take(np.flatnonzero(~is_repeat)) for key, column in planes.items()}
+        groups = [
+            streams,
+            planes,
+            self._collective_columns(of_groups),
+            self._gpu_columns(on_gpus, roles[on_gpus] == Role.GPU_KERNEL),
+        ]
+        spans = np.concatenate([on_streams, on_planes[~is_repeat], of_groups, on_gpus])
+        call_ids = np.concatenate([columns.pop(_CALL_ID) for columns in groups])
+        is_on_gpu = np.arange(len(spans)) >= len(spans) - len(on_gpus)
+        return Tasks(spans, stacked([_table(columns) for columns in groups]), call_ids, is_on_gpu, int(is_repeat.sum()))
+
+    def _stream_columns(self, rows: Ints) -> dict[str, Any]:
+        args = self._args(rows, _STREAM_ARGS)
+        task_type = whole(args["Task Type"])
+        is_core = np.array([*(bool(_CORE_TYPE.fullmatch(name)) for name in task_type.dictionary.to_pylist()), False])
+        types = set(task_type.dictionary.to_pylist())
+        # A run with no operator behind it is named after its type, and the vendor's summaries leave it out.
+        is_operator = self._by_name(rows, lambda name: name not in types and not _PIECE_NAME.fullmatch(name))
+        is_compute = is_core[numbers(task_type)] & is_operator
+        lane = self._by_signature(rows, lambda signature: _small_integer(signature.tid))
+        return self._common(rows, np.where(is_compute, _COMPUTE, _OTHER)) | {
+            "stream_id": pc.coalesce(args["Physic Stream Id"], args["Stream Id"], lane),
+            "task_id": _id(args["Task Id"]),
+            "context_id": _id(args["Subtask Id"]),
+            "model_id": _id(args["Model Id"]),
+            "runtime_type": task_type,
+            _CALL_ID: numbers(_id(args["connection_id"])),
+        }
+
+    def _plane_columns(self, rows: Ints) -> dict[str, Any]:
+        args = self._args(rows, _PLANE_ARGS)
+        return self._common(rows, np.full(len(rows), _OTHER)) | {
+            "stream_id": _id(args["stream id"]),
+            "task_id": _id(args["task id"]),
+            "context_id": _id(args["context id"]),
+            "model_id": _id(args["model id"]),
+            "runtime_type": args["task type"],
+            _CALL_ID: np.full(len(rows), -1),
+        }
+
+    def _collective_columns(self, rows: Ints) -> dict[str, Any]:
+        columns = self._common(rows, np.full(len(rows), _COMMUNICATION))
+        names, args = columns["name"], self._args(rows, _COLLECTIVE_ARGS)
+        types = pc.struct_field(pc.extract_regex(names.dictionary, f"(?P<type>{_COLLECTIVE_TYPE.pattern})"), 0)
+        return columns | {
+            "model_id": _id(args["model id"]),
+            _CALL_ID: numbers(_id(args["connection_id"])),
+            "task_type": repeated_text("COMMUNICATION", len(rows)),
+            "op_type": text(numbers(names), types),
+            "group": text(self._spans.signature[rows], [self._lanes.group(one) for one in self._trace.signatures]),
+        }
+
+    def _gpu_columns(self, rows: Ints, is_kernel: Mask) -> dict[str, Any]:
+        args = self._args(rows, _GPU_ARGS)
+        kernel_kind = np.where(self._by_name(rows, _GPU_COLLECTIVE.match), _COMMUNICATION, _COMPUTE)
+        columns = self._common(rows, np.where(is_kernel, kernel_kind, _OTHER))
+        stated = numbers(args["device"])
+        return columns | {
+            "device_id": pc.coalesce(null_where(stated, (stated < 0) | (stated >= 1 << 31)), columns["device_id"]),
+            "stream_id": args["stream"],
+            "task_id": _id(args["correlation"]),
+            "runtime_type": text(self._spans.signature[rows], [one.category for one in self._trace.signatures]),
+            "grid_dim": _dimensions(args["grid"]),
+            "block_dim": _dimensions(args["block"]),
+            "group": args["Process Group Name"],
+            _CALL_ID: numbers(args["correlation"]),
+        }
+
+    def _common(self, rows: Ints, kinds: Ints) -> dict[str, Any]:
+        processes = self._lanes.processes
+        return {
+            "kind": kinds,
+            "name": self._trace.named(self._spans.name[rows]),
+            "start_ns": self._spans.start[rows],
+            "duration_ns": self._spans.duration[rows],
+            "device_id": self._by_signature(rows, lambda one: processes[one.pid].device_id),
+            "args": self._spans.args[rows],
+        }
+
+    def _args(self, rows: Ints, wanted: Wanted) -> pa.Table:
+        return members_of(self._trace.args, self._spans.args[rows], wanted, self._mapper)
+
+    def _by_signature(self, rows: Ints, function: Callable[[Any], int | None]) -> pa.Array:
+        values = pa.array([function(signature) for signature in self._trace.signatures], pa.int64())
+        return values.take(self._spans.signature[rows])
+
+    def _by_name(self, rows: Ints, matches: Callable[[str], object]) -> Mask:
+        names = self._trace.named(self._spans.name[rows])
+        found: Mask = np.array([bool(matches(name)) for name in names.dictionary.to_pylist()], np.bool_)[numbers(names)]
+        return found
+
+
+def _table(columns: dict[str, Any]) -> pa.Table:
+    coded = {"kind": text(columns["kind"], tables.TASK_KINDS), "args": null_where(columns["args"], columns["args"] < 0)}
+    return tables.build(tables.TASKS, columns | coded)
+
+
+def _twins(streams: dict[str, Any], planes: dict[str, Any]) -> Ints:
+    """For each piece on a plane, the stream's task that is the same run, or -1."""
+    count = len(planes["start_ns"])
+    if not count:
+        return np.empty(0, np.int64)
+    keys = ("device_id", "stream_id", "task_id", "context_id")
+    task, _ = distinct_rows(*(np.concatenate([numbers(planes[key]), numbers(streams[key])]) for key in keys))
+    at = np.concatenate([planes["start_ns"] + _SAME_START_NS, streams["start_ns"]])
+    is_stream = np.arange(len(at)) >= count
+    twin = latest_before(task, at, is_stream, is_stream)[:count]
+    return np.where((twin >= 0) & (at[:count] - at[twin] <= 2 * _SAME_START_NS), twin - count, -1)
+
+
+def _id(column: pa.ChunkedArray) -> pa.Array:
+    ids = numbers(column)
+    return null_where(ids, (ids < 0) | (ids == _NO_ID) | (ids > 1 << 53))
+
+
+def _small_integer(identifier: str) -> int | None:
+    return int(identifier) if re.fullmatch(r"[0-9]{1,9}", identifier) else None
+
+
+def _dimensions(column: pa.ChunkedArray) -> pa.Array:
+    lists = whole(column)
+    return text(numbers(lists), pc.replace_substring_regex(lists.dictionary, r"[\[\]\s]", ""))

@@ -1,0 +1,209 @@
+"""The host and device records of scheduled kernels and collectives, as an Ascend 910B writes them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from npuscope.columns.joins import Column, first_of_group, ordinals, rows_of, spread
+from npuscope.decoders.msprof import enums, layouts
+from npuscope.decoders.msprof.layouts import NONE32
+from npuscope.demo.capture.files import (
+    CORE_MHZ,
+    CUBE_CORES,
+    PROCESS,
+    VECTOR_CORES,
+    CaptureFiles,
+    device_ticks,
+    host_ticks,
+    number_of,
+)
+from npuscope.demo.capture.work import Collective, Kernel, Schedule, Work
+
+LAUNCH_THREAD = PROCESS + 1
+
+_RUNTIME_TYPES = {core: name for name, core in enums.CORE_OF_RUNTIME_TYPE.items()} | {"COMMUNICATION": "MEMCPY_ASYNC"}
+_QUEUE_ENTRIES = {"AI_CPU": 1, "AI_VECTOR_CORE": 2, "COMMUNICATION": 11}
+_CONTEXT_TYPES = {"MIX_AIC": 6, "MIX_AIV": 7}
+_FFTS_TYPES = {"AI_CORE": 0, "AI_VECTOR_CORE": 1, "MIX_AIC": 4, "MIX_AIV": 4}
+_OTHER_CORE_BLOCKS = 2
+"""Blocks of a mixed kernel's second core for each block of its first."""
+
+
+class TaskWriter:
+    def __init__(self, files: CaptureFiles, work: Sequence[Work], plan: Schedule, rng: np.random.Generator) -> None:
+        self.files, self.work, self.plan, self.rng = files, work, plan, rng
+        self.cores = [item.core if isinstance(item, Kernel) else "COMMUNICATION" for item in work]
+        self.names = files.hashes(item.name for item in work)[plan.work]
+        self.streams = self._each([item.stream for item in work])
+        self.batches, self.tasks = np.divmod(ordinals(self.streams), 1 << 16)
+        self.blocks = self._each([item.blocks if isinstance(item, Kernel) else 0 for item in work])
+        self.context_types = self._each([_CONTEXT_TYPES.get(core, 0) for core in self.cores])
+
+    def write(self) -> None:
+        self._write_launches()
+        self._write_tensors()
+        self._write_collectives()
+        self._write_task_log()
+        self._write_counters()
+        self._write_scheduler_log()
+
+    def _each(self, values: Sequence[Any]) -> Column:
+        """One value per work item, repeated for each of its launches."""
+        return np.array(values)[self.plan.work]
+
+    def _host(self, layout: layouts.Layout, rows: Column, after_ns: int, **fields: Any) -> None:
+        ticks = host_ticks(self.plan.launch[rows] + after_ns)
+        self.files.host(layout, len(rows), thread=LAUNCH_THREAD, tick=ticks, **fields)
+
+    def _call(self, rows: Column, begin_ns: int, end_ns: int, **fields: Any) -> None:
+        self._host(layouts.API, rows, begin_ns, end=host_ticks(self.plan.launch[rows] + end_ns), **fields)
+
+    def _write_launches(self) -> None:
+        files, rows = self.files, np.arange(len(self.names))
+        op_types = [item.op_type if isinstance(item, Kernel) else item.name for item in self.work]
+        calls = self._each([files.type(enums.ACL_LEVEL, f"aclnn{op_type}") for op_type in op_types])
+        self._call(rows, 1_200, 3_600, level=enums.ACL_LEVEL, type=calls)
+        self._call(rows, 1_600, 3_200, type=files.type(enums.NODE_LEVEL, "launch"), item=self.names)
+        self._host(
+            layouts.NODE_BASIC_INFO,
+            rows,
+            3_000,
+            type=files.type(enums.NODE_LEVEL, "node_basic_info"),
+            name=self.names,
+            core=self._each([number_of(enums.CORES, core) for core in self.cores]),
+            op_type=files.hashes(op_types)[self.plan.work],
+            blocks=self.blocks | np.where(self.context_types > 0, _OTHER_CORE_BLOCKS << 16, 0),
+        )
+        mixed = np.flatnonzero(self.context_types)
+        context_type = files.type(enums.NODE_LEVEL, "context_id_info")
+        self._host(layouts.CONTEXT_ID_INFO, mixed, 3_000, type=context_type, name=self.names[mixed], count=1)
+
+        task_types = self._each([files.type(enums.RUNTIME_LEVEL, _RUNTIME_TYPES[core]) for core in self.cores])
+        header = {"level": enums.RUNTIME_LEVEL, "type": files.type(enums.RUNTIME_LEVEL, "task_track"), "length": 24}
+        header["device"] = files.devices[0]
+        self._host(
+            layouts.TASK_TRACK, rows, 2_400, stream=self.streams, task=self.tasks, task_type=task_types, **header
+        )
+        flips, flip_type = self._wraps(), files.type(enums.RUNTIME_LEVEL, "FLIP_TASK")
+        ids = {"stream": self.streams[flips], "flip": self.batches[flips]}
+        self._host(layouts.TASK_TRACK, flips, 1_400, task_type=flip_type, **ids, **header)
+
+    def _wraps(self) -> Column:
+        return np.flatnonzero((self.tasks == 0) & (self.batches > 0))
+
+    def _write_tensors(self) -> None:
+        described = [
+            [(role, tensor) for role, side in enumerate((item.inputs, item.outputs)) for tensor in side]
+            if isinstance(item, Kernel)
+            else []
+            for item in self.work
+        ]
+        counts = np.array([-(-len(tensors) // 5) for tensors in described])
+        firsts = np.cumsum(counts) - counts
+        slots, used = np.zeros(counts.sum() * 5, layouts.TENSOR), np.zeros(counts.sum() * 5, bool)
+        formats, types = ({name: code for code, name in names.items()} for names in (enums.FORMATS, enums.DATA_TYPES))
+        for first, tensors in zip(firsts, described, strict=True):
+            for slot, (role, tensor) in enumerate(tensors, first * 5):
+                slots[slot] = (role, formats[tensor.format], types[tensor.data_type], (*tensor.shape, *[0] * 8)[:8])
+                used[slot] = True
+        rows, places = spread(counts[self.plan.work])
+        templates = firsts[self.plan.work[rows]] + places
+        self._host(
+            layouts.TENSOR_INFO,
+            rows,
+            3_000,
+            type=self.files.type(enums.NODE_LEVEL, "tensor_info"),
+            name=self.names[rows],
+            count=used.reshape(-1, 5).sum(axis=1)[templates],
+            tensors=slots.view("V220")[templates].view(layouts.TENSOR).reshape(-1, 5),
+        )
+
+    def _write_collectives(self) -> None:
+        files, level = self.files, enums.COMMUNICATION_LEVEL
+        items = [item if isinstance(item, Collective) else Collective() for item in self.work]
+        rows = np.flatnonzero(self._each([isinstance(item, Collective) for item in self.work]))
+        groups = files.hashes(item.group for item in items)[self.plan.work[rows]]
+        elements, ranks = self._each([item.elements for item in items]), self._each([item.ranks for item in items])
+        shared = {"group": groups, "data_type": number_of(enums.HCCL_DATA_TYPES, "FP16")}
+        self._call(rows, 2_000, 2_800, level=level, type=files.type(level, "master"), item=self.names[rows])
+        operator = {"type": files.type(enums.NODE_LEVEL, "hccl_op_info"), "algorithm": files.hash("MESH")}
+        self._host(layouts.HCCL_OP_INFO, rows, 3_000, count=elements[rows], **operator, **shared)
+        self._host(
+            layouts.HCCL_INFO,
+            rows,
+            2_600,
+            level=level,
+            type=files.type(level, "master"),
+            name=files.hash("Reduce_Inline"),
+            local_rank=files.rank or 0,
+            remote_rank=((files.rank or 0) + 1) % ranks[rows],
+            rank_count=ranks[rows],
+            context=NONE32,
+            size=2 * elements[rows],
+            link=number_of(enums.HCCL_LINKS, "HCCS"),
+            **shared,
+        )
+
+    def _device(self, layout: layouts.Layout, rows: Column, head: Column, **fields: Any) -> None:
+        ids = {"stream_word": self.streams[rows], "task": self.tasks[rows], "context_type": self.context_types[rows]}
+        counter = np.arange(len(rows)) % 16 << 6
+        self.files.device(self.files.devices[0], layout, len(rows), head=head | counter, **ids, **fields)
+
+    def _write_task_log(self) -> None:
+        """A mixed kernel's context lasts as scheduled, inside a slightly longer run of its task."""
+        mixed, plan = self.context_types > 0, self.plan
+        every, inner = np.arange(len(mixed)), np.flatnonzero(mixed)
+        rows = np.concatenate([every, inner, inner, every])
+        times = np.concatenate([plan.start - 20 * mixed, plan.start[inner], plan.end[inner], plan.end + 20 * mixed])
+        functions = np.repeat(
+            [layouts.TASK_START, layouts.CONTEXT_START, layouts.CONTEXT_END, layouts.TASK_END],
+            [len(every), len(inner), len(inner), len(every)],
+        )
+        order = np.argsort(times, kind="stable")
+        rows, functions = rows[order], functions[order]
+        entries = self._each([_QUEUE_ENTRIES.get(core, 0) for core in self.cores])[rows]
+        ffts = np.where(functions >= layouts.CONTEXT_START, 4 << 13, 0)
+        self._device(layouts.STARS_SOC, rows, functions | entries << 10, tick=device_ticks(times[order]), ffts=ffts)
+
+    def _write_counters(self) -> None:
+        """One record for each task on a core, then one for each block of a mixed kernel's other core."""
+        ffts_types = self._each([_FFTS_TYPES.get(core, -1) for core in self.cores])
+        rows, places = spread((ffts_types >= 0) + (self.context_types > 0) * self.blocks * _OTHER_CORE_BLOCKS)
+        plan, is_block = rows_of(self.plan, rows), places > 0
+        on_vector = self._each([core in ("AI_VECTOR_CORE", "MIX_AIV") for core in self.cores])[rows] ^ is_block
+        blocks = self.blocks[rows] * np.where(is_block, _OTHER_CORE_BLOCKS, 1)
+        waves = -(-blocks // np.where(on_vector, VECTOR_CORES, CUBE_CORES))
+        cycles = (plan.end - plan.start) * 9 // 10 * CORE_MHZ // 1000 * np.where(is_block, 1, blocks) // waves
+        # Percent of the cycles, event by event, for cube and vector cores.
+        ceilings = np.array([[90, 0, 30, 45, 90, 25, 2, 1], [90, 0, 35, 0, 90, 40, 2, 1]])[on_vector.astype(int)]
+        shares = self.rng.integers(30, 100, (len(self.work), 8))[plan.work] * ceilings
+        shares[:, 6] += 500
+        self._device(
+            layouts.FFTS_PROFILE,
+            rows,
+            np.where(is_block, layouts.BLOCK_PMU, layouts.TASK_PMU),
+            ffts=ffts_types[rows] << 13 | (is_block & on_vector),
+            cycles=cycles,
+            counters=cycles[:, None] * shares // 10_000,
+            start=device_ticks(plan.start + 20),
+            end=device_ticks(plan.end - 20),
+        )
+
+    def _write_scheduler_log(self) -> None:
+        files, plan, flips = self.files, self.plan, self._wraps()
+        firsts = np.flatnonzero(first_of_group(plan.iteration))
+        bounds = [np.minimum.reduceat(plan.start, firsts) - 100, np.maximum.reduceat(plan.end, firsts) + 100]
+        files.device(
+            files.devices[0],
+            layouts.TS_TRACK,
+            2 * len(firsts),
+            tag=layouts.STEP_TRACE,
+            tick=device_ticks(np.stack(bounds, axis=1).ravel()),
+            iteration=np.repeat(plan.iteration[firsts] + 1, 2),
+            model=NONE32,
+            point=np.tile([enums.STEP_START, enums.STEP_END], len(firsts)),
+        )
+        ids = {"stream_word": self.streams[flips], "flip": self.batches[flips]}
+        ticks = device_ticks(plan.start[flips] - 40)
+        files.device(files.devices[0], layouts.TS_TRACK, len(flips), tag=layouts.TASK_FLIP, tick=ticks, **ids)

@@ -1,0 +1,115 @@
+"""Writes synthetic FRAMEWORK files, as torch_npu leaves them beside a capture."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.joins import Column, first_of_group
+from npuscope.decoders.msprof import layouts
+from npuscope.decoders.msprof.layouts import Records
+from npuscope.demo.capture.files import HOST_MHZ, HOST_TICK, MONOTONIC_NS, ORIGIN_NS, PROCESS, filled, host_ticks
+from npuscope.demo.capture.memory import MemoryEvents
+from npuscope.demo.capture.tasks import LAUNCH_THREAD
+from npuscope.demo.capture.work import Kernel, Schedule, Work
+
+
+def encode_items(item_type: int, fixed: Records, fields: Sequence[Mapping[int, str]], choice: Column) -> bytes:
+    """One item per record of `fixed`, followed by the text fields `fields[choice]`."""
+    encoded = [
+        b"".join(_heads(number, [len(text.encode())]).tobytes() + text.encode() for number, text in texts.items())
+        for texts in fields
+    ]
+    tails = pa.array(encoded, pa.large_binary()).take(choice)
+    heads = _heads(item_type, pc.binary_length(tails).to_numpy() + fixed.itemsize)
+    items = pc.binary_join_element_wise(_binary(heads), _binary(fixed), tails, pa.scalar(b"", pa.large_binary()))
+    return bytes(items.buffers()[2][: pc.sum(pc.binary_length(items)).as_py() or 0])
+
+
+def _heads(item_type: int, lengths: Sequence[int]) -> Records:
+    return filled(layouts.TORCH_ITEM_HEAD, len(lengths), type=item_type, length=lengths)
+
+
+def _binary(records: Records) -> pa.Array:
+    buffers = [None, pa.py_buffer(records.view(np.uint8))]
+    return pa.Array.from_buffers(pa.binary(records.itemsize), len(records), buffers).cast(pa.large_binary())
+
+
+def write_framework(
+    folder: Path, work: Sequence[Work], plan: Schedule, memory: MemoryEvents, rank: int | None, device: int
+) -> None:
+    """An operator, an enqueue and a dequeue for each launch, and a ProfilerStep for each iteration."""
+    (folder / "FRAMEWORK").mkdir(parents=True, exist_ok=True)
+    (folder / "FRAMEWORK/torch.op_range").write_bytes(_operators(work, plan))
+    (folder / "FRAMEWORK/torch.op_mark").write_bytes(_queue_marks(work, plan))
+    if len(memory.time):
+        (folder / "FRAMEWORK/torch.memory_usage").write_bytes(_memory_usage(memory, device))
+    info = {
+        "config": {"experimental_config": {"_profiler_level": "Level1"}},
+        "start_info": {
+            "syscnt_enable": True,
+            "freq": HOST_MHZ,
+            "start_cnt": HOST_TICK,
+            "start_monotonic": MONOTONIC_NS,
+        },
+        "end_info": {"collectionTimeEnd": ORIGIN_NS + 10**9, "MonotonicTimeEnd": MONOTONIC_NS + 10**9},
+        "rank_id": rank,
+    }
+    (folder / ("profiler_info.json" if rank is None else f"profiler_info_{rank}.json")).write_bytes(orjson.dumps(info))
+
+
+def _operators(work: Sequence[Work], plan: Schedule) -> bytes:
+    fields = []
+    for item in work:
+        inputs = item.inputs if isinstance(item, Kernel) else ()
+        texts = {
+            2: item.operator or item.name,
+            3: ";".join(tensor.data_type.lower() for tensor in inputs),
+            4: ";".join(",".join(map(str, tensor.shape)) for tensor in inputs),
+            8: item.call_stack,
+        }
+        fields.append({number: text for number, text in texts.items() if text})
+    step_starts = plan.launch[first_of_group(plan.iteration)] - 100
+    step_ends = np.append(step_starts[1:], plan.end.max() + 100)
+    fields += [{2: f"ProfilerStep#{step + 1}"} for step in range(len(step_starts))]
+    choice = np.append(plan.work, np.arange(len(work), len(fields)))
+    starts, ends = np.append(plan.launch, step_starts), np.append(plan.launch + 1_000, step_ends)
+    times = {"start": host_ticks(starts), "end": host_ticks(ends)}
+    fixed = filled(layouts.TORCH_OPERATOR[0], len(choice), **times, sequence=-1, thread=PROCESS)
+    return encode_items(1, fixed, fields, choice)
+
+
+def _queue_marks(work: Sequence[Work], plan: Schedule) -> bytes:
+    launch, category = np.divmod(np.arange(4 * len(plan.work)), 4)
+    fixed = filled(
+        layouts.TORCH_MARK,
+        len(launch),
+        tick=host_ticks(plan.launch[launch] + np.array([400, 700, 1_100, 3_800])[category]),
+        category=category,
+        correlation=launch,
+        thread=np.where(category < 2, PROCESS, LAUNCH_THREAD),
+    )
+    return encode_items(2, fixed, [{1: item.name} for item in work], plan.work[launch])
+
+
+def _memory_usage(memory: MemoryEvents, device: int) -> bytes:
+    """Each free is followed by the release of its block."""
+    rows = np.repeat(np.arange(len(memory.time)), 1 + (memory.size < 0))
+    fixed = filled(
+        layouts.TORCH_MEMORY[0],
+        len(rows),
+        address=memory.address[rows],
+        tick=host_ticks(memory.time[rows]),
+        size=memory.size[rows],
+        allocated=memory.allocated[rows],
+        reserved=memory.reserved[rows],
+        active=memory.allocated[rows],
+        device_kind=20,
+        device=device,
+        action=(memory.size[rows] < 0) * np.where(first_of_group(rows), 1, 2),
+        thread=PROCESS,
+    )
+    return encode_items(3, fixed, [{}], np.zeros(len(rows), np.int64))

@@ -1,0 +1,181 @@
+"""Compiled models as tables: their graphs and nodes, and what the checks found."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from npuscope.columns.arrays import stacked
+from npuscope.importer.plans import plan_tables
+from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor, private_details
+from npuscope.memory_plan.kinds import DATA_TYPES, NET_OUTPUT
+from npuscope.memory_plan.public_attributes import public_attributes
+from npuscope.memory_plan.scopes import DYNAMIC, find_scopes
+from npuscope.memory_plan.sites import Body, Output, Site
+from npuscope.runtime.garbage import collector_paused
+from npuscope.schema import tables
+from npuscope.schema.graph import Model, Tensor
+from npuscope.schema.json_values import Row
+from npuscope.schema.part import Part
+from npuscope.schema.tables import GRAPHS, NODES
+
+_NODES_AT_ONCE = 4096
+
+_pack = msgspec.msgpack.encode
+
+
+@collector_paused()
+def graph_part(name: str, models: Sequence[Model]) -> Part:
+    part = Part(name)
+    pieces: dict[str, list[pa.Table]] = {"graphs": [], "nodes": [], "checks": [], "findings": []}
+    first_graph = 0
+    for model in models:
+        checks, findings, pools = plan_tables(model, first_graph, models)
+        graphs, nodes = _model_tables(name, model, first_graph)
+        for table_name, table in zip(pieces, (graphs, nodes, checks, findings), strict=True):
+            pieces[table_name].append(table)
+        part.pools += pools
+        first_graph += len(graphs)
+    part.graph_tables = {table_name: stacked(found) for table_name, found in pieces.items()}
+    return part
+
+
+def _model_tables(file: str, model: Model, first_graph: int) -> tuple[pa.Table, pa.Table]:
+    scopes = {body.position: (scope, body) for scope in find_scopes(model) for body in scope.bodies}
+    parents = {
+        subgraph: (first_graph + position, site.index)
+        for position, (_, body) in scopes.items()
+        for site in body.sites
+        for subgraph in site.node.subgraphs
+    }
+    describer = NodeDescriber()
+    graphs: list[dict[str, Any]] = []
+    nodes: list[pa.Table] = []
+    for position, (scope, body) in sorted(scopes.items()):
+        parent_graph, parent_node = parents.get(body.graph, (None, None))
+        graphs.append(
+            {
+                "name": body.graph.name,
+                "model": model.name,
+                "file": file,
+                "form": model.form,
+                "node_count": len(body.sites) if model.has_graph else None,
+                "memory_size": None if position else model.memory_size,
+                "dynamic": scope.unplanned == DYNAMIC if model.has_graph else None,
+                "sizes_are_estimates": model.sizes_are_estimates,
+                "parent_graph": parent_graph,
+                "parent_node": parent_node,
+                "arena_graph": first_graph + scope.top.position,
+                "details": _pack(graph_details(model, body)),
+            }
+        )
+        nodes += _node_tables(first_graph + position, body, describer)
+    columns = {name: [graph[name] for graph in graphs] for name in GRAPHS.names}
+    return tables.build(GRAPHS, columns), stacked(nodes or [NODES.empty_table()])
+
+
+def _node_tables(graph: int, body: Body, describer: NodeDescriber) -> Iterator[pa.Table]:
+    """In pieces, so that few rows are Python objects at a time."""
+    waiting = defaultdict(list)
+    for site in body.sites:
+        for index in site.node.control_inputs:
+            waiting[index].append(site.index)
+    for start in range(0, len(body.sites), _NODES_AT_ONCE):
+        sites = body.sites[start : start + _NODES_AT_ONCE]
+        columns: dict[str, list[Any]] = {
+            "graph": [graph] * len(sites),
+            "name": [site.node.name for site in sites],
+            "type": [site.node.type for site in sites],
+            "topological_id": [site.node.id for site in sites],
+            "stream_id": [None if site.node.stream_id == -1 else site.node.stream_id for site in sites],
+            "step": [site.step for site in sites],
+            "ports": [_pack(describer.ports(site)) for site in sites],
+            "edges": [_pack(_edges(site, waiting.get(site.index, []))) for site in sites],
+            "details": [_pack(private_details(site)) for site in sites],
+        }
+        yield tables.build(NODES, columns)
+
+
+def _edges(site: Site, waiting: list[int]) -> dict[str, list[tuple[int | None, int, int | None]]]:
+    """Each edge as this node's port, the other node, and that node's port. A control edge has no ports."""
+    producers = [(slot, *edge) for slot, edge in enumerate(site.node.producers) if edge]
+    consumers = [(port, reader.site.index, reader.slot) for port, found in enumerate(site.readers) for reader in found]
+    return {
+        "producers": [*producers, *((None, index, None) for index in site.node.control_inputs)],
+        "consumers": [*consumers, *((None, index, None) for index in waiting)],
+    }
+
+
+_SERVED_MODEL_ATTRIBUTES = (
+    *("soc_version", "atc_version", "opp_version", "framework_type"),
+    *("memory_size", "zero_copy_memory_size", "sub_memory_info", "weight_size", "variable_size"),
+    *("p2p_memory_size", "session_scope_memory_size", "host_memory_size"),
+    *("stream_num", "event_num", "notify_num", "label_num"),
+)
+
+
+def graph_details(model: Model, body: Body) -> Row:
+    is_root = body.graph is model.root
+    served = {name: model.attrs[name] for name in _SERVED_MODEL_ATTRIBUTES if is_root and name in model.attrs}
+    if is_root and model.declared_inputs is not None:
+        inputs = [_declared_port(tensor) for tensor in model.declared_inputs]
+        outputs = [_declared_port(tensor) for tensor in model.declared_outputs or ()]
+    else:
+        inputs, outputs = (
+            _inputs(body),
+            _outputs(body, model.attrs.get("attr_model_out_nodes_name") if is_root else None),
+        )
+    return {
+        "attributes": public_attributes(served),
+        "inputs": inputs,
+        "outputs": outputs,
+        "unreached_graphs": model.unreached_graphs if is_root else [],
+    }
+
+
+def _declared_port(tensor: Tensor) -> Row:
+    """A package counts no elements in an empty or unknown shape, and states a size that it derives from neither."""
+    described = describe_tensor(tensor)
+    count = (described["element_count"] or 0) if tensor.shape else 0
+    return described | {
+        "name": tensor.name,
+        "node": None,
+        "offset": None,
+        "element_count": count,
+        "size": tensor.stored_size,
+    }
+
+
+def _inputs(body: Body) -> list[Row]:
+    def index(site: Site) -> int:
+        stated = site.node.attrs.get("index")
+        return stated if isinstance(stated, int) else site.index
+
+    sites = sorted((site for site in body.sites if site.node.type in DATA_TYPES and site.node.outputs), key=index)
+    return [_graph_port(site.node.name, Output(site, 0)) for site in sites]
+
+
+def _outputs(body: Body, stated_names: object) -> list[Row]:
+    results = [
+        # The oldest compilers convert the result once more, into an output of the NetOutput itself.
+        (source, Output(site, slot) if slot < len(site.node.output_offsets[: len(site.node.outputs)]) else source)
+        for site in body.sites
+        if site.node.type == NET_OUTPUT
+        for slot, source in enumerate(site.sources)
+        if source
+    ]
+    names = [source.name for source, _ in results]
+    if isinstance(stated_names, list) and len(stated_names) == len(names):
+        names = [str(name) for name in stated_names]
+    return [_graph_port(name, result) for name, (_, result) in zip(names, results, strict=True)]
+
+
+def _graph_port(name: str, output: Output) -> Row:
+    return describe_tensor(output.tensor) | {
+        "name": name,
+        "node": output.site.index,
+        "offset": output.offset,
+        "size": None,
+    }

@@ -1,0 +1,107 @@
+"""A model's checks, findings and arenas, as tables."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from npuscope.checks.verify import verify
+from npuscope.columns.arrays import numbers
+from npuscope.columns.intervals import sweep
+from npuscope.errors import BadInput
+from npuscope.memory_plan.blocks import Arena, Block
+from npuscope.memory_plan.replan import possible_headroom
+from npuscope.memory_plan.results import exact
+from npuscope.memory_plan.scopes import Scope
+from npuscope.memory_plan.spaces import FEATURE_MAP
+from npuscope.runtime.garbage import collector_paused
+from npuscope.schema import tables
+from npuscope.schema.graph import Model
+from npuscope.schema.lifetimes import live_ranges
+from npuscope.schema.part import Pool, PoolInfo
+from npuscope.schema.tables import CHECKS, FINDINGS
+from npuscope.schema.tensor_sizes import raw_size
+
+
+@collector_paused()
+def plan_tables(
+    model: Model, first_graph: int, file_models: Sequence[Model] = ()
+) -> tuple[pa.Table, pa.Table, list[Pool]]:
+    """`checks`, `findings` and one pool per arena. `first_graph` is the row of the model's root in `graphs`."""
+    verdict = verify(model, file_models)
+    tops = {body.position: scope.top.position for scope in verdict.scopes for body in scope.bodies}
+    checks = {name: [getattr(result, name) for result in verdict.checks] for name in CHECKS.names}
+    findings = {name: [getattr(finding, name) for finding in verdict.findings] for name in FINDINGS.names[:-2]}
+    findings["pool_graph"] = [first_graph + tops[finding.graph] for finding in verdict.findings]
+    findings["json"] = [msgspec.json.encode(finding) for finding in verdict.findings]
+    for columns in (checks, findings):
+        columns["graph"] = [first_graph + graph for graph in columns["graph"]]
+    pools = [_pool(scope, arena, first_graph) for scope in verdict.scopes for arena in _arenas(scope)]
+    return tables.build(CHECKS, checks), tables.build(FINDINGS, findings), pools
+
+
+def _arenas(scope: Scope) -> list[Arena]:
+    if scope.unplanned or scope.is_lone_operator:
+        return []
+    try:
+        return scope.arenas
+    except BadInput:
+        return []  # The whole-plan checks give the reason.
+
+
+def _pool(scope: Scope, arena: Arena, first_graph: int) -> Pool:
+    name, blocks, last = scope.top.graph.name, arena.blocks, arena.last_step
+    info = PoolInfo(
+        name if arena.space is FEATURE_MAP else f"{name} ({arena.space.name})",
+        "arena",
+        graph=first_graph + scope.top.position,
+        declared_bytes=exact(arena.declared_size),
+        possible_headroom_bytes=exact(possible_headroom(scope, arena)),
+        last_node=last,
+    )
+    lifetimes = tables.build(
+        tables.LIFETIMES,
+        {
+            "name": [block.members[0].name for block in blocks],
+            "size_bytes": [block.length for block in blocks],
+            "start": [0 if block.pinned else block.first_use for block in blocks],
+            "end": [last if block.pinned else block.last_use for block in blocks],
+            "offset": [block.start for block in blocks],
+            "node": [block.owner.node.name for block in blocks],
+            "padding_bytes": [_padding(block) for block in blocks],
+            "pinned": [block.pinned for block in blocks],
+            "first_use": [block.first_use for block in blocks],
+            "last_use": [block.last_use for block in blocks],
+            "branch": [block.context.batch_label or None for block in blocks],
+        },
+    )
+    if lifetimes["branch"].null_count == len(lifetimes):
+        return Pool(info, lifetimes)
+    return Pool(info, lifetimes, _one_branch_at_a_time(lifetimes, last))
+
+
+def _padding(block: Block) -> int | None:
+    """The bytes after the last one that a shape accounts for."""
+    data_end = block.start
+    for site, side, port, start, end in block.members:
+        size = raw_size(site.node.outputs[port]) if side == "output" else end - start
+        if size is None:
+            return None
+        data_end = max(data_end, min(start + size, end))
+    return block.start + block.length - data_end
+
+
+def _one_branch_at_a_time(lifetimes: pa.Table, last_step: int) -> pa.Table:
+    """At each step, what every branch needs plus what the most demanding one does."""
+    (starts, stops), sizes = live_ranges(lifetimes, "node"), numbers(lifetimes["size_bytes"])
+    branches = numbers(lifetimes["branch"])
+    by_branch = np.argsort(branches, kind="stable")
+    common, largest = np.zeros((2, last_step + 2), np.int64)
+    for rows in np.split(by_branch, np.flatnonzero(np.diff(branches[by_branch])) + 1):
+        at, in_use = sweep(starts[rows], stops[rows], sizes[rows])
+        steps = (common if branches[rows[0]] < 0 else largest)[at[0] : at[-1]]
+        np.maximum(steps, np.repeat(in_use[:-1], np.diff(at)), out=steps)
+    total = common + largest
+    changes = np.flatnonzero(np.diff(total, prepend=-1))
+    return tables.build(tables.TOTALS, {"at": changes, "allocated_bytes": total[changes]})

@@ -1,0 +1,74 @@
+"""Orders device tasks, and derives their waits, limiting pipes and lanes."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.arrays import Ints, matching, null_where, numbers, reordered, text, with_columns
+from npuscope.columns.sorting import group_starts, sort_order
+from npuscope.importer.clock import Clock, spans
+from npuscope.memory_plan.results import exact
+from npuscope.schema import tables
+from npuscope.schema.manifest import StoredTrack
+from npuscope.schema.part import Track
+
+_PIPE_RATIO = re.compile(rf"{tables.PMU_PREFIX}((?:ai[cv]_)?(?:mac|vec|scalar|mte[123]|fixpipe))(?:_exe)?_ratio")
+
+
+def ordered_tasks(tasks: pa.Table, clock: Clock) -> pa.Table:
+    starts, ends = spans(tasks)
+    kept = np.flatnonzero(clock.keeps("device tasks", starts, ends))
+    tasks = reordered(tasks, kept[sort_order(starts[kept])])
+    tasks = with_columns(tasks, start_ns=numbers(tasks["start_ns"]) - clock.first)
+    return with_columns(tasks, wait_ns=_waits(tasks), **_busiest_pipes(tasks))
+
+
+def _waits(tasks: pa.Table) -> pa.Array:
+    """The gap since the device's previous kernel or collective ended, across streams. Other tasks have none."""
+    is_other = matching(tasks["kind"], lambda kinds: pc.equal(kinds, tables.OTHER))
+    work = np.flatnonzero(~is_other)
+    runs, devices = numbers(tasks["run"])[work], numbers(tasks["device_id"])[work]
+    order = sort_order(runs, devices)
+    starts, ends = (times[work[order]] for times in spans(tasks))
+    gaps = np.maximum(starts - np.roll(ends, 1), 0)
+    gaps[group_starts(runs[order], devices[order])] = 0
+    waits = np.zeros(len(tasks), np.int64)
+    waits[work[order]] = gaps
+    return null_where(waits, is_other)
+
+
+def _busiest_pipes(tasks: pa.Table) -> dict[str, pa.Array]:
+    matches = [match for name in tasks.column_names if (match := _PIPE_RATIO.fullmatch(name))]
+    pipes, highest = np.full(len(tasks), -1, np.int8), np.zeros(len(tasks))
+    for code, match in enumerate(matches):
+        ratios = numbers(tasks[match[0]])
+        wins = (ratios > highest) & np.isfinite(ratios)
+        np.putmask(pipes, wins, code)
+        np.putmask(highest, wins, ratios)
+    return {"limiting_pipe": text(pipes, [match[1] for match in matches]), "pipe_ratio": null_where(highest, pipes < 0)}
+
+
+def device_lanes(tasks: pa.Table) -> tuple[list[StoredTrack], Ints]:
+    """A lane per stream, and per group of the tasks that have no stream; and each task's lane."""
+    streams = numbers(tasks["stream_id"])
+    streamless = streams < 0
+    keys = [numbers(tasks["run"]), numbers(tasks["device_id"]), streams]
+    keys += [np.where(streamless, numbers(tasks[name]), 0) for name in ("kind", "group")]
+    order = sort_order(*keys)
+    firsts = group_starts(*(key[order] for key in keys))
+    lane_of_task = np.empty(len(tasks), np.int64)
+    lane_of_task[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(tasks)))
+    lanes = []
+    for task in tasks.select(["run", "device_id", "stream_id", "kind", "group"]).take(order[firsts]).to_pylist():
+        device, stream = task["device_id"], task["stream_id"]
+        name = _streamless_name(task["kind"], task["group"]) if stream is None else f"Stream {stream}"
+        info = Track("Device" if device is None else f"Device {device}", name, device_id=device)
+        lanes.append(StoredTrack(0, task["run"], info, [], stream_id=exact(stream), holds_tasks=True))
+    return lanes, lane_of_task
+
+
+def _streamless_name(kind: str, group: str | None) -> str:
+    name = {tables.COMPUTE: "Kernels", tables.COMMUNICATION: "Collectives"}.get(kind, "Other tasks")
+    return name if group is None else f"{name}, {group}"

@@ -1,0 +1,216 @@
+"""Blocks: the tensors that share memory by design, with their bytes, their users and their lifetime."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from npuscope.memory_plan.aliasing import aliased_inputs, shared_pairs
+from npuscope.memory_plan.atomics import OUTPUTS, atomic_inputs, atomic_workspaces, cleaners, needs_cleaning
+from npuscope.memory_plan.attributes import entry, integers, text
+from npuscope.memory_plan.kinds import (
+    CLEANER_TYPES,
+    CONSTANT_TYPES,
+    DATA_TYPES,
+    NET_OUTPUT,
+    VARIABLE_SOURCE,
+    VARIABLE_TYPES,
+    uses_buffer_pool,
+)
+from npuscope.memory_plan.results import LARGEST_EXACT, BlockRef, ByteRange, PortRef, Side
+from npuscope.memory_plan.sites import Output, Site
+from npuscope.memory_plan.spaces import SPACES, Space, output_size, output_space, workspace_space
+from npuscope.memory_plan.strides import round_up
+from npuscope.memory_plan.union_find import Groups
+from npuscope.schema.tensor_sizes import raw_size
+
+
+class Member(NamedTuple):
+    site: Site
+    side: Side
+    port: int
+    start: int
+    end: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.site.node.name}:{'workspace ' if self.side == 'workspace' else ''}{self.port}"
+
+    def ref(self) -> PortRef:
+        return PortRef(self.site.node.name, self.side, self.port, self.start, self.end - self.start)
+
+
+class Context(NamedTuple):
+    """The conditions under which a block exists at all."""
+
+    batch_label: str = ""
+    branches: tuple[tuple[Site, int], ...] = ()
+
+    def excludes(self, other: "Context") -> bool:
+        """Whether a run can only ever have one of the two."""
+        if self.batch_label and other.batch_label and self.batch_label != other.batch_label:
+            return True
+        for mine, theirs in zip(self.branches, other.branches, strict=False):
+            if mine != theirs:
+                return mine[0] is theirs[0]
+        return False
+
+
+ALWAYS = Context()
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    members: list[Member]
+    """By step."""
+    start: int
+    end: int
+    writers: list[Site]
+    readers: list[Site]
+    is_input: bool = False
+    is_output: bool = False
+    never_reused: bool = False
+    id: int = 0
+    context: Context = ALWAYS
+    first_use: int = 0
+    last_use: int = 0
+    loops: tuple[Site, ...] = ()
+    """The loops that use it and that it comes into from outside. It must last until they end."""
+
+    @property
+    def owner(self) -> Site:
+        return self.members[0].site
+
+    @property
+    def length(self) -> int:
+        return round_up(self.end - self.start)
+
+    @property
+    def pinned(self) -> bool:
+        return self.is_input or self.is_output or self.never_reused
+
+    @property
+    def is_pooled(self) -> bool:
+        return any(member.side == "output" and uses_buffer_pool(member.site.node) for member in self.members)
+
+    def ref(self, member: Member) -> BlockRef:
+        bounds = ByteRange(self.start, self.end)
+        return BlockRef(self.id, member.ref(), member.site.ref(), bounds, self.first_use, self.last_use)
+
+
+@dataclass(eq=False)
+class Arena:
+    space: Space
+    declared_size: int | None
+    last_step: int
+    blocks: list[Block] = field(default_factory=list)
+    """By the step of their first tensor. A block's id is its position here."""
+    id: int = 0
+    """Its position among the arenas of its scope."""
+
+
+def is_addressable(offset: int, size: int = 0) -> bool:
+    return 0 <= offset <= LARGEST_EXACT - max(size, 0)
+
+
+def find_arenas(
+    sites: Sequence[Site], packed: set[Output], declared_size: Callable[[Space], int | None]
+) -> list[Arena]:
+    """One arena per address space that holds a block."""
+    arenas = {space: Arena(space, declared_size(space), len(sites) - 1) for space in SPACES}
+    found = [*_tensor_blocks(sites, packed), *_workspace_blocks(sites)]
+    found.sort(key=lambda pair: pair[1].owner.step)
+    _add_cleaners(sites, (block for _, block in found))
+    for space, block in found:
+        block.id = len(arenas[space].blocks)
+        arenas[space].blocks.append(block)
+        _set_lifetime(block)
+    used = [arena for arena in arenas.values() if arena.blocks]
+    for position, arena in enumerate(used):
+        arena.id = position
+    return used
+
+
+def _tensor_blocks(sites: Sequence[Site], packed: set[Output]) -> Iterator[tuple[Space, Block]]:
+    results = set(_model_outputs(sites))
+    groups = Groups(shared_pairs(sites))
+    for outputs in groups.of(output for site in sites for output in site.outputs):
+        if _is_weight_or_variable(outputs):
+            continue
+        members: dict[Space, list[Member]] = {}
+        for output in outputs:
+            space, offset = output_space(output), output.offset
+            if space and offset is not None and is_addressable(offset, size := extent(output, packed)) and size:
+                members.setdefault(space, []).append(Member(output.site, "output", output.port, offset, offset + size))
+        for space, inside in members.items():
+            start, end = min(member.start for member in inside), max(member.end for member in inside)
+            writers = [output.site for output in outputs]
+            block = Block(inside, start, end, writers, [reader for output in outputs for reader, _ in output.readers])
+            block.is_input = any(site.node.type in DATA_TYPES and not site.body.parent for site in writers)
+            block.is_output = not results.isdisjoint(outputs)
+            yield space, block
+
+
+def extent(output: Output, packed: set[Output]) -> int:
+    """The bytes that an output covers."""
+    raw = raw_size(output.tensor) if output in packed else None
+    return output_size(output) if raw is None else raw
+
+
+def _model_outputs(sites: Sequence[Site]) -> Iterator[Output]:
+    for site in sites:
+        if site.node.type == NET_OUTPUT and not site.body.parent:
+            passed_on = aliased_inputs(site)
+            for slot, source in enumerate(site.sources):
+                if slot < len(site.readers) and slot not in passed_on:
+                    yield Output(site, slot)
+                elif source:
+                    yield source
+
+
+def _is_weight_or_variable(outputs: list[Output]) -> bool:
+    refers_to_variable = False
+    for output in outputs:
+        kind = output.site.node.type
+        if kind in CONSTANT_TYPES or kind in VARIABLE_TYPES:
+            return True
+        refers_to_variable |= bool(text(output.tensor, VARIABLE_SOURCE))
+    return refers_to_variable and not any(output.site.node.type == "RefData" for output in outputs)
+
+
+def _workspace_blocks(sites: Sequence[Site]) -> Iterator[tuple[Space, Block]]:
+    for site in sites:
+        node = site.node
+        if node.type in CLEANER_TYPES:
+            continue  # Its workspaces list the memory of other tensors.
+        for index, (offset, size) in enumerate(zip(node.workspace_offsets, node.workspace_sizes, strict=False)):
+            if size > 0 and is_addressable(offset, size) and (space := workspace_space(node, index)):
+                member = Member(site, "workspace", index, offset, offset + size)
+                never_reused = entry(node, "workspace_reuse_flag", index) == 0
+                yield space, Block([member], offset, offset + size, [site], [], never_reused=never_reused)
+
+
+def _add_cleaners(sites: Sequence[Site], blocks: Iterable[Block]) -> None:
+    cleaned: dict[tuple[Site, Side, int], list[Site]] = {}
+    for site in sites:
+        if needs_cleaning(site.node) and (found := cleaners(site)):
+            sources = [site.sources[slot] for slot in atomic_inputs(site) if 0 <= slot < len(site.sources)]
+            cleaned.update(((source.site, "output", source.port), found) for source in sources if source)
+            cleaned.update(((site, "output", port), found) for port in integers(site.node, OUTPUTS))
+            cleaned.update(((site, "workspace", index), found) for index, _ in atomic_workspaces(site.node))
+    for block in blocks if cleaned else ():
+        for member in block.members:
+            block.writers += cleaned.get(member[:3], ())
+
+
+def _set_lifetime(block: Block) -> None:
+    users = block.writers + block.readers
+    block.first_use = min(site.step for site in block.writers)
+    block.loops = tuple({loop: None for site in users for loop in site.body.loops if block.first_use <= loop.step})
+    block.last_use = max([site.step for site in users] + [loop.last_step for loop in block.loops])
+    labels = {text(member.site.node, "_batch_label") for member in block.members}
+    branches = block.owner.body.branches
+    for site in users:
+        while branches != site.body.branches[: len(branches)]:
+            branches = branches[:-1]
+    if branches or labels != {""}:
+        block.context = Context(labels.pop() if len(labels) == 1 else "", branches)

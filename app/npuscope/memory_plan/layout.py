@@ -1,0 +1,95 @@
+"""What the checks of tensors that lie side by side have in common."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Literal
+
+from npuscope.memory_plan.attributes import Malformed
+from npuscope.memory_plan.results import ByteRange, Finding, exact
+from npuscope.memory_plan.scopes import Scope
+from npuscope.memory_plan.sites import Input, Output, Site
+from npuscope.memory_plan.strides import round_up
+from npuscope.schema.tensor_sizes import usual_stored_size
+
+DEEPEST_NESTING = 256
+
+Side = Literal["input", "output"]
+
+
+def all_sources(site: Site) -> list[Output]:
+    return [site.source(slot) for slot in range(len(site.sources))]
+
+
+def by_stride(site: Site, side: Side, tensors: Sequence[Output], stride: Callable[[Output], int]) -> Finding | None:
+    """The first tensor may lie anywhere, and each later one a stride after the one before."""
+    base = expected = tensors[0].required_offset()
+    for port, tensor in enumerate(tensors):
+        if tensor.required_offset() != expected:
+            return _misplaced(site, side, port, tensor, expected, "stride", base)
+        expected += stride(tensor)
+    return None
+
+
+def by_list(site: Site, side: Side, tensors: Sequence[Output], positions: dict[int, int]) -> Finding | None:
+    """The first tensor fixes the base, and each one that has a position lies that far from it."""
+    first = tensors[0].required_offset()
+    base = first - positions[0]
+    if base < 0:
+        finding = _misplaced(site, side, 0, tensors[0], positions[0], "list", base)
+        finding.message = f"{side} 0 is at {first}, so its listed position {positions[0]} starts the buffer at {base}"
+        return finding
+    for port, position in positions.items():
+        if tensors[port].required_offset() != base + position:
+            return _misplaced(site, side, port, tensors[port], base + position, "list", base)
+    return None
+
+
+def padded_stride(scope: Scope, tensors: Sequence[Output], stride: Callable[[Output], int]) -> Callable[[Output], int]:
+    """Where sizes are estimates, a tensor's usual padding may carry it into one more unit of alignment."""
+    if not scope.model.sizes_are_estimates:
+        return stride
+    gaps = {one: other.required_offset() - one.required_offset() for one, other in pairwise(tensors)}
+
+    def lenient(tensor: Output) -> int:
+        padded = round_up(usual_stored_size(tensor.tensor.stored_size))
+        return padded if gaps.get(tensor) == padded else stride(tensor)
+
+    return lenient
+
+
+def _misplaced(
+    site: Site, side: Side, port: int, tensor: Output, expected: int, form: Literal["stride", "list"], base: int
+) -> Finding:
+    origin = f", from {tensor.name}," if side == "input" else ""
+    return Finding(
+        message=f"{side} {port}{origin} is at {tensor.offset}, expected {expected}",
+        expected=expected,
+        actual=tensor.offset,
+        ports=[Input(site, port).ref(tensor.offset), tensor.ref()] if side == "input" else [tensor.ref()],
+        form=form,
+        base=base,
+    )
+
+
+def nested(site: Site, inner: Callable[[Site], Site | None]) -> Iterator[Site]:
+    """The node, and each one nested in it in turn."""
+    for _ in range(DEEPEST_NESTING):
+        yield site
+        if (deeper := inner(site)) is None:
+            return
+        site = deeper
+    raise Malformed(f"its nesting is circular, or more than {DEEPEST_NESTING} deep")
+
+
+def beyond_buffer(tensor: Output, size: int, buffer: Output) -> Finding | None:
+    start, buffer_start = tensor.required_offset(), buffer.required_offset()
+    end, limit = start + size, buffer_start + buffer.tensor.stored_size
+    if end <= limit:
+        return None
+    return Finding(
+        message=f"{tensor.name} takes [{start}, {end}), past the end of {buffer.name} at [{buffer_start}, {limit})",
+        expected=limit,
+        actual=end,
+        ports=[tensor.ref(size), buffer.ref()],
+        permitted=[ByteRange(exact(buffer_start), exact(limit))],
+    )

@@ -1,0 +1,115 @@
+"""Divides a model into scopes: the graphs that share one memory plan, or one graph that has none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from npuscope.memory_plan.aliasing import packed_outputs
+from npuscope.memory_plan.attributes import flag
+from npuscope.memory_plan.blocks import Arena, find_arenas
+from npuscope.memory_plan.kinds import CONSTANT_TYPES
+from npuscope.memory_plan.order import Order
+from npuscope.memory_plan.sites import Body, Output, Site, called_body, connect, stand_in_for_producers, walk
+from npuscope.memory_plan.spaces import Space
+from npuscope.schema.graph import Graph, Model, Node
+
+DYNAMIC = "the graph has dynamic shapes, so its memory is allocated at run time"
+NO_OFFSETS = "the graph has no offsets, so its memory is planned by a later compiler stage, or at run time"
+COMPILED_APART = "the subgraph is checked as a model of its own, later in the same file"
+_FFTS_MARKS = frozenset({"_ffts_sub_graph", "_ffts_plus_sub_graph"})
+
+
+@dataclass(eq=False)
+class Scope:
+    model: Model
+    bodies: list[Body]
+    sites: list[Site] = field(default_factory=list)
+    """By step."""
+    unplanned: str | None = None
+    """Why the offsets mean nothing, if so."""
+
+    @property
+    def top(self) -> Body:
+        return self.bodies[0]
+
+    @property
+    def is_lone_operator(self) -> bool:
+        return self.model.form == "op"
+
+    @cached_property
+    def arenas(self) -> list[Arena]:
+        return find_arenas(self.sites, self.packed_outputs, self._declared_size)
+
+    @cached_property
+    def order(self) -> Order:
+        return Order(self.top, self.sites)
+
+    @cached_property
+    def packed_outputs(self) -> set[Output]:
+        return packed_outputs(self.sites)
+
+    @cached_property
+    def first_ffts_step(self) -> int | None:
+        calls = (site for site in self.sites if site.node.type == "PartitionedCall")
+        return next((call.step for call in calls if not _FFTS_MARKS.isdisjoint(call.node.attrs)), None)
+
+    def _declared_size(self, space: Space) -> int | None:
+        owner = self.model if self.top.graph is self.model.root else self.top.graph
+        size = owner.attrs.get(space.size_attribute)
+        return size if isinstance(size, int) and size > 0 else None
+
+
+def find_scopes(model: Model, file_models: Sequence[Model] = ()) -> list[Scope]:
+    apart = {other.root.name for other in file_models if other is not model}
+    positions = {graph: position for position, graph in enumerate(model.graphs())}
+    scopes = []
+    tops = [(model.root, _is_dynamic(model.root))]
+    for graph, dynamic in tops:
+        scope = Scope(model, [Body(graph, positions[graph])])
+        for body in scope.bodies:
+            connect(body)
+            for site in (site for site in body.sites if site.node.subgraphs):
+                for branch, subgraph in enumerate(site.node.subgraphs):
+                    if dynamic or _is_dynamic(subgraph):
+                        tops.append((subgraph, _is_dynamic(subgraph) or not _calls_static_graphs(site.node)))
+                    else:
+                        scope.bodies.append(called_body(site, branch, positions[subgraph]))
+                        site.bodies += (scope.bodies[-1],)
+        _number_steps(scope)
+        if scope.is_lone_operator:
+            for site in scope.sites:
+                stand_in_for_producers(site)
+                dynamic |= flag(site.node, "_is_unknown_shape")
+        scope.unplanned = DYNAMIC if dynamic else None if _has_offsets(scope) else NO_OFFSETS
+        if not scope.unplanned and graph is not model.root and graph.name in apart:
+            scope.unplanned = COMPILED_APART
+        scopes.append(scope)
+    return scopes
+
+
+def _is_dynamic(graph: Graph) -> bool:
+    return flag(graph, "_graph_unknown_flag") or flag(graph, "_dynamic_shape_partitioned")
+
+
+def _calls_static_graphs(parent: Node) -> bool:
+    return "_is_unknown_shape" in parent.attrs and not flag(parent, "_is_unknown_shape")
+
+
+def _number_steps(scope: Scope) -> None:
+    for site, leaving in walk(scope.top):
+        if not leaving:
+            site.step = len(scope.sites)
+            scope.sites.append(site)
+        site.last_step = len(scope.sites) - 1
+
+
+def _has_offsets(scope: Scope) -> bool:
+    # A root without offsets has no plan, even if it shows subgraphs that were planned apart.
+    sites = scope.top.sites if any(site.readers for site in scope.top.sites) else scope.sites
+    nodes = [site.node for site in sites if site.node.type not in CONSTANT_TYPES]
+    if scope.model.form not in ("dump", "air"):
+        return any(node.output_offsets or node.input_offsets or node.workspace_offsets for node in nodes)
+    # These are also written before planning, when a few nodes, or all, may hold placeholders.
+    producers = [node for node in nodes if node.outputs]
+    placed = [node.output_offsets for node in producers if node.output_offsets]
+    return 2 * len(placed) > len(producers) and any(max(offsets) > 0 for offsets in placed)

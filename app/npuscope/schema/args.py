@@ -1,0 +1,73 @@
+"""The JSON arguments of slices and tasks, in compressed blocks.
+
+They are most of a trace's bytes, shrink about thirtyfold, and are read a row at a time.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from npuscope.columns.arrays import Ints, numbers, whole
+from npuscope.schema import tables
+from npuscope.schema.privacy import servable_args
+
+BLOCK_ROWS = 8192
+KEPT_BLOCKS = 8
+_CODEC = pa.Codec("zstd", 1)
+
+
+def pack_args(objects: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """The ARGS table of some JSON objects."""
+    objects = whole(objects).cast(pa.large_string())
+    blocks: dict[str, list[object]] = {name: [] for name in tables.ARGS.names}
+    for first in range(0, len(objects), BLOCK_ROWS):
+        rows = min(BLOCK_ROWS, len(objects) - first)
+        offsets = np.frombuffer(objects.buffers()[1], np.int64, rows + 1, 8 * (objects.offset + first))
+        content = objects.buffers()[2][offsets[0] : offsets[-1]]
+        blocks["rows"].append(rows)
+        blocks["text_bytes"].append(content.size)
+        blocks["lengths"].append(_CODEC.compress(np.diff(offsets), asbytes=True))
+        blocks["text"].append(_CODEC.compress(content, asbytes=True))
+    return pa.table(blocks, tables.ARGS)
+
+
+def unpack_block(block: pa.Table) -> pa.Array:
+    """The objects of a one-row ARGS table."""
+    rows, text_bytes, lengths, text = block.to_pylist()[0].values()
+    offsets = np.append(0, np.cumsum(np.frombuffer(_CODEC.decompress(lengths, 8 * rows), np.int64)))
+    return pa.Array.from_buffers(
+        pa.large_string(), rows, [None, pa.py_buffer(offsets), _CODEC.decompress(text, text_bytes)]
+    )
+
+
+class Args:
+    """Reads an ARGS table by the row numbers that the `args` columns hold."""
+
+    def __init__(self, blocks: pa.Table) -> None:
+        self.blocks = blocks
+        self.first_rows = np.append(0, np.cumsum(numbers(blocks["rows"])))
+        self._block = functools.lru_cache(KEPT_BLOCKS)(lambda number: unpack_block(blocks.slice(number, 1)))
+
+    def __len__(self) -> int:
+        return int(self.first_rows[-1])
+
+    def __getitem__(self, row: int) -> str:
+        encoded: bytes = self.take(np.array([row]))[0].as_buffer().to_pybytes()
+        return encoded.decode(errors="replace")
+
+    def take(self, rows: Ints) -> pa.Array:
+        """A row of -1 gives an empty object. Private text is hidden here, which spares the import a scan."""
+        distinct, places = np.unique(np.append(rows, -1), return_inverse=True)
+        bounds = distinct.searchsorted(self.first_rows)
+        taken = [
+            self._block(number).take(distinct[bounds[number] : bounds[number + 1]] - self.first_rows[number])
+            for number in np.flatnonzero(np.diff(bounds)).tolist()
+        ]
+        return servable_args(pa.concat_arrays([pa.array(["{}"], pa.large_string()), *taken])).take(places[:-1])
+
+    def __iter__(self) -> Iterator[str]:
+        """Every object as it was recorded."""
+        for number in range(len(self.blocks)):
+            yield from self._block(number).to_pylist()

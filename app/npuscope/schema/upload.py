@@ -1,0 +1,48 @@
+"""What decoders are given: the files of an upload, grouped into sources."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from npuscope.limits import Limits
+from npuscope.schema.report import Report
+
+_HEAD_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True)
+class UploadedFile:
+    path: str
+    """As the user knows it: relative, with forward slashes. Archive members sit under the archive's name."""
+    location: Path
+    """Where the bytes are. Never shown."""
+    size: int
+    kind: str = "unknown"
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    def head(self) -> bytes:
+        """The first bytes, by which a file's kind is told."""
+        with self.location.open("rb") as stream:
+            return stream.read(_HEAD_BYTES)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Files that decode together and apart from all others: one profiled process, or one graph file."""
+
+    family: Literal["run", "graph"]
+    name: str
+    files: tuple[UploadedFile, ...]
+
+
+@dataclass
+class DecodeContext:
+    report: Report = field(default_factory=Report)
+    limits: Limits = field(default_factory=Limits)
+    cores: int = 1
+    """How many processes or threads this source may keep busy."""
+    progress: Callable[[float], None] = lambda fraction: None

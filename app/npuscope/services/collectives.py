@@ -1,0 +1,109 @@
+"""Matches collectives across devices, and finds who waited for whom.
+
+Hosts' clocks can differ by minutes, and sequence numbers differ between ranks after a warm-up, so neither is used.
+Every member of a group calls its collectives in the same order, and they leave each together.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from npuscope.columns.arrays import Ints, Mask, numbers, text, whole
+from npuscope.columns.groups import Groups, group_by
+from npuscope.columns.sorting import sort_order
+from npuscope.schema import tables
+from npuscope.schema.json_values import Row
+from npuscope.services.paging import Integer, PageQuery, Query, Selection, Text, containing, equal_to
+from npuscope.services.work import named, of_kind
+from npuscope.storage.profile import Profile
+
+_SEQUENCE_NUMBER = r"^(.*__\d+)_\d+(?:_\d+)?$"
+"""hcom_allReduce__586_2_1 is number 2 in the group whose hash ends in 586."""
+_POINT_TO_POINT = "(?i)send|recv|receive"
+
+
+class CollectiveFilter(Query):
+    step: Integer | None = None
+    last_rank: Integer | None = Field(None, description="Keeps the collectives that waited for this rank.")
+    last_run: Integer | None = None
+    name: Text | None = Field(None, description="Part of the name, in any letter case.")
+
+
+class CollectiveQuery(CollectiveFilter, PageQuery):
+    pass
+
+
+def list_collectives(profile: Profile, query: CollectiveQuery) -> Row:
+    unmatched = np.count_nonzero(of_kind(profile, tables.COMMUNICATION)) - len(_matched(profile)[0])
+    return select_collectives(profile, query).page(query) | {"unmatched": int(unmatched)}
+
+
+def select_collectives(profile: Profile, wanted: CollectiveFilter) -> Selection:
+    collectives = _collectives(profile)
+    exact = wanted.model_dump(include={"step", "last_rank", "last_run"})
+    return Selection(
+        collectives, equal_to(collectives, exact) + containing(collectives["name"], wanted.name), "-wait_ns"
+    )
+
+
+def waits_by_task(profile: Profile, tasks: Ints, firsts: Ints) -> tuple[Mask, Ints, Ints]:
+    """For each group of tasks: whether any is matched, how long they waited, and how long others waited for them.
+
+    The groups begin at the positions `firsts`, and between them hold every collective.
+    """
+    (rows, matches), collectives = _matched(profile), _collectives(profile)
+    sizes = np.diff(firsts, append=len(tasks))
+    group_of_task = np.empty(len(profile.tables["tasks"]), np.int64)
+    if len(rows):
+        group_of_task[tasks] = np.repeat(np.arange(len(firsts)), sizes)
+    waiting, awaited = (Groups(group_of_task[its], sizes) for its in (rows, numbers(collectives["last_task"])))
+    waits = profile.numbers("tasks", "duration_ns")[rows] - numbers(collectives["shortest_ns"])[matches.of_row]
+    return waiting.maxima(waits) >= 0, waiting.sums(waits), awaited.sums(numbers(collectives["wait_ns"]))
+
+
+def _collectives(profile: Profile) -> pa.Table:
+    def compute() -> pa.Table:
+        rows, matches = _matched(profile)
+        durations = profile.numbers("tasks", "duration_ns")[rows]
+        shortest, longest = matches.minima(durations), matches.maxima(durations)
+        last_tasks = rows[matches.rows_holding(durations, shortest)]
+        last = profile.tables["tasks"].select(["name", "step", "group", "run", "rank", "device_id"]).take(last_tasks)
+        return pa.table(
+            {
+                **{name: last[name] for name in ("name", "step", "group")},
+                "device_count": matches.sizes,
+                "shortest_ns": shortest,
+                "longest_ns": longest,
+                "wait_ns": matches.sums(durations) - shortest * matches.sizes,
+                **{f"last_{name}": last[name] for name in ("run", "rank", "device_id")},
+                "last_task": last_tasks,
+                "longest_task": rows[matches.rows_holding(durations, longest)],
+            }
+        )
+
+    return profile.remember("collectives", compute)
+
+
+def _matched(profile: Profile) -> tuple[Ints, Groups]:
+    """The tasks that have counterparts, and which of them are one collective."""
+
+    def compute() -> tuple[Ints, Groups]:
+        rows = np.flatnonzero(of_kind(profile, tables.COMMUNICATION) & ~named(profile, _POINT_TO_POINT))
+        names = whole(profile.tables["tasks"]["name"])
+        kinds = text(numbers(names)[rows], pc.replace_substring_regex(names.dictionary, _SEQUENCE_NUMBER, r"\1"))
+        step, group, run, device = (
+            profile.numbers("tasks", key)[rows] for key in ("step", "group", "run", "device_id")
+        )
+        series = group_by(numbers(kinds), step, group)
+        members = group_by(series.of_row, run, device)
+        counts = members.sizes[members.of_row]
+        # If one device's capture caught more of a series than another's, the nth of each is not the same call.
+        fewest, most = series.minima(counts), series.maxima(counts)
+        is_sure = ((fewest == most) & (series.sizes > most))[series.of_row]
+        ordinals = np.empty(len(rows), np.int64)
+        firsts = np.cumsum(members.sizes) - members.sizes
+        ordinals[sort_order(members.of_row)] = np.arange(len(rows)) - np.repeat(firsts, members.sizes)
+        return rows[is_sure], group_by(series.of_row[is_sure], ordinals[is_sure])
+
+    return profile.remember("matched collectives", compute)

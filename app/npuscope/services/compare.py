@@ -1,0 +1,220 @@
+"""Compares two profiles, and decides whether the candidate has regressed."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+from statistics import median_low
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from npuscope.columns.arrays import numbers, text
+from npuscope.columns.groups import group_by
+from npuscope.errors import BadInput
+from npuscope.schema import tables
+from npuscope.schema.json_values import Row
+from npuscope.services.operators import labels, types_in
+from npuscope.services.paging import PageQuery, Query, Selection, Text
+from npuscope.services.steps import StepFilter, select_steps
+from npuscope.services.work import any_kernel_has, of_kind
+from npuscope.storage.profile import Profile
+
+NOTICEABLE_SHARE = 0.01
+"""An operator fails the gate only if it adds this much of the base's kernel time. Tiny kernels are noisy."""
+SAME_RATIO, MOST_OF_THE_WORK = 0.05, 0.9
+MOST_STEPS_SHOWN = 1000
+
+_STEP_PARTS = {
+    "duration_ns": "Step time",
+    "computing_ns": "Computing",
+    "exposed_communication_ns": "Exposed communication",
+    "free_ns": "Free",
+}
+
+
+class CompareOptions(Query):
+    by: Literal["type", "name"] = Field("type", description="What makes two kernels the same operator.")
+    fail_over: float | None = Field(None, ge=0, le=1e6, description="Growth past this percentage is a regression.")
+
+
+class CompareFilter(CompareOptions):
+    base: Text = Field(description="A profile's id.")
+    candidate: Text = Field(description="A profile's id.")
+
+
+class CompareQuery(CompareFilter, PageQuery):
+    pass
+
+
+class Comparison(NamedTuple):
+    summary: Row
+    operators: Selection
+
+    def page(self, query: PageQuery) -> Row:
+        return self.summary | {"operators": self.operators.page(query)}
+
+
+class _Calls(NamedTuple):
+    number: int = 0
+    total_ns: int = 0
+
+    @property
+    def mean_ns(self) -> int | None:
+        return (self.total_ns + self.number // 2) // self.number if self.number else None
+
+
+@dataclass
+class _Side:
+    operators: dict[str, _Calls]
+    steps: list[Row]
+    """Each step on the device where it took longest."""
+    device_count: int
+    divisor: float
+
+    def share(self, nanoseconds: int) -> int:
+        return nanoseconds if self.divisor == 1 else round(nanoseconds / self.divisor)
+
+    @cached_property
+    def kernel_ns(self) -> int:
+        return self.share(sum(calls.total_ns for calls in self.operators.values()))
+
+    def describe(self) -> Row:
+        return {
+            "kernel_count": sum(calls.number for calls in self.operators.values()),
+            "device_count": self.device_count,
+            "step_count": sum(step["step"] is not None for step in self.steps),
+            "divisor": self.divisor,
+        }
+
+
+def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Comparison:
+    marked = [_marks_steps(profile, role) for profile, role in ((base, "base"), (candidate, "candidate"))]
+    per_step, limit = all(marked), options.fail_over
+    names = _common_labels((base, candidate), options.by)
+    old, new = _measure(base, names[0], per_step), _measure(candidate, names[1], per_step)
+    repetitions = 1 if per_step else _repetitions(old, new)
+    new.divisor *= repetitions
+
+    totals = [_change("Kernel time", old.kernel_ns, new.kernel_ns, limit)]
+    if per_step:
+        for column, name in _STEP_PARTS.items():
+            typical = [median_low(step[column] for step in side.steps) for side in (old, new)]
+            totals.append(_change(name, typical[0], typical[1], limit if column == "duration_ns" else None))
+    old_peaks, new_peaks = _peaks(base), _peaks(candidate)
+    memory = [_change(name, old_peaks.get(name), new_peaks.get(name), limit, "bytes") for name in old_peaks | new_peaks]
+    operators = [_operator_change(name, old, new, limit) for name in old.operators | new.operators]
+    operators.sort(key=lambda operator: (-abs(operator["change"]), operator["name"]))
+    regressions = [{key: one[key] for key in totals[0]} for one in (*totals, *memory, *operators) if one["regressed"]]
+
+    doubts = {
+        "Steps are not marked on both sides, so step time is not compared.": not per_step,
+        f"The candidate does the base's work {repetitions:.3g} times over, so its times are scaled.": repetitions != 1,
+        "The sides have different numbers of devices. Times are per device.": old.device_count != new.device_count,
+        "The sides share no operator, so only the totals are comparable.": not old.operators.keys() & new.operators,
+        "Some memory pools are on one side only, and are not compared.": old_peaks.keys() != new_peaks.keys(),
+    }
+    for role, profile in (("base", base), ("candidate", candidate)):
+        faults = (note.message for note in profile.manifest.report.notes.values() if note.severity != "info")
+        doubts |= {f"In the {role}: {fault}": True for fault in faults}
+    summary = {
+        "base": old.describe(),
+        "candidate": new.describe(),
+        "basis": "step" if per_step else "capture" if repetitions == 1 else "repetition",
+        "fail_over": limit,
+        "regressed": bool(regressions),
+        "regressions": regressions,
+        "totals": totals,
+        "steps": _step_changes(old, new) if per_step else [],
+        "memory": memory,
+        "notes": [note for note, applies in doubts.items() if applies],
+    }
+    return Comparison(summary, Selection(pa.Table.from_pylist(operators)))
+
+
+def _marks_steps(profile: Profile, role: str) -> bool:
+    if not of_kind(profile, tables.COMPUTE).any():
+        raise BadInput(
+            f"The {role} has no kernels, so there is nothing to compare. Its report says how to record them."
+        )
+    return any_kernel_has(profile, "step")
+
+
+def _common_labels(profiles: tuple[Profile, Profile], by: Literal["type", "name"]) -> list[pa.Array]:
+    """Recorded types and those read from names can differ, so both sides use the same kind."""
+    if by == "name" or all(any_kernel_has(profile, "op_type") for profile in profiles):
+        return [labels(profile, by) for profile in profiles]
+    names = (labels(profile, "name") for profile in profiles)
+    return [text(numbers(column), types_in(column.dictionary)) for column in names]
+
+
+def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
+    kernels, steps = of_kind(profile, tables.COMPUTE), profile.numbers("tasks", "step")
+    rows = np.flatnonzero(kernels & (steps >= 0) if per_step else kernels)
+    operators = group_by(numbers(names)[rows])
+    calls = map(
+        _Calls, operators.sizes.tolist(), operators.sums(profile.numbers("tasks", "duration_ns")[rows]).tolist()
+    )
+    devices = group_by(*(profile.numbers("tasks", key)[rows] for key in ("run", "device_id")))
+
+    splits = select_steps(profile, StepFilter()).table
+    peers, durations = group_by(numbers(splits["step"])), numbers(splits["duration_ns"])
+    longest = splits.take(np.sort(peers.rows_holding(durations, peers.maxima(durations))))
+    return _Side(
+        operators=dict(zip(names.take(rows[operators.first_rows()]).to_pylist(), calls, strict=True)),
+        steps=longest.filter(longest["step"].is_valid()).select(["step", *_STEP_PARTS]).to_pylist(),
+        device_count=len(devices.sizes),
+        divisor=len((group_by(devices.of_row, steps[rows]) if per_step else devices).sizes),
+    )
+
+
+def _repetitions(old: _Side, new: _Side) -> float:
+    """How many times over the candidate does the base's work, if nearly all operators agree on that; otherwise 1."""
+    calls, times = np.array(list(old.operators.values()), np.float64).T
+    ratios = np.array([new.operators.get(name, _Calls()).number for name in old.operators]) / calls
+    ratio = float(ratios[times.argmax()])
+    agrees = np.isclose(ratios, ratio, rtol=SAME_RATIO)
+    if not ratio or any(work[agrees].sum() < MOST_OF_THE_WORK * work.sum() for work in (calls, times)):
+        return 1
+    ratio *= old.divisor / new.divisor
+    return 1 if math.isclose(ratio, 1) else ratio
+
+
+def _peaks(profile: Profile) -> dict[str, int]:
+    peaks: dict[str, int] = {}
+    for pool in profile.manifest.pools:
+        if pool.peak_bytes is not None:
+            name = f"{pool.info.name} peak"
+            peaks[name] = max(peaks.get(name, 0), pool.peak_bytes)
+    return peaks
+
+
+def _operator_change(name: str, old: _Side, new: _Side, limit: float | None) -> Row:
+    """A new or busier operator may stand in for others, so only the totals can condemn it. A slower one is guilty."""
+    before, after = (side.operators.get(name, _Calls()) for side in (old, new))
+    total = _change(name, old.share(before.total_ns), new.share(after.total_ns), limit)
+    mean = _change(name, before.mean_ns, after.mean_ns, limit)
+    total["regressed"] &= mean["regressed"] and total["change"] >= NOTICEABLE_SHARE * old.kernel_ns
+    total |= {"base_count": before.number, "candidate_count": after.number}
+    total |= {"base_mean_ns": before.mean_ns, "candidate_mean_ns": after.mean_ns}
+    return total | {"mean_change_percent": mean["change_percent"]}
+
+
+def _step_changes(old: _Side, new: _Side) -> list[Row]:
+    missing: Row = {}
+    pairs = zip_longest(old.steps[:MOST_STEPS_SHOWN], new.steps[:MOST_STEPS_SHOWN], fillvalue=missing)
+    return [
+        _change(f"Step {(before or after)['step']}", before.get("duration_ns"), after.get("duration_ns"), None)
+        | {"base_step": before.get("step"), "candidate_step": after.get("step")}
+        for before, after in pairs
+    ]
+
+
+def _change(name: str, base: int | None, candidate: int | None, limit: float | None, unit: str = "ns") -> Row:
+    change = None if base is None or candidate is None else candidate - base
+    percent = 100 * change / base if change is not None and base else None
+    regressed = limit is not None and change is not None and (change > 0 if percent is None else percent > limit)
+    sides = {"name": name, "unit": unit, "base": base, "candidate": candidate}
+    return sides | {"change": change, "change_percent": percent, "regressed": regressed}

@@ -1,0 +1,130 @@
+"""Time by operator."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import Field
+
+from npuscope.columns.arrays import Ints, null_where, numbers, text, whole
+from npuscope.columns.groups import Groups, group_by, rounded_means
+from npuscope.schema.json_values import Row
+from npuscope.services.paging import PageQuery, Selection, rows_where
+from npuscope.services.tasks import TaskFilter, parse_shapes, task_conditions
+from npuscope.storage.profile import Profile
+
+Grouping = Literal["type", "name", "shape"]
+
+PERCENTILES = (50, 90, 99)
+_SHAPE_COLUMNS = ("input_shapes", "input_data_types")
+_TYPE_IN_NAME = (
+    r"^aclnn[^_]*_.*_([A-Za-z][A-Za-z0-9]*)$",  # aclnnAdds_AddAiCore_Add
+    r"^([A-Za-z][A-Za-z0-9]*)_[0-9a-f]{32}.*$",  # Add_<hash of the binary>_high_performance_210000000
+    r"^trans_([A-Za-z]+)_\d+$",  # trans_TransData_6
+    r"^(hcom_[A-Za-z]+_)_\d+_\d+(?:_\d+)?$",  # hcom_allReduce__586_2_1
+    r"^(?:void )?((?:\w+::)*\w+)[<(].*$",  # a GPU kernel's C++ signature
+)
+
+
+class OperatorFilter(TaskFilter):
+    by: Grouping = Field("type", description="`type` also splits by core, and `shape` by input shapes and data types.")
+    kind: Literal["compute", "communication", "other"] | None = "compute"
+
+
+class OperatorQuery(OperatorFilter, PageQuery):
+    pass
+
+
+def list_operators(profile: Profile, query: OperatorQuery) -> Row:
+    reply = select_operators(profile, query).page(query)
+    for operator in reply["items"]:
+        shapes, data_types = (operator[name] for name in _SHAPE_COLUMNS)
+        operator["input_shapes"] = None if shapes is None else parse_shapes(shapes)
+        operator["input_data_types"] = None if data_types is None else data_types.split(";")
+    return reply
+
+
+def select_operators(profile: Profile, wanted: OperatorFilter) -> Selection:
+    def compute() -> pa.Table:
+        rows = rows_where(len(profile.tables["tasks"]), *task_conditions(profile, wanted))
+        return _statistics(profile, rows, wanted.by)
+
+    key = wanted.model_dump_json(include=set(OperatorFilter.model_fields))
+    return Selection(profile.remember(("operators", key), compute), default_sort="-total_ns")
+
+
+def labels(profile: Profile, by: Grouping) -> pa.Array:
+    """What each task's operator is called: its name, its type, or failing a type what its name says of that."""
+    tasks = profile.tables["tasks"]
+    names, types = whole(tasks["name"]), whole(tasks["op_type"])
+    if by == "name":
+        return names
+
+    def compute() -> pa.Array:
+        codes = numbers(types).copy()
+        untyped = np.flatnonzero(codes < 0)
+        used = pa.array(numbers(names)[untyped]).dictionary_encode()
+        codes[untyped] = numbers(used.indices) + len(types.dictionary)
+        inferred = types_in(names.dictionary.take(used.dictionary))
+        return text(codes, pa.concat_arrays([types.dictionary, inferred]))
+
+    return profile.remember("operator types", compute) if types.null_count else types
+
+
+def types_in(names: pa.Array) -> pa.Array:
+    """The operator type where a name spells it out, and otherwise the name."""
+    for pattern in _TYPE_IN_NAME:
+        names = pc.replace_substring_regex(names, pattern, r"\1")
+    return names
+
+
+def _statistics(profile: Profile, rows: Ints, by: Grouping) -> pa.Table:
+    tasks, names = profile.tables["tasks"], labels(profile, by)
+
+    def column(name: str) -> NDArray[Any]:
+        return profile.numbers("tasks", name).take(rows)
+
+    splits = ("task_type", *(_SHAPE_COLUMNS if by == "shape" else ()))
+    groups = group_by(numbers(names).take(rows), *map(column, splits))
+    durations = column("duration_ns")
+    ordered, counts = groups.ascending(durations), groups.sizes
+    firsts = np.cumsum(counts) - counts
+    totals, longest = np.add.reduceat(ordered, firsts), ordered[firsts + counts - 1]
+    examples = rows[groups.rows_holding(durations, longest)]
+    described = {name: tasks[name].take(examples) for name in ("op_type", *splits)}
+    return pa.table(
+        {
+            "name": names.take(examples),
+            **{name: described.get(name, pa.nulls(len(counts))) for name in ("op_type", "task_type", *_SHAPE_COLUMNS)},
+            "count": counts,
+            "total_ns": totals,
+            "mean_ns": rounded_means(totals, counts),
+            "min_ns": ordered[firsts],
+            "max_ns": longest,
+            **{f"p{level}_ns": ordered[firsts + (counts * level - 1) // 100] for level in PERCENTILES},
+            "share": totals / max(int(totals.sum()), 1),
+            **_limiting_pipes(profile, rows, groups, durations),
+            "longest_task": examples,
+        }
+    )
+
+
+def _limiting_pipes(profile: Profile, rows: Ints, groups: Groups, durations: Ints) -> dict[str, pa.Array]:
+    pipes, count = whole(profile.tables["tasks"]["limiting_pipe"]), len(groups.sizes)
+    if pipes.null_count == len(pipes):
+        return {"limiting_pipe": pa.nulls(count), "pipe_ratio": pa.nulls(count)}
+    width = len(pipes.dictionary) + 1  # the first cell of a group takes its tasks without PMU data
+    cells = groups.of_row * width + (profile.numbers("tasks", "limiting_pipe").take(rows) + 1)
+    ratios = profile.numbers("tasks", "pipe_ratio").take(rows)
+    limited, busy = (
+        np.bincount(cells, weights, count * width).reshape(count, width)[:, 1:]
+        for weights in (durations, durations * ratios)
+    )
+    best = limited.argmax(axis=1)
+    limited, busy = (times[np.arange(count), best] for times in (limited, busy))
+    return {
+        "limiting_pipe": text(np.where(limited > 0, best, -1), pipes.dictionary),
+        "pipe_ratio": null_where((busy / np.maximum(limited, 1)).round(6), limited == 0),
+    }

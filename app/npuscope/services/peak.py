@@ -1,0 +1,80 @@
+"""What is in memory at one point, and an account of it that adds up."""
+
+import pyarrow as pa
+from pydantic import Field
+
+from npuscope.schema.json_values import Row
+from npuscope.schema.manifest import StoredPool
+from npuscope.schema.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS
+from npuscope.services.memory import LifetimeFilter, lifetime_conditions, lifetime_page, lifetimes_of
+from npuscope.services.paging import Integer, PageQuery, Text, records, rows_where
+from npuscope.storage.profile import Profile
+
+OPERATORS_SHOWN = 50
+
+
+class PeakQuery(PageQuery):
+    at: Integer | None = Field(None, description="A node or time. The default is the peak.")
+    sort: Text | None = "-size_bytes"
+
+
+def peak(profile: Profile, pool: StoredPool, query: PeakQuery) -> Row:
+    at = (pool.peak_at or 0) if query.at is None else query.at
+    conditions = lifetime_conditions(profile, pool, LifetimeFilter(at=at))
+    totals = _totals_at(profile, pool, at)
+    reply = {"at": at, "bytes": totals["allocated_bytes"], "peak_bytes": pool.peak_bytes, "peak_at": pool.peak_at}
+    lifetimes = lifetimes_of(profile, pool)
+    live = lifetimes.select(["name", "size_bytes", "start"]).take(rows_where(len(lifetimes), *conditions))
+    account = _account(profile, pool, at, live, totals) if pool.info.axis == "time" else None
+    return reply | {"account": account} | lifetime_page(profile, pool, query, *conditions)
+
+
+def _totals_at(profile: Profile, pool: StoredPool, at: int) -> Row:
+    """Of several records at one instant, the highest: that is how a peak between two of them stays reachable."""
+    first, count = pool.totals
+    times = profile.numbers("totals", "at")[first : first + count]
+    same, after = (first + int(times.searchsorted(at, side)) for side in ("left", "right"))
+    if after == first:
+        return {"allocated_bytes": None if pool.totals_are_recorded else 0, "reserved_bytes": None}
+    row = same + int(profile.numbers("totals", "allocated_bytes")[same:after].argmax()) if after > same else after - 1
+    return records(profile.tables["totals"], [row])[0]
+
+
+def _account(profile: Profile, pool: StoredPool, at: int, live: pa.Table, totals: Row) -> Row:
+    known = live.filter(live["start"].is_valid())
+    operators = known.group_by("name").aggregate([("size_bytes", "sum"), ([], "count_all")])
+    operators = operators.rename_columns({"size_bytes_sum": "bytes", "count_all": "count"})
+    shown = operators.sort_by([("bytes", "descending")]).slice(0, OPERATORS_SHOWN).to_pylist()
+    known_bytes = int(operators["bytes"].to_numpy().sum())
+    allocated = known_bytes if totals["allocated_bytes"] is None else totals["allocated_bytes"]
+    reserved = totals["reserved_bytes"]
+    # The framework's allocator is the driver's module APP; the graph engine's has its own name.
+    own_module = "GE" if pool.info.name.startswith("GE") else "APP"
+    modules = {name: size for name, size in _samples(profile, pool, at, MODULE).items() if size and name != own_module}
+    parts = {
+        "known_bytes": known_bytes,
+        "before_capture_bytes": max(allocated - known_bytes, 0),
+        "unrecorded_release_bytes": min(allocated - known_bytes, 0),
+        "cache_bytes": None if reserved is None else max(reserved - allocated, 0),
+        "other_modules_bytes": sum(modules.values()) if modules else None,
+    }
+    return parts | {
+        "total_bytes": sum(size for size in parts.values() if size),
+        "operators": shown,
+        "other_operators_bytes": known_bytes - sum(operator["bytes"] for operator in shown),
+        "modules": [{"name": name, "bytes": size} for name, size in sorted(modules.items(), key=lambda item: -item[1])],
+        "process_bytes": next(iter(_samples(profile, pool, at, WHOLE_PROCESS).values()), None),
+        "device_bytes": next(iter(_samples(profile, pool, at, WHOLE_DEVICE).values()), None),
+    }
+
+
+def _samples(profile: Profile, pool: StoredPool, at: int, role: str) -> dict[str, int]:
+    """The value in force at that time of each of the device's counters with this role; before any, its first."""
+    times, values = profile.numbers("counters", "at_ns"), profile.numbers("counters", "value")
+    samples = {}
+    for track in profile.manifest.tracks:
+        devices = {track.info.device_id, pool.info.device_id} - {None}
+        if (track.run, track.info.role) == (pool.run, role) and len(devices) < 2:
+            first, stop = track.bounds
+            samples[track.info.name] = int(values[first + max(int(times[first:stop].searchsorted(at, "right")) - 1, 0)])
+    return samples

@@ -1,0 +1,165 @@
+"""A pool's lifetimes as boxes, in a reply sized by the screen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from npuscope.columns.arrays import Ints, numbers
+from npuscope.columns.depths import lay_out
+from npuscope.columns.sorting import group_starts, ranked
+from npuscope.errors import BadRequest
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
+from npuscope.schema.manifest import StoredPool
+from npuscope.services.memory import describe_pool, lifetime_page, lifetimes_of, ranges_of
+from npuscope.services.paging import Integer, PageQuery, Query
+from npuscope.storage.profile import Profile, require_row
+
+GRID_COLUMNS, GRID_ROWS = 256, 128
+
+
+class PlanQuery(Query):
+    start: Integer | None = Field(None, description="The first node or time. The default is the pool's.")
+    end: Integer | None = Field(None, description="The last node or time, included.")
+    low: Integer = Field(0, description="The lowest address.")
+    high: Integer | None = Field(None, description="The window ends below this address. The default is `height`.")
+    limit: int = Field(2000, ge=1, le=10_000, description="The most boxes to list.")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Every lifetime as a half-open rectangle."""
+
+    lefts: Ints
+    rights: Ints
+    bottoms: Ints
+    tops: Ints
+    bands: list[Row] | None
+    first: int
+    last: int
+    height: int
+
+    def sides(self, rows: Ints | int) -> Row:
+        return {
+            "left": self.lefts[rows],
+            "right": self.rights[rows],
+            "bottom": self.bottoms[rows],
+            "top": self.tops[rows],
+        }
+
+
+def plan_window(profile: Profile, pool: StoredPool, query: PlanQuery) -> Row:
+    layout = _layout(profile, pool)
+    start = layout.first if query.start is None else query.start
+    end = max(start, layout.last) if query.end is None else query.end
+    high = max(layout.height, query.low + 1) if query.high is None else query.high
+    if end < start or high <= query.low:
+        raise BadRequest("The window is empty. `end` must not be before `start`, and `high` must be above `low`.")
+
+    rows = np.flatnonzero(
+        (layout.lefts <= end) & (layout.rights > start) & (layout.bottoms < high) & (layout.tops > query.low)
+    )
+    lefts, rights = np.maximum(layout.lefts[rows], start), np.minimum(layout.rights[rows], end + 1)
+    bottoms, tops = np.maximum(layout.bottoms[rows], query.low), np.minimum(layout.tops[rows], high)
+    areas = (rights - lefts).astype(np.float64) * (tops - bottoms)
+    listed = ranked(-areas.view(np.int64), 0, query.limit)  # positive floats sort as their bits do
+    omitted = np.ones(len(rows), np.bool_)
+    omitted[listed] = False
+    across = _Cells(start, end + 1, GRID_COLUMNS)
+    up = _Cells(query.low, high, GRID_ROWS)
+    return {
+        "start": start,
+        "end": end,
+        "low": query.low,
+        "high": high,
+        "height": layout.height,
+        "bands": layout.bands,
+        "boxes": _boxes(profile, pool, layout, rows[listed]),
+        "omitted": len(rows) - len(listed),
+        "rest": _covered(across, up, lefts[omitted], rights[omitted], bottoms[omitted], tops[omitted]),
+    }
+
+
+def placed_lifetime(profile: Profile, pool: StoredPool, lifetime: int) -> Row:
+    require_row(lifetimes_of(profile, pool), lifetime, f"lifetime in pool {pool.id} with the id")
+    (record,) = lifetime_page(profile, pool, PageQuery(cursor=str(lifetime), limit=1))["items"]
+    return {**record, **{side: int(place) for side, place in _layout(profile, pool).sides(lifetime).items()}}
+
+
+def _boxes(profile: Profile, pool: StoredPool, layout: Layout, rows: Ints) -> Row:
+    lifetimes = lifetimes_of(profile, pool).select(["name", "pinned"]).take(rows)
+    return {
+        "lifetime": rows,
+        "name": lifetimes["name"].cast("string").to_pylist(),
+        "pinned": numbers(lifetimes["pinned"], False),
+        **layout.sides(rows),
+    }
+
+
+def _layout(profile: Profile, pool: StoredPool) -> Layout:
+    return profile.remember(("plan", pool.id), lambda: _place(profile, pool))
+
+
+def _place(profile: Profile, pool: StoredPool) -> Layout:
+    described, lifetimes = describe_pool(profile, pool), lifetimes_of(profile, pool)
+    first, last = described["start"], described["end"]
+    starts, stops = ranges_of(profile, pool)
+    lefts = np.clip(starts, first, last)
+    rights = np.clip(stops, lefts + 1, last + 1)
+    sizes = numbers(lifetimes["size_bytes"])
+    bottoms, bands = (
+        _stacked_by_size(lefts, rights, sizes)
+        if lifetimes["offset"].null_count
+        else (numbers(lifetimes["offset"]), None)
+    )
+    bottoms = np.clip(bottoms, -LARGEST_JSON_INTEGER, LARGEST_JSON_INTEGER)
+    tops = np.minimum(bottoms + sizes, LARGEST_JSON_INTEGER)
+    return Layout(lefts, rights, bottoms, tops, bands, first, last, int(tops.max(initial=0)))
+
+
+def _stacked_by_size(lefts: Ints, rights: Ints, sizes: Ints) -> tuple[Ints, list[Row]]:
+    """Places buffers that have no offset: a band for each power of two, largest first, in rows that are reused."""
+    powers = np.frexp(np.maximum(sizes - 1, 0))[1].astype(np.int64)
+    classes = powers.max() - powers
+    order, depths = lay_out(classes, lefts, rights - lefts)
+    firsts = group_starts(classes[order])
+    bottoms, bands, floor = np.empty_like(sizes), [], 0
+    for rows, its_depths in zip(np.split(order, firsts[1:]), np.split(depths, firsts[1:]), strict=True):
+        largest = int(sizes[rows].max())
+        bottoms[rows] = floor + np.minimum(its_depths, LARGEST_JSON_INTEGER // max(largest, 1)) * largest
+        ceiling = min(floor + (int(its_depths.max()) + 1) * largest, LARGEST_JSON_INTEGER)
+        bands.append({"bottom": floor, "top": ceiling, "largest_bytes": largest})
+        floor = ceiling
+    return bottoms, bands
+
+
+class _Cells:
+    """Cuts [start, stop) into at most `most` cells of one whole size."""
+
+    def __init__(self, start: int, stop: int, most: int) -> None:
+        self.start, self.stop, self.size = start, stop, -((start - stop) // most)
+
+    def touched(self, starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+        return (starts - self.start) // self.size, (stops - self.start + self.size - 1) // self.size
+
+    def edges(self, cells: Ints) -> Ints:
+        return np.minimum(self.start + cells * self.size, self.stop)
+
+
+def _covered(across: _Cells, up: _Cells, lefts: Ints, rights: Ints, bottoms: Ints, tops: Ints) -> Row:
+    """The cells that any of the rectangles touches, joined along each row."""
+    (first_columns, stop_columns), (first_rows, stop_rows) = across.touched(lefts, rights), up.touched(bottoms, tops)
+    shape = (GRID_ROWS + 1, GRID_COLUMNS + 1)
+
+    def corners(rows: Ints, columns: Ints) -> Ints:
+        return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+
+    changes = corners(first_rows, first_columns) - corners(first_rows, stop_columns)
+    changes += corners(stop_rows, stop_columns) - corners(stop_rows, first_columns)
+    rows, columns = np.nonzero(np.diff(changes.cumsum(axis=0).cumsum(axis=1) > 0, axis=1, prepend=False))
+    return {
+        "left": across.edges(columns[::2]),
+        "right": across.edges(columns[1::2]),
+        "bottom": up.edges(rows[::2]),
+        "top": up.edges(rows[::2] + 1),
+    }

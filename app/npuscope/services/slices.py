@@ -1,0 +1,150 @@
+"""Looks slices up: by id, by the arrows between them, by what they lie within, and by window."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from pydantic import Field
+
+from npuscope.columns.arrays import Ints
+from npuscope.errors import BadRequest
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
+from npuscope.schema.manifest import StoredTrack
+from npuscope.services.paging import Integer, Query, records
+from npuscope.services.timeline import TrackIds
+from npuscope.storage.profile import Profile, pick
+
+COLUMNS = ["name", "category", "track", "depth", "start_ns", "duration_ns", "task"]
+DEEPEST_ARGS = 32
+
+_ROW_BITS = 32
+
+
+def _real(digits: str) -> float | str:
+    return number if math.isfinite(number := float(digits)) and abs(number) <= LARGEST_JSON_INTEGER else digits
+
+
+_ARGS = msgspec.json.Decoder(dict[str, Any], float_hook=_real)
+
+
+class TrackFilter(Query):
+    track: TrackIds = Field([], description="Track ids, repeated or separated by commas. Without any, all tracks.")
+
+    def tracks(self, profile: Profile, kind: Literal["slices", "counter"]) -> list[StoredTrack]:
+        known = profile.manifest.tracks
+        chosen = [pick(known, track_id, "track") for track_id in sorted(set(self.track))] or known
+        return [track for track in chosen if track.info.kind == kind]
+
+
+class WindowFilter(TrackFilter):
+    start_ns: Integer = 0
+    end_ns: Integer | None = Field(None, description="The window ends before this time. The default is the very end.")
+
+    def window(self, profile: Profile) -> tuple[int, int]:
+        end = max(profile.manifest.duration_ns or 0, self.start_ns) + 1 if self.end_ns is None else self.end_ns
+        if end <= self.start_ns:
+            raise BadRequest(f"The window ends at {end}, which is not after its start at {self.start_ns}.")
+        return self.start_ns, end
+
+
+class Layer(NamedTuple):
+    """The slices of one depth of a track that lie in a window."""
+
+    track: StoredTrack
+    depth: int
+    rows: slice
+    above: slice
+    """The same for one depth less."""
+
+
+def slice_records(profile: Profile, ids: Ints | Sequence[int]) -> list[Row]:
+    return records(profile.tables["slices"].select(COLUMNS), ids)
+
+
+def args_of(profile: Profile, slice_id: int) -> Row:
+    row = profile.tables["slices"]["args"][slice_id].as_py()
+    if row is None:
+        return {}
+    encoded = profile.args[row]
+    try:
+        args: Row = _exact(_ARGS.decode(encoded), DEEPEST_ARGS)
+    except (msgspec.DecodeError, RecursionError):
+        return {"unparsed": encoded}
+    return args
+
+
+def _exact(value: Any, depth: int) -> Any:
+    if isinstance(value, dict | list) and not depth:
+        return msgspec.json.encode(value).decode()
+    if isinstance(value, dict):
+        return {key: _exact(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_exact(item, depth - 1) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) > LARGEST_JSON_INTEGER else value
+
+
+def arrows_at(profile: Profile, end: Literal["source", "target"], slice_id: int) -> Ints:
+    """The rows of `flows` that have this slice at that end."""
+
+    def index() -> Ints:
+        ends = profile.numbers("flows", end)
+        packed = ends.astype(np.int64) << _ROW_BITS | np.arange(len(ends))
+        packed.sort()
+        return packed
+
+    packed = profile.remember(("arrows by", end), index)
+    first, stop = packed.searchsorted([slice_id << _ROW_BITS, (slice_id + 1) << _ROW_BITS])
+    return packed[first:stop] & ((1 << _ROW_BITS) - 1)
+
+
+def track_of(profile: Profile, slice_id: int) -> StoredTrack:
+    return profile.manifest.tracks[int(profile.numbers("slices", "track")[slice_id])]
+
+
+def enclosing(profile: Profile, slice_id: int, tracks: Sequence[StoredTrack]) -> list[int]:
+    """The slices of those tracks that this one lies within, innermost first."""
+    starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
+    own_track, start, duration = track_of(profile, slice_id), starts[slice_id], durations[slice_id]
+    found = []
+    for track in tracks:
+        for first, stop in pairwise(track.bounds):
+            row = first + int(starts[first:stop].searchsorted(start, "right")) - 1
+            is_around = row >= first and starts[row] + durations[row] >= start + max(duration, 1)
+            # Of two slices with the same range, the upper is the parent.
+            if is_around and (durations[row] > duration or track is not own_track or row < slice_id):
+                found.append(row)
+    return sorted(found, key=lambda row: (durations[row], -row))
+
+
+def layers(profile: Profile, wanted: WindowFilter) -> Iterator[Layer]:
+    starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
+    start, end = wanted.window(profile)
+    for track in wanted.tracks(profile, "slices"):
+        above = slice(0, 0)
+        for depth, (first, stop) in enumerate(pairwise(track.bounds)):
+            low, high = (first + starts[first:stop].searchsorted([start, end])).tolist()
+            if low > first and starts[low - 1] + durations[low - 1] > start:
+                low -= 1
+            if low < high:
+                yield Layer(track, depth, slice(low, high), above)
+            above = slice(low, high)
+
+
+def samples(profile: Profile, wanted: WindowFilter) -> Iterator[tuple[StoredTrack, slice]]:
+    """Each counter with its rows in the window."""
+    times, window = profile.numbers("counters", "at_ns"), wanted.window(profile)
+    for track in wanted.tracks(profile, "counter"):
+        first, stop = track.bounds
+        yield track, slice(*(first + times[first:stop].searchsorted(window)).tolist())
+
+
+def parents_in(profile: Profile, layer: Layer) -> Ints:
+    """For each slice, the position in `layer.above` of the slice that it lies within, or -1."""
+    starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
+    own_starts, upper_starts = starts[layer.rows], starts[layer.above]
+    parents = upper_starts.searchsorted(own_starts, "right") - 1
+    upper_ends = np.append(upper_starts + durations[layer.above], -1)
+    return np.where(upper_ends[parents] >= own_starts + durations[layer.rows], parents, -1)

@@ -1,0 +1,110 @@
+"""The split of each step into computing, communication and free time."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from npuscope.columns.arrays import Ints, null_where, numbers, repeated_text, with_columns
+from npuscope.columns.groups import group_by
+from npuscope.columns.intervals import union_lengths
+from npuscope.columns.sorting import sort_order
+from npuscope.schema import tables
+from npuscope.schema.json_values import Row
+from npuscope.services.collectives import waits_by_task
+from npuscope.services.paging import PageQuery, Selection
+from npuscope.services.work import PLACE, DeviceFilter, in_groups, is_computing, named, of_kind, times
+from npuscope.storage.profile import Profile
+
+Window = Literal["kernels", "tasks", "until_next_step"]
+
+_NEVER = np.iinfo(np.int64).max
+
+
+class StepFilter(DeviceFilter):
+    window: Window = Field(
+        "kernels",
+        description="`kernels` runs from the step's first kernel or collective to its last. `tasks` also takes in its "
+        "copies, events and waits. `until_next_step` extends `kernels` to the start of the device's next step.",
+    )
+
+
+class StepQuery(StepFilter, PageQuery):
+    pass
+
+
+def list_steps(profile: Profile, query: StepQuery) -> Row:
+    return select_steps(profile, query).page(query)
+
+
+def select_steps(profile: Profile, wanted: StepFilter) -> Selection:
+    steps = profile.remember(("steps", wanted.window), lambda: _steps(profile, wanted.window))
+    return Selection(steps, wanted.conditions(steps))
+
+
+def _steps(profile: Profile, window: Window) -> pa.Table:
+    """By step, then run and device."""
+    computes, communicates = is_computing(profile), of_kind(profile, tables.COMMUNICATION)
+    counted = ~named(profile, "^PROFILING_(?:EN|DIS)ABLE$") if window == "tasks" else computes | communicates
+    rows, firsts = in_groups(profile, counted, ("run", "device_id", "step"))
+    (starts, ends), computes, communicates = times(profile, rows), computes.take(rows), communicates.take(rows)
+    works = computes | communicates
+    computing, communication, busy = (
+        union_lengths(firsts, starts, np.where(wanted, ends, starts)) for wanted in (computes, communicates, works)
+    )
+
+    def summed(values: np.ndarray) -> Ints:
+        return np.add.reduceat(values, firsts, dtype=np.int64)
+
+    steps = profile.tables["tasks"].select(PLACE).take(rows[firsts])
+    devices = group_by(numbers(steps["run"]), numbers(steps["device_id"]))
+    is_marked = numbers(steps["step"].is_valid())
+    start, end = starts[firsts], np.maximum.reduceat(ends, firsts)
+    if window == "until_next_step":
+        has_next = is_marked & (devices.of_row == np.append(devices.of_row[1:], -1))
+        end = np.where(has_next, np.maximum(end, np.roll(start, -1)), end)
+    first_work = np.minimum.reduceat(np.where(works, starts, _NEVER), firsts)
+    host_starts = _host_starts(profile, steps)
+    is_matched, waited, caused = waits_by_task(profile, rows, firsts)
+    steps = with_columns(
+        steps,
+        window=repeated_text(window, len(steps)),
+        start_ns=start,
+        end_ns=end,
+        duration_ns=end - start,
+        computing_ns=computing,
+        communication_ns=communication,
+        overlap_ns=computing + communication - busy,
+        exposed_communication_ns=busy - computing,
+        free_ns=end - start - busy,
+        bubble_ns=summed((ends - starts) * (communicates & named(profile, "^hcom_receive").take(rows))),
+        preparing_ns=null_where(first_work - host_starts, (host_starts < 0) | (first_work == _NEVER)),
+        kernel_count=summed(computes),
+        collective_count=summed(communicates),
+        wait_ns=null_where(waited, ~is_matched),
+        caused_wait_ns=null_where(caused, ~is_matched),
+    )
+    # What a device ran outside its marked steps lies before, between and after them, and so has no one window.
+    steps = steps.filter(is_marked | (devices.sizes[devices.of_row] == 1))
+    steps = steps.take(sort_order(numbers(steps["step"])))
+    return with_columns(steps, slowest=_slowest(steps))
+
+
+def _host_starts(profile: Profile, steps: pa.Table) -> Ints:
+    """When the host began each step, or -1."""
+    marks = profile.tables["steps"]
+    same = group_by(*(np.concatenate([numbers(steps[key]), numbers(marks[key])]) for key in ("run", "step")))
+    earliest = same.minima(np.concatenate([np.full(len(steps), _NEVER), numbers(marks["start_ns"])]))
+    return np.where(earliest == _NEVER, -1, earliest)[same.of_row[: len(steps)]]
+
+
+def _slowest(steps: pa.Table) -> pa.Array:
+    """The device that others waited for most or, if none waited, that spent longest on anything but communication."""
+    peers = group_by(numbers(steps["step"]))
+    caused = numbers(steps["caused_wait_ns"], 0)
+    own_time = numbers(steps["computing_ns"]) + numbers(steps["free_ns"])
+    scores = np.where(peers.maxima(caused)[peers.of_row] > 0, caused, own_time)
+    slowest = np.zeros(len(steps), np.bool_)
+    slowest[peers.rows_holding(scores, peers.maxima(scores))] = True
+    return null_where(slowest, peers.sizes[peers.of_row] == 1)

@@ -1,0 +1,134 @@
+"""Lanes, and any window of them at a cost set by the screen."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field
+
+from npuscope.columns.arrays import Ints, whole
+from npuscope.columns.range_maxima import largest_rows
+from npuscope.errors import BadRequest
+from npuscope.limits import Limits
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
+from npuscope.schema.manifest import StoredTrack
+from npuscope.services.paging import Integer, PageQuery, Query, page_of
+from npuscope.storage.profile import Profile, pick
+
+Width = Annotated[int, Field(ge=1, le=20_000, description="The number of pixels that the window is drawn in.")]
+
+
+def _split_commas(values: Sequence[Any]) -> list[str]:
+    return [piece for value in values for piece in str(value).split(",")]
+
+
+TrackIds = Annotated[
+    list[int], BeforeValidator(_split_commas), Field(description="Track ids, repeated or separated by commas.")
+]
+
+
+class TrackQuery(PageQuery):
+    limit: int = Field(10_000, ge=1, le=10_000)
+    kind: Literal["slices", "counter"] | None = None
+    run: Integer | None = None
+    rank: Integer | None = None
+
+
+class TimelineQuery(Query):
+    track: TrackIds = Field([], description="Track ids, repeated or separated by commas. Without any, all tracks.")
+    start_ns: Integer = 0
+    end_ns: Integer | None = Field(
+        None, description="The window ends before this time. The default takes in everything."
+    )
+    width: Width = 1000
+
+
+def list_tracks(profile: Profile, query: TrackQuery) -> Row:
+    wanted = query.model_dump(include={"kind", "run", "rank"}, exclude_none=True).items()
+    tracks = profile.remember("tracks", lambda: [_describe(profile, track) for track in profile.manifest.tracks])
+    return page_of([track for track in tracks if wanted <= track.items()], query)
+
+
+def _describe(profile: Profile, track: StoredTrack) -> Row:
+    info = track.info
+    described = {"id": track.id, "name": info.name, "kind": info.kind, "count": track.count}
+    described |= {"run": track.run, "rank": profile.rank_of(track.run), "process": info.process}
+    described |= {"device_id": info.device_id, "stream_id": track.stream_id, "holds_tasks": track.holds_tasks}
+    return described | {"depths": len(track.bounds) - 1, "unit": info.unit}
+
+
+def window(profile: Profile, query: TimelineQuery, limits: Limits) -> Row:
+    known = profile.manifest.tracks
+    tracks = [pick(known, track_id, "track") for track_id in dict.fromkeys(query.track)] or known
+    end = max((profile.manifest.duration_ns or 0), query.start_ns) + 1 if query.end_ns is None else query.end_ns
+    end = min(end, LARGEST_JSON_INTEGER)
+    edges = pixel_edges(query.start_ns, end, query.width)
+    cells = sum(min(stop - first, query.width) for track in tracks for first, stop in pairwise(track.bounds))
+    if cells > limits.timeline_cells:
+        raise BadRequest(
+            f"The reply could hold {cells:,} cells, and the limit is {limits.timeline_cells:,}. "
+            "Ask for fewer tracks or a smaller width, or raise NPUSCOPE_MAX_TIMELINE_CELLS."
+        )
+    lanes = [(_counter if track.info.kind == "counter" else _slices)(profile, track, edges) for track in tracks]
+    return {"start_ns": query.start_ns, "end_ns": end, "width": query.width, "tracks": lanes}
+
+
+def pixel_edges(start: int, end: int, width: int) -> Ints:
+    """Time t falls in pixel (t - start) * width // (end - start)."""
+    if end <= start:
+        raise BadRequest(f"The window ends at {end}, which is not after its start at {start}.")
+    whole_steps, remainder = divmod(end - start, width)
+    pixels = np.arange(width + 1)
+    return start + pixels * whole_steps - (-pixels * remainder // width)
+
+
+def occupied(bounds: Ints) -> tuple[Ints, Ints]:
+    """The row ranges between consecutive bounds that are not empty."""
+    filled = np.flatnonzero(bounds[1:] > bounds[:-1])
+    return bounds[filled], bounds[filled + 1]
+
+
+def sample_ranges(times: Ints, first: int, stop: int, edges: Ints) -> tuple[Ints, Ints]:
+    """The samples of each pixel that has any, after the one still in force when the window starts."""
+    bounds = first + times[first:stop].searchsorted(edges)
+    return occupied(np.append(max(bounds[0] - 1, first), bounds))
+
+
+def _slices(profile: Profile, track: StoredTrack, edges: Ints) -> Row:
+    starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
+    ranges = []
+    for first, stop in pairwise(track.bounds):
+        bounds = first + starts[first:stop].searchsorted(edges)
+        earlier = bounds[0] - 1
+        if earlier >= first and starts[earlier] + durations[earlier] > edges[0]:
+            bounds[0] = earlier
+        ranges.append(occupied(bounds))
+    firsts, stops = np.concatenate(ranges, axis=1)
+    rows = largest_rows(durations, profile.numbers("longest_slices", "row"), firsts, stops)
+    codes, names = np.unique(profile.numbers("slices", "name")[rows], return_inverse=True)
+    return {
+        "id": track.id,
+        "kind": "slices",
+        "slice": rows,
+        "start_ns": starts[rows],
+        "duration_ns": durations[rows],
+        "depth": np.repeat(np.arange(len(ranges)), [len(its_firsts) for its_firsts, _ in ranges]),
+        "count": stops - firsts,
+        "name": names,
+        "names": whole(profile.tables["slices"]["name"]).dictionary.take(codes).to_pylist(),
+    }
+
+
+def _counter(profile: Profile, track: StoredTrack, edges: Ints) -> Row:
+    times, values = profile.numbers("counters", "at_ns"), profile.numbers("counters", "value")
+    firsts, stops = sample_ranges(times, track.bounds[0], track.bounds[1], edges)
+    lowest = largest_rows(values, profile.numbers("counter_extremes", "lowest"), firsts, stops, sign=-1)
+    highest = largest_rows(values, profile.numbers("counter_extremes", "highest"), firsts, stops)
+
+    def at(rows: Ints) -> NDArray[Any]:
+        return values[rows].astype(np.int64) if track.info.unit == "bytes" else values[rows]
+
+    samples = {"at_ns": times[firsts], "count": stops - firsts}
+    return {"id": track.id, "kind": "counter", **samples, "min": at(lowest), "max": at(highest), "last": at(stops - 1)}

@@ -1,0 +1,148 @@
+"""Streams a window as a Chrome JSON trace.
+
+Times count from the profile's origin, as viewers read them into floats, which round a Unix time by up to 125 ns.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.arrays import json_objects, matching, numbers, whole
+from npuscope.schema import tables
+from npuscope.schema.manifest import StoredTrack
+from npuscope.services.slices import WindowFilter, samples
+from npuscope.services.table_export import BATCH_ROWS
+from npuscope.services.trace_lanes import Lanes
+from npuscope.storage.profile import Profile
+
+_FLOW_CATEGORIES = {"launch": "HostToDevice", "operator": "async_npu"}
+_TASK_ARGS = {
+    "Physic Stream Id": "stream_id",
+    "Task Id": "task_id",
+    "Subtask Id": "context_id",
+    "Model Id": "model_id",
+    "Step Id": "step",
+    "OP Type": "op_type",
+    "Input Shapes": "input_shapes",
+    "Output Shapes": "output_shapes",
+}
+
+
+def stream_trace(profile: Profile, wanted: WindowFilter) -> Iterator[bytes]:
+    """Slices that reach into the window are kept whole, with the arrows between them."""
+    lanes = Lanes(profile, wanted)
+    counters = [
+        (track, lanes.pid(track, track.info.process), rows)
+        for track, rows in samples(profile, wanted)
+        if rows.stop > rows.start
+    ]
+    origin = profile.manifest.origin_ns
+    about = {
+        "ph": "M",
+        "name": "trace_origin",
+        "pid": 0,
+        "args": {"origin_ns": None if origin is None else str(origin)},
+    }
+    return chain(
+        [b'{"displayTimeUnit":"ns","traceEvents":' + orjson.dumps([about, *lanes.metadata])[:-1]],
+        _slices(profile, lanes),
+        _flows(profile, lanes),
+        *(_counter(profile, *counter) for counter in counters),
+        [b"\n]}\n"],
+    )
+
+
+def _slices(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
+    places = pa.array(lanes.places)
+    for first in range(0, len(lanes.of_slice), BATCH_ROWS):
+        rows = first + np.flatnonzero(lanes.of_slice[first : first + BATCH_ROWS])
+        if len(rows):
+            slices = profile.tables["slices"].take(rows)
+            yield _events(
+                *(
+                    '"ph":"X",',
+                    places.take(lanes.of_slice[rows]),
+                    ",",
+                    _members(name=slices["name"], cat=slices["category"]),
+                ),
+                *(',"ts":', _microseconds(slices["start_ns"]), ',"dur":', _microseconds(slices["duration_ns"])),
+                *(',"args":', _args(profile, slices)),
+            )
+
+
+def _args(profile: Profile, slices: pa.Table) -> pa.Array:
+    """A task's own arguments go under `source`, since other sources use our keys with other meanings."""
+    own = profile.args.take(numbers(slices["args"]))
+    is_task = whole(slices["task"]).is_valid()
+    if not is_task.true_count:
+        return own
+    tasks = profile.tables["tasks"].select([*_TASK_ARGS.values(), "kind", "task_type", "runtime_type"])
+    tasks = tasks.take(whole(slices["task"]).fill_null(0))
+    is_kernel = matching(tasks["kind"], lambda kinds: pc.equal(kinds, tables.COMPUTE))
+    core, launch_kind = (tasks[name].cast(pa.string()) for name in ("task_type", "runtime_type"))
+    facts = {key: tasks[name] for key, name in _TASK_ARGS.items()}
+    facts["Task Type"] = pc.if_else(is_kernel, core.fill_null("KERNEL_UNKNOWN"), launch_kind).fill_null("UNKNOWN")
+    return pc.if_else(is_task, _joined("{", _members(**facts), ',"source":', own, "}"), own)
+
+
+def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
+    places, flows = pa.array(lanes.places), profile.tables["flows"]
+    starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
+    kinds = whole(flows["kind"])
+    categories = pa.array([_FLOW_CATEGORIES.get(kind, kind) for kind in kinds.dictionary.to_pylist()], pa.string())
+    for first in range(0, len(flows), BATCH_ROWS):
+        sources, targets = (numbers(flows[end].slice(first, BATCH_ROWS)) for end in ("source", "target"))
+        kept = np.flatnonzero((lanes.of_slice[sources] > 0) & (lanes.of_slice[targets] > 0))
+        if not len(kept):
+            continue
+        rows, sources, targets = first + kept, sources[kept], targets[kept]
+        shared = _members(name=kinds.take(rows), cat=categories.take(kinds.indices.take(rows)), id=pa.array(rows + 1))
+        # By the device's clock a task can start before its launch. Perfetto drops an arrow that points back in time.
+        arrivals = starts[targets] + np.clip(
+            starts[sources] - starts[targets], 0, np.maximum(durations[targets] - 1, 0)
+        )
+        for phase, ends, times in (('"ph":"s",', sources, starts[sources]), ('"ph":"f","bp":"e",', targets, arrivals)):
+            yield _events(
+                phase, places.take(lanes.of_slice[ends]), ",", shared, ',"ts":', _microseconds(pa.array(times))
+            )
+
+
+def _counter(profile: Profile, track: StoredTrack, pid: int, rows: slice) -> Iterator[bytes]:
+    name, key = (orjson.dumps(label).decode() for label in (track.info.name, _counter_key(track.info.unit)))
+    for first in range(rows.start, rows.stop, BATCH_ROWS):
+        batch = profile.tables["counters"][first : min(first + BATCH_ROWS, rows.stop)]
+        head = f'"ph":"C","pid":{pid},"name":{name},"ts":'
+        yield _events(head, _microseconds(batch["at_ns"]), f',"args":{{{key}:', whole(batch["value"]), "}")
+
+
+def _counter_key(unit: str | None) -> str:
+    return "value" if unit is None else f"value({unit})"
+
+
+def _members(**columns: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Decoded first, so that only the labels of this batch are quoted."""
+    plain = {
+        key: column.cast(pa.string()) if pa.types.is_dictionary(column.type) else column
+        for key, column in columns.items()
+    }
+    return pc.binary_slice(json_objects(plain).cast(pa.large_binary()), 1, -1)
+
+
+def _microseconds(nanoseconds: pa.Array | pa.ChunkedArray) -> pa.Array:
+    digits = pc.ascii_lpad(whole(nanoseconds).cast(pa.string()), 4, "0")
+    return pc.binary_replace_slice(digits, -3, -3, ".")
+
+
+def _events(*members: pa.Array | str) -> bytes:
+    lines = _joined(",\n{", *members, "}")
+    joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), pa.scalar("", pa.large_string()))
+    return bytes(joined[0].as_buffer())
+
+
+def _joined(*pieces: pa.Array | str) -> pa.Array:
+    typed = (pa.scalar(piece) if isinstance(piece, str) else piece for piece in (*pieces, ""))
+    return pc.binary_join_element_wise(*(piece.cast(pa.large_string()) for piece in typed))

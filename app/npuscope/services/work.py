@@ -1,0 +1,57 @@
+"""The tasks that keep a device busy, and the filters that choose among devices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from npuscope.columns.arrays import Ints, Mask, matching, numbers
+from npuscope.columns.sorting import group_starts, sort_order
+from npuscope.schema import tables
+from npuscope.services.paging import Integer, Query, equal_to
+from npuscope.storage.profile import Profile
+
+PLACE = ["run", "rank", "device_id", "step"]
+
+
+class DeviceFilter(Query):
+    run: Integer | None = None
+    rank: Integer | None = None
+    device_id: Integer | None = None
+    step: Integer | None = None
+
+    def conditions(self, table: pa.Table) -> list[Mask]:
+        return equal_to(table, self.model_dump(include=set(PLACE)))
+
+
+def of_kind(profile: Profile, kind: str) -> Mask:
+    kinds = profile.tables["tasks"]["kind"]
+    return profile.remember(("kind", kind), lambda: matching(kinds, lambda labels: pc.equal(labels, kind)))
+
+
+def any_kernel_has(profile: Profile, column: str) -> bool:
+    return bool((of_kind(profile, tables.COMPUTE) & numbers(profile.tables["tasks"][column].is_valid())).any())
+
+
+def named(profile: Profile, pattern: str) -> Mask:
+    return matching(profile.tables["tasks"]["name"], lambda names: pc.match_substring_regex(names, pattern))
+
+
+def is_computing(profile: Profile) -> Mask:
+    """Kernels, but for those that only drive a collective: their names say so, or they serve a group."""
+    serves_group: Mask = numbers(profile.tables["tasks"]["group"].is_valid())
+    return of_kind(profile, tables.COMPUTE) & ~named(profile, "(?:Aicpu|Aiv)Kernel$") & ~serves_group
+
+
+def in_groups(profile: Profile, wanted: Mask, columns: Sequence[str]) -> tuple[Ints, Ints]:
+    """The wanted tasks ordered by those columns and then by start, and where each group of equal values begins."""
+    rows = np.flatnonzero(wanted)
+    keys = [profile.numbers("tasks", name).take(rows) for name in columns]
+    order = sort_order(*keys)
+    return rows.take(order), group_starts(*(key.take(order) for key in keys))
+
+
+def times(profile: Profile, rows: Ints) -> tuple[Ints, Ints]:
+    starts = profile.numbers("tasks", "start_ns").take(rows)
+    return starts, starts + profile.numbers("tasks", "duration_ns").take(rows)

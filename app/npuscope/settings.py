@@ -1,0 +1,52 @@
+"""Every setting, read from flags or NPUSCOPE_* variables."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from npuscope.errors import CannotStart
+from npuscope.limits import GIB, Limits
+
+
+def _split_commas(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="NPUSCOPE_", env_nested_delimiter="_", env_nested_max_split=1, env_ignore_empty=True
+    )
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Field(default_factory=lambda: Path.home() / ".npuscope")
+    demo: bool = False
+    workers: PositiveInt = 2
+    token: SecretStr | None = None
+    read_token: SecretStr | None = None
+    allowed_hosts: CommaSeparated = []
+    cors_origins: CommaSeparated = []
+    retention_days: PositiveFloat | None = None
+    retention_bytes: PositiveInt | None = None
+    database_url: SecretStr | None = None
+    store_url: SecretStr | None = None
+    cache_bytes: PositiveInt = 20 * GIB
+    stall_seconds: PositiveFloat = 30
+    """How long a cluster's worker may be silent before its jobs go to another."""
+    log_format: Literal["auto", "text", "json"] = "auto"
+    max: Limits = Limits()
+    """Set one by one, as in NPUSCOPE_MAX_UPLOAD_BYTES."""
+
+
+def load_settings(**flags: Any) -> Settings:
+    """Flags that are not None win over variables."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        faults = [f"NPUSCOPE_{'_'.join(map(str, fault['loc'])).upper()}: {fault['msg']}." for fault in error.errors()]
+        raise CannotStart(" ".join(faults)) from None

@@ -1,0 +1,257 @@
+"""Sets of files in an object store, each as one tar archive.
+
+One object appears whole or not at all, costs a few requests however many files it holds, and opens with standard tools.
+"""
+
+import errno
+import io
+import logging
+import os
+import tarfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from obstore.exceptions import BaseError
+from obstore.store import LocalStore, S3Store
+
+from npuscope.errors import CannotStart, Unavailable
+from npuscope.limits import MIB
+from npuscope.storage.data_folder import PRIVATE_FOLDER, flush
+
+log = logging.getLogger(__name__)
+
+MARKER = "npuscope-store"
+PIECE_BYTES, MOST_PIECES, PIECES_AT_ONCE = 8 * MIB, 9_000, 4  # S3 allows 10,000 pieces
+ENDING = bytes(2 * tarfile.BLOCKSIZE)
+CREDENTIALS = (
+    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_METADATA_ENDPOINT",),
+)
+
+
+class Lost(Exception):
+    """The store answers, but the object is missing or damaged."""
+
+
+class Span(NamedTuple):
+    """Where one file's bytes are."""
+
+    key: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Bucket:
+    objects: LocalStore | S3Store
+    between_blocks: Callable[[], None] = lambda: None
+    """May raise, to end a transfer."""
+
+    @classmethod
+    def at(cls, url: str) -> "Bucket":
+        try:
+            objects = _connect(url.strip())
+            objects.put(MARKER, b"This holds the uploads and tables of one npuscope cluster.\n")
+        except (BaseError, OSError, ValueError) as error:
+            remedy = "Check NPUSCOPE_STORE_URL and, for S3, the AWS_* variables and that the bucket exists."
+            raise CannotStart(f"The store cannot be used: {_cause(error)}. {remedy}") from None
+        return cls(objects)
+
+    def check(self) -> None:
+        with _reaching():
+            self.objects.head(MARKER)
+
+    def keys(self, prefix: str) -> dict[str, float]:
+        """Each with the time it was written."""
+        with _reaching():
+            return {meta["path"]: meta["last_modified"].timestamp() for meta in self.objects.list(prefix).collect()}
+
+    def delete(self, *keys: str) -> None:
+        self.check()  # an unmounted folder must not pass for an empty one
+        for key in keys:
+            with _reaching(), suppress(FileNotFoundError):
+                self.objects.delete(key)
+
+    def size(self, key: str) -> int:
+        with self._finding():
+            return self.objects.head(key)["size"]
+
+    def put_folder(self, key: str, folder: Path) -> None:
+        paths = sorted(path for path in folder.rglob("*") if path.is_file())
+        self.put_files(key, {path.relative_to(folder).as_posix(): path for path in paths})
+
+    def put_files(self, key: str, files: Mapping[str, Path]) -> dict[Path, Span]:
+        spans, headers, size = {}, {}, 0
+        for name, path in files.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = path.stat().st_size, 0o600
+            headers[path] = bytes(-size % tarfile.BLOCKSIZE) + member.tobuf(tarfile.GNU_FORMAT, "utf-8")
+            spans[path] = Span(key, size + len(headers[path]), member.size)
+            size += len(headers[path]) + member.size
+
+        def blocks() -> Iterator[bytes]:
+            for path, header in headers.items():
+                yield header
+                with path.open("rb") as file:
+                    while block := file.read(MIB):
+                        self.between_blocks()
+                        yield block
+            yield bytes(-size % tarfile.BLOCKSIZE) + ENDING
+
+        self._put(key, blocks(), size)
+        return spans
+
+    def put_bytes(self, key: str, content: bytes) -> None:
+        self._put(key, iter([content]), len(content))
+
+    def get_bytes(self, key: str) -> bytes:
+        with self._finding():
+            return bytes(self.objects.get(key).bytes())
+
+    def get_folder(self, key: str, folder: Path) -> dict[Path, Span]:
+        spans = {}
+        with self._reader(key) as reader:
+            for name, span in _members(key, reader):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                _copy(reader, span, folder / name)
+                spans[folder / name] = span
+        return spans
+
+    def get_files(self, spans: Mapping[Path, Span]) -> None:
+        """Reads only the parts of the archives that hold these files."""
+        for key in {span.key for span in spans.values()}:
+            with self._reader(key) as reader:
+                for span, path in sorted((span, path) for path, span in spans.items() if span.key == key):
+                    _copy(reader, span, path)
+
+    def file_sizes(self, key: str) -> dict[str, int]:
+        with self._reader(key) as reader:
+            return {name: span.size for name, span in _members(key, reader)}
+
+    def drop_unfinished(self, before: float) -> None:
+        """Removes what killed writers left in a folder. On S3 that is the job of a lifecycle rule."""
+        if isinstance(self.objects, LocalStore) and self.objects.prefix:
+            for path in self.objects.prefix.rglob("*.tar#[0-9]*"):
+                with suppress(FileNotFoundError):
+                    if path.stat().st_mtime < before:
+                        path.unlink()
+
+    def _put(self, key: str, blocks: Iterator[bytes], size: int) -> None:
+        if isinstance(self.objects, LocalStore):
+            self.check()  # or an unmounted folder would be made again, on the wrong disk
+        with _reaching():
+            content = blocks if size > PIECE_BYTES else b"".join(blocks)
+            piece = max(PIECE_BYTES, size // MOST_PIECES)
+            self.objects.put(key, content, chunk_size=piece, max_concurrency=PIECES_AT_ONCE)
+            if isinstance(self.objects, LocalStore) and self.objects.prefix and key.startswith("uploads/"):
+                for path in (Path(key), *Path(key).parents):
+                    flush(self.objects.prefix / path)
+
+    def _reader(self, key: str) -> io.BufferedReader:
+        def read(start: int, end: int) -> Any:
+            self.between_blocks()
+            with self._finding():
+                return self.objects.get_range(key, start=start, end=end)
+
+        return io.BufferedReader(_Ranges(read, self.size(key)), PIECE_BYTES)
+
+    @contextmanager
+    def _finding(self) -> Iterator[None]:
+        with _reaching():
+            try:
+                yield
+            except FileNotFoundError:
+                self.check()
+                raise Lost from None
+
+
+class _Ranges(io.RawIOBase):
+    """obstore's own reader would raise the store's errors from inside tarfile, where a full disk looks the same."""
+
+    def __init__(self, read: Callable[[int, int], Any], size: int) -> None:
+        self._read, self._size, self._position = read, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = max(0, min(len(buffer), self._size - self._position))
+        if count:
+            buffer[:count] = memoryview(self._read(self._position, self._position + count)).cast("B")
+        self._position += count
+        return count
+
+
+def _members(key: str, reader: io.BufferedReader) -> Iterator[tuple[str, Span]]:
+    try:
+        with tarfile.open(fileobj=reader, mode="r:", encoding="utf-8") as archive:
+            for member in archive:
+                path = PurePosixPath(member.name)
+                if path.is_absolute() or ".." in path.parts or not member.isfile():
+                    raise Lost
+                yield member.name, Span(key, member.offset_data, member.size)
+            reader.seek(archive.offset)
+            if reader.read(len(ENDING)) != ENDING:  # tarfile takes a damaged header for the end
+                raise Lost
+    except tarfile.TarError:
+        raise Lost from None
+
+
+def _copy(reader: io.BufferedReader, span: Span, path: Path) -> None:
+    reader.seek(span.offset)
+    with path.open("wb") as file:
+        while left := span.size - file.tell():
+            if not file.write(reader.read(min(left, MIB))):
+                raise Lost
+
+
+def _connect(url: str) -> LocalStore | S3Store:
+    parts = urlsplit(url)
+    if parts.scheme == "file" and parts.netloc in ("", "localhost") and parts.path.startswith("/"):
+        folder = Path(unquote(parts.path))
+        folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+        return LocalStore(folder, automatic_cleanup=True)
+    if parts.scheme != "s3" or not parts.netloc or parts.query or "@" in url:
+        raise CannotStart(
+            "NPUSCOPE_STORE_URL must look like s3://BUCKET/PREFIX or file:///FOLDER. "
+            "The S3 server and its keys go in AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    # Left without any, the client would ask a cloud's metadata address, and fail slowly everywhere else.
+    if not any(all(map(os.environ.get, names)) for names in CREDENTIALS):
+        raise CannotStart("The S3 store has no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
+    return S3Store.from_url(
+        url,
+        client_options={"allow_http": True, "connect_timeout": "5s", "read_timeout": "60s", "timeout": "10m"},
+        retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=15)},
+    )
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except (BaseError, OSError) as error:
+        for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if f"(os error {number})" in str(error):  # obstore passes a folder's errors on as text
+                raise OSError(number, os.strerror(number)) from None
+        log.warning("the store is away", extra={"cause": _cause(error)})
+        raise Unavailable("The store of uploads and tables cannot be used just now. Try again shortly.") from None
+
+
+def _cause(error: Exception) -> str:
+    return str(error).partition("\n")[0][:400]

@@ -1,0 +1,64 @@
+"""An open profile: its manifest and its memory-mapped tables."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from npuscope.columns.arrays import numbers
+from npuscope.errors import NotFound
+from npuscope.schema.args import Args
+from npuscope.schema.manifest import Manifest
+from npuscope.storage.table_files import read_tables
+
+Value = TypeVar("Value")
+
+REMEMBERED = 64
+
+
+class Profile:
+    """Immutable and safe to share between threads. `assemble` describes the tables."""
+
+    def __init__(self, folder: Path, *, verify: bool = False) -> None:
+        manifest, self.tables = read_tables(folder, verify=verify)
+        self.manifest = msgspec.json.decode(manifest, type=Manifest)
+        self.args = Args(self.tables["args"])
+        self._remembered: OrderedDict[Hashable, Any] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def numbers(self, table: str, column: str) -> NDArray[Any]:
+        """A column as a numpy array, with -1 for null. A text column gives its codes."""
+        return self.remember((table, column), lambda: numbers(self.tables[table][column]))
+
+    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Keeps the most recently used results."""
+        with self._lock:
+            if key in self._remembered:
+                self._remembered.move_to_end(key)
+                return self._remembered[key]  # type: ignore[no-any-return]
+        value = compute()
+        with self._lock:
+            self._remembered[key] = value
+            if len(self._remembered) > REMEMBERED:
+                self._remembered.popitem(last=False)
+        return value
+
+    def rank_of(self, run: int | None) -> int | None:
+        return None if run is None else self.manifest.runs[run].rank
+
+
+def pick(items: Sequence[Value], position: int, what: str) -> Value:
+    require_row(len(items), position, what)
+    return items[position]
+
+
+def require_row(count: int | pa.Table, position: int, what: str) -> None:
+    count = count if isinstance(count, int) else len(count)
+    if not 0 <= position < count:
+        known = f"Its ids run from 0 to {count - 1}." if count else "It has none."
+        raise NotFound(f"This profile has no {what} {position}. {known}")

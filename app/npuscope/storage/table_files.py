@@ -1,0 +1,71 @@
+"""A folder of immutable Arrow files, with a header that lets damage be noticed."""
+
+import zlib
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+
+from npuscope.errors import Unavailable
+from npuscope.schema.manifest import FORMAT_VERSION
+
+HEADER, MANIFEST = "header.json", "manifest.json"
+READ_BYTES = 1 << 20
+
+
+class StaleTables(Exception):
+    """The tables are old, missing or damaged, and must be rebuilt from the upload."""
+
+
+class Header(msgspec.Struct):
+    version: int
+    checksums: dict[str, int] = {}
+
+
+def write_tables(folder: Path, manifest: msgspec.Struct, tables: Mapping[str, pa.Table]) -> None:
+    """Nothing is flushed to the disk: what a power cut damages fails its checksum and is rebuilt."""
+    folder.mkdir(parents=True)
+
+    def write(name: str) -> tuple[str, int]:
+        table = tables[name].unify_dictionaries().combine_chunks()
+        path = folder / f"{name}.arrow"
+        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+        return path.name, _checksum(path)
+
+    with ThreadPoolExecutor(4) as threads:
+        checksums = dict(threads.map(write, sorted(tables, key=lambda name: -tables[name].get_total_buffer_size())))
+    (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
+    checksums[MANIFEST] = _checksum(folder / MANIFEST)
+    (folder / HEADER).write_bytes(msgspec.json.encode(Header(FORMAT_VERSION, checksums)))
+
+
+def read_tables(folder: Path, *, verify: bool) -> tuple[bytes, dict[str, pa.Table]]:
+    """The manifest's JSON and the memory-mapped tables, which stay readable if the folder is deleted."""
+    try:
+        header = msgspec.json.decode((folder / HEADER).read_bytes(), type=Header)
+        if header.version > FORMAT_VERSION:
+            raise Unavailable("This profile was stored by a newer npuscope. Upgrade this server to read it.")
+        if header.version < FORMAT_VERSION or MANIFEST not in header.checksums:
+            raise StaleTables
+        if verify and any(_checksum(folder / name) != checksum for name, checksum in header.checksums.items()):
+            raise StaleTables
+        names = header.checksums.keys() - {MANIFEST}
+        return (folder / MANIFEST).read_bytes(), {Path(name).stem: _mapped(folder / name) for name in names}
+    except (FileNotFoundError, msgspec.DecodeError, pa.ArrowInvalid) as error:
+        raise StaleTables from error
+
+
+def _mapped(path: Path) -> pa.Table:
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all()
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(READ_BYTES):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

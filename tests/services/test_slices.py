@@ -1,0 +1,104 @@
+"""Search, range statistics, parents and launches."""
+
+import random
+from collections import Counter
+
+import pyarrow as pa
+import pytest
+
+from npuscope.schema import tables
+from npuscope.schema.args import pack_args
+from npuscope.schema.part import Part, Track
+from npuscope.services.details import slice_details, task_details
+from npuscope.services.ranges import RangeQuery, range_statistics
+from npuscope.services.search import SearchQuery, search
+from npuscope.services.slices import slice_records
+from tests.client import profile_of
+from tests.parts import host_slice, part_of, table_of, task
+
+
+def random_profile(seed):
+    rng = random.Random(seed)
+    names = ["MatMul", "BatchMatMul", "Add", "a.d"]
+    slices = [host_slice(rng.randrange(200), rng.randrange(40), rng.choice(names), n % 3) for n in range(120)]
+    profile = profile_of(part_of(slices=slices))
+    return rng, profile, slice_records(profile, range(120))
+
+
+def end(row):
+    return row["start_ns"] + row["duration_ns"]
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_search_matches_brute_force(seed):
+    rng, profile, slices = random_profile(seed)
+    q, tracks, at = rng.choice(["matm", "A.D", "add", "none"]), rng.sample(range(3), seed % 3), rng.randrange(200)
+    hits = [row for row in slices if q.lower() in row["name"].lower() and row["track"] in (tracks or range(3))]
+    for sign, sort in ((1, None), (-1, "-start_ns")):
+        ordered = sorted(hits, key=lambda row: sign * row["start_ns"])
+        assert search(profile, SearchQuery(q=q, track=tracks, sort=sort, limit=500))["items"] == ordered
+        later = [row for row in ordered if sign * row["start_ns"] >= sign * at]
+        reply = search(profile, SearchQuery(q=q, track=tracks, sort=sort, from_ns=at, limit=2))
+        assert (reply["items"], reply["first"], reply["total"]) == (later[:2], len(hits) - len(later), len(hits))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_range_statistics_match_brute_force(seed):
+    rng, profile, slices = random_profile(seed)
+    low, high = sorted(rng.sample(range(240), 2))
+    inside = [row for row in slices if row["track"] < 2 and row["start_ns"] < high]
+    inside = [row for row in inside if end(row) > low or row["start_ns"] >= low]
+    counts, totals, selves = Counter(), Counter(), Counter()
+    for row in inside:
+        own = set(range(max(row["start_ns"], low), min(end(row), high)))
+        counts[row["name"]] += 1
+        totals[row["name"]] += len(own)
+        for child in inside:
+            is_below = (child["track"], child["depth"]) == (row["track"], row["depth"] + 1)
+            if is_below and row["start_ns"] <= child["start_ns"] and end(child) <= end(row):
+                own -= set(range(child["start_ns"], end(child)))
+        selves[row["name"]] += len(own)
+    found = range_statistics(profile, RangeQuery(track=[0, 1], start_ns=low, end_ns=high))["items"]
+    assert {row["name"]: (row["count"], row["total_ns"], row["self_ns"]) for row in found} == {
+        name: (counts[name], totals[name], selves[name]) for name in counts
+    }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_parents_match_brute_force(seed):
+    _, profile, slices = random_profile(seed)
+    for row in slices:
+        around = {
+            other["id"]
+            for other in slices
+            if other["track"] == row["track"]
+            and other["start_ns"] <= row["start_ns"] < end(other) >= end(row)
+            and (other["duration_ns"] > row["duration_ns"] or other["depth"] < row["depth"])
+        }
+        assert {parent["id"] for parent in slice_details(profile, row["id"])["parents"]} == around
+
+
+def test_a_kernel_leads_back_to_its_operator_across_threads():
+    args = '{"Call stack":"a.py(1): f;\\r\\nb.py(2): g","big":123456789012345678901234,"deep":[{"x":1e999}],"ok":1.5}'
+    slices = [
+        host_slice(0, 20, "aten::add") | {"category": "cpu_op", "args": 0},
+        host_slice(5, 2, "Enqueue"),
+        host_slice(30, 20, "Dequeue", track=1),
+        host_slice(35, 5, "launch", track=2),
+    ]
+    part = Part(
+        "run",
+        tracks=[Track("Python", "Thread 1"), Track("Python", "Thread 2"), Track("CANN", "Thread 2")],
+        tasks=table_of(tables.TASKS, [task(60, 5, launch=3)]),
+        slices=table_of(tables.SLICES, slices),
+        args=pack_args(pa.array([args])),
+        flows=table_of(tables.FLOWS, [{"kind": "queue", "source": 1, "target": 2}]),
+    )
+    profile = profile_of(part)
+    details = task_details(profile, 0)
+    assert [call["name"] for call in details["host_calls"]] == ["launch", "Dequeue", "Enqueue", "aten::add"]
+    assert details["call_stack"] == ["a.py(1): f", "b.py(2): g"]
+    served = slice_details(profile, details["operator"]["id"])["args"]
+    assert (served["big"], served["deep"], served["ok"]) == ("123456789012345678901234", [{"x": "1e999"}], 1.5)
+    (arrow,) = slice_details(profile, details["host_calls"][0]["id"])["outgoing"]
+    assert (arrow["kind"], arrow["slice"]["task"]) == ("launch", 0)
