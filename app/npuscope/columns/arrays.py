@@ -23,7 +23,7 @@ def as_column(values: Any, kind: pa.DataType) -> pa.Array:
     return values.cast(kind)
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The column in one piece, copied only if it has several."""
     if not isinstance(column, pa.ChunkedArray):
         return column
@@ -32,7 +32,7 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def numbers(column: pa.Array | pa.ChunkedArray, null: float = -1) -> NDArray[Any]:
     """A numeric column as a read-only numpy array with `null` in the holes. A text column gives its codes."""
-    array = whole(column)
+    array = contiguous(column)
     if pa.types.is_dictionary(array.type):
         array = array.indices
     result: NDArray[Any] = (array.fill_null(null) if array.null_count else array).to_numpy(zero_copy_only=False)
@@ -55,7 +55,7 @@ def repeated_text(label: str | None, length: int) -> pa.Array:
 
 def matching(column: pa.Array | pa.ChunkedArray, test: Callable[[pa.Array], pa.Array]) -> Mask:
     """The rows of a text column that pass `test`, which sees each distinct label once. Nulls never pass."""
-    array = as_column(whole(column), TEXT)
+    array = as_column(contiguous(column), TEXT)
     passes = np.append(numbers(test(array.dictionary), False), False)
     result: Mask = passes.take(numbers(array))
     return result
@@ -65,7 +65,7 @@ def json_objects(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:
     """One JSON object per row, from text and integer columns. Nulls are left out."""
     members = []
     for key, column in columns.items():
-        values = whole(column)
+        values = contiguous(column)
         if pa.types.is_integer(values.type):
             encoded = values.cast(pa.large_string())
         else:
@@ -88,7 +88,7 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
 
 def reordered(table: pa.Table, order: Ints) -> pa.Table:
     rows = pa.array(order)
-    return pa.table({name: whole(table[name]).take(rows) for name in table.column_names})
+    return pa.table({name: contiguous(table[name]).take(rows) for name in table.column_names})
 
 
 def stacked(pieces: Sequence[pa.Table]) -> pa.Table:
@@ -105,7 +105,7 @@ def shifted(table: pa.Table, offsets: dict[str, int]) -> pa.Table:
 
 def relabel(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Applies a change to each distinct text, not to each row."""
-    coded = whole(as_column(column, TEXT))
+    coded = contiguous(as_column(column, TEXT))
     return text(numbers(coded), change(coded.dictionary))
 
 
@@ -115,10 +115,15 @@ def matches(column: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
 
 def first_known(*columns: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Row by row, the first text that is not null."""
-    coded = [whole(as_column(column, TEXT)) for column in columns]
+    coded = [contiguous(as_column(column, TEXT)) for column in columns]
     codes, offset = np.full(len(coded[0]), -1, np.int64), 0
     for column in coded:
         own = numbers(column)
         codes = np.where((codes < 0) & (own >= 0), own + offset, codes)
         offset += len(column.dictionary)
     return text(codes, pa.concat_arrays([column.dictionary for column in coded]))
+
+
+def take(column: pa.Array, rows: Ints) -> pa.Array:
+    """`column[rows]`, with null for row -1."""
+    return column.take(null_where(rows, rows < 0))

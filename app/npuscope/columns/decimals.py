@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, Mask, numbers, whole
+from npuscope.columns.arrays import Ints, Mask, contiguous, numbers
 
 _INT64_LIMIT = 1 << 63
 _MOST_DIGITS = 18
@@ -18,7 +18,7 @@ def scaled_integers(strings: pa.Array | pa.ChunkedArray, decimals: int) -> pa.Ar
 
     The result is an int64 array, null where the text is null, is not a number, or does not fit.
     """
-    texts = whole(strings).cast(pa.large_string())
+    texts = contiguous(strings).cast(pa.large_string())
     if len(texts) == 0:
         return pa.array([], pa.int64())
     units, fractions, places, is_plain = _around_the_point(texts)

@@ -20,7 +20,7 @@ def rows_of(columns: Columns, rows: Column) -> Columns:
     return type(columns)(*(column[rows] for column in columns))
 
 
-def at(values: Column, rows: Column, missing: Any = -1) -> Column:
+def lookup(values: Column, rows: Column, missing: Any = -1) -> Column:
     """`values[rows]`, with `missing` where the row is -1."""
     return np.append(values, missing if missing == -1 else values.dtype.type(missing))[rows]
 
@@ -76,13 +76,13 @@ def latest(groups: Column, times: Column, query_groups: Column, query_times: Col
     """The last row of each query's group at or before its time."""
     keys, wanted = shared_keys((groups, times), (query_groups, query_times))
     order = np.argsort(keys, kind="stable")
-    rows = at(order, np.searchsorted(keys[order], wanted, "right") - 1)
-    return np.where(at(groups, rows, 0) == query_groups, rows, -1)
+    rows = lookup(order, np.searchsorted(keys[order], wanted, "right") - 1)
+    return np.where(lookup(groups, rows, 0) == query_groups, rows, -1)
 
 
 def last_at_least(values: Column, limits: Ints, floors: Column) -> Ints:
     """For each query, the last index below its limit whose value reaches its floor. Quick where many have none."""
-    has_one = at(np.maximum.accumulate(values), limits - 1, 0) >= floors
+    has_one = lookup(np.maximum.accumulate(values), limits - 1, 0) >= floors
     return last_reaching(values, np.where(has_one, limits - 1, -1), floors)
 
 
@@ -109,7 +109,7 @@ def innermost(groups: Column, begins: Column, ends: Column, query_groups: Column
         return np.full(len(times), -1)
     begin_keys, end_keys, wanted = shared_keys((groups, begins), (groups, ends), (query_groups, times))
     order = np.lexsort((-end_keys, begin_keys))
-    return at(order, last_at_least(end_keys[order], np.searchsorted(begin_keys[order], wanted), wanted))
+    return lookup(order, last_at_least(end_keys[order], np.searchsorted(begin_keys[order], wanted), wanted))
 
 
 def ordinals(groups: Column) -> Ints:
@@ -149,3 +149,23 @@ def pair_begins_with_ends(group: Ints, times: Ints, is_begin: Mask) -> tuple[Int
     first, second = by_level[:-1], by_level[1:]
     is_pair = is_begin[first] & ~is_begin[second] & (level[first] == level[second]) & (group[first] == group[second])
     return order[first[is_pair]], order[second[is_pair]]
+
+
+def distinct_rows(*columns: Column) -> tuple[Ints, Ints]:
+    """A code for each row, equal where all the columns are, and one row of each code."""
+    keys, codes = distinct(key(*columns))
+    examples = np.empty(len(keys), np.int64)
+    examples[codes] = np.arange(len(codes))
+    return codes, examples
+
+
+def row_of(keys: pa.Array, wanted: pa.Array) -> Ints:
+    """For each wanted key, the first row of `keys` that has it, or -1. Null is no key."""
+    known = np.flatnonzero(numbers(keys.is_valid()))
+    if not len(known):
+        return np.full(len(wanted), -1)
+    # Ids come nearly in order, which suits a search better than a hash table.
+    order = known[sort_order(numbers(keys)[known])]
+    ordered, ids = numbers(keys)[order], numbers(wanted)
+    places = np.minimum(ordered.searchsorted(ids), len(order) - 1)
+    return np.where((ordered[places] == ids) & numbers(wanted.is_valid()), order[places], -1)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import TEXT, Ints, as_column, matches, numbers, stacked, text, whole
+from npuscope.columns.arrays import TEXT, Ints, as_column, contiguous, matches, numbers, stacked, text
 from npuscope.schema import tables
 from npuscope.schema.part import MODULE, Part, Pool, PoolInfo, Track
 from npuscope.schema.vocabulary import MEMORY, MODULE_MEMORY, SCOPE_NAMES
@@ -96,7 +96,7 @@ def _by_owner(table: pa.Table, default: str) -> dict[tuple[str, int | None], pa.
 
 def series(labels: pa.Array, devices: pa.Array) -> Iterator[tuple[str | None, int | None, Ints]]:
     """Each distinct label and device, with its rows in their given order."""
-    coded = whole(as_column(labels, TEXT))
+    coded = contiguous(as_column(labels, TEXT))
     keys = (numbers(devices).astype(np.int64) << 32) + numbers(coded) + 1
     order = np.argsort(keys, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():

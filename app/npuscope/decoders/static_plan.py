@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import TEXT, Ints, Mask, as_column, null_where, numbers, whole
+from npuscope.columns.arrays import TEXT, Ints, Mask, as_column, contiguous, null_where, numbers
 from npuscope.schema import tables
 from npuscope.schema.part import Pool, PoolInfo
 
@@ -28,7 +28,7 @@ def static_plan_pools(
     """
     if not len(sizes):
         return []
-    names, parents = as_column(whole(names), TEXT), as_column(whole(parent_operators), TEXT)
+    names, parents = as_column(contiguous(names), TEXT), as_column(contiguous(parent_operators), TEXT)
     parent_codes = numbers(parents)
     order = np.lexsort((parent_codes, graph_ids))
     totals = is_total[order]

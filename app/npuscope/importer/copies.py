@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from npuscope.columns.arrays import Ints, matches, null_where, numbers, whole
+from npuscope.columns.arrays import Ints, contiguous, matches, null_where, numbers
 from npuscope.columns.sorting import sort_order
 from npuscope.importer import combine
 from npuscope.schema import tables
@@ -96,7 +96,7 @@ def _twins(part: Part, copy: Part) -> Ints | None:
     rows = np.append(_kernel_rows(part), _kernel_rows(copy) + len(part.tasks))
 
     def both(name: str) -> Ints:
-        return numbers(whole(pa.chunked_array([*part.tasks[name].chunks, *copy.tasks[name].chunks])))[rows]
+        return numbers(contiguous(pa.chunked_array([*part.tasks[name].chunks, *copy.tasks[name].chunks])))[rows]
 
     names, devices, starts, durations = map(both, ("name", "device_id", "start_ns", "duration_ns"))
     devices *= devices.min() >= 0  # older CSV files name no device

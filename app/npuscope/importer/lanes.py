@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from npuscope.columns.arrays import (
     Ints,
+    contiguous,
     null_where,
     numbers,
     reordered,
     repeated_text,
     stacked,
     text,
-    whole,
     with_columns,
 )
 from npuscope.columns.depths import lay_out
@@ -39,7 +39,7 @@ def lay_out_lanes(
     host_rows = np.flatnonzero(clock.keeps("host slices", *spans(part.slices)))
     host = part.slices if len(host_rows) == len(part.slices) else reordered(part.slices, host_rows)
     host = with_columns(host, start_ns=numbers(host["start_ns"]) - clock.first, task=pa.nulls(len(host), pa.int32()))
-    names = whole(host["name"])  # those of Python frames hold source paths
+    names = contiguous(host["name"])  # those of Python frames hold source paths
     labels = without_homes(names.dictionary)
     host = with_columns(host, name=names if labels == names.dictionary else text(numbers(names), labels))
     device = pa.table(

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import TEXT, Ints, Mask, first_known, matches, null_where, numbers, stacked, whole
+from npuscope.columns.arrays import TEXT, Ints, Mask, contiguous, first_known, matches, null_where, numbers, stacked
 from npuscope.columns.joins import find, key, ordinals
 from npuscope.columns.sorting import sort_order
 from npuscope.decoders.fields import kind_column
@@ -71,7 +71,7 @@ def _partners(tasks: pa.Table, kernels: pa.Table) -> Ints:
     """For each task, its row in `kernels` or -1."""
 
     def both(name: str) -> Ints:
-        return numbers(whole(pa.chunked_array([*tasks[name].chunks, *kernels[name].chunks]))).astype(np.int64)
+        return numbers(contiguous(pa.chunked_array([*tasks[name].chunks, *kernels[name].chunks]))).astype(np.int64)
 
     starts, is_kernel = both("start_ns"), np.arange(len(tasks) + len(kernels)) >= len(tasks)
     several_devices = all(len(side["device_id"].unique().drop_null()) > 1 for side in (tasks, kernels))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, numbers, whole
+from npuscope.columns.arrays import Ints, contiguous, numbers
 from npuscope.schema import tables
 from npuscope.schema.privacy import servable_args
 
@@ -20,7 +20,7 @@ _CODEC = pa.Codec("zstd", 1)
 
 def pack_args(objects: pa.Array | pa.ChunkedArray) -> pa.Table:
     """The ARGS table of some JSON objects."""
-    objects = whole(objects).cast(pa.large_string())
+    objects = contiguous(objects).cast(pa.large_string())
     blocks: dict[str, list[object]] = {name: [] for name in tables.ARGS.names}
     for first in range(0, len(objects), BLOCK_ROWS):
         rows = min(BLOCK_ROWS, len(objects) - first)

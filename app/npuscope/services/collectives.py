@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from npuscope.columns.arrays import Ints, Mask, numbers, text, whole
+from npuscope.columns.arrays import Ints, Mask, contiguous, numbers, text
 from npuscope.columns.groups import Groups, group_by
 from npuscope.columns.sorting import sort_order
 from npuscope.schema import tables
@@ -90,7 +90,7 @@ def _matched(profile: Profile) -> tuple[Ints, Groups]:
 
     def compute() -> tuple[Ints, Groups]:
         rows = np.flatnonzero(of_kind(profile, tables.COMMUNICATION) & ~named(profile, _POINT_TO_POINT))
-        names = whole(profile.tables["tasks"]["name"])
+        names = contiguous(profile.tables["tasks"]["name"])
         kinds = text(numbers(names)[rows], pc.replace_substring_regex(names.dictionary, _SEQUENCE_NUMBER, r"\1"))
         step, group, run, device = (
             profile.numbers("tasks", key)[rows] for key in ("step", "group", "run", "device_id")

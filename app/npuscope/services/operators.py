@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import Field
 
-from npuscope.columns.arrays import Ints, null_where, numbers, text, whole
+from npuscope.columns.arrays import Ints, contiguous, null_where, numbers, text
 from npuscope.columns.groups import Groups, group_by, rounded_means
 from npuscope.schema.json_values import Row
 from npuscope.services.paging import PageQuery, Selection, rows_where
@@ -58,7 +58,7 @@ def select_operators(profile: Profile, wanted: OperatorFilter) -> Selection:
 def labels(profile: Profile, by: Grouping) -> pa.Array:
     """What each task's operator is called: its name, its type, or failing a type what its name says of that."""
     tasks = profile.tables["tasks"]
-    names, types = whole(tasks["name"]), whole(tasks["op_type"])
+    names, types = contiguous(tasks["name"]), contiguous(tasks["op_type"])
     if by == "name":
         return names
 
@@ -112,7 +112,7 @@ def _statistics(profile: Profile, rows: Ints, by: Grouping) -> pa.Table:
 
 
 def _limiting_pipes(profile: Profile, rows: Ints, groups: Groups, durations: Ints) -> dict[str, pa.Array]:
-    pipes, count = whole(profile.tables["tasks"]["limiting_pipe"]), len(groups.sizes)
+    pipes, count = contiguous(profile.tables["tasks"]["limiting_pipe"]), len(groups.sizes)
     if pipes.null_count == len(pipes):
         return {"limiting_pipe": pa.nulls(count), "pipe_ratio": pa.nulls(count)}
     width = len(pipes.dictionary) + 1  # the first cell of a group takes its tasks without PMU data

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field
 
-from npuscope.columns.arrays import TEXT, Ints, Mask, as_column, matching, numbers, whole
+from npuscope.columns.arrays import TEXT, Ints, Mask, as_column, contiguous, matching, numbers
 from npuscope.columns.sorting import ranked
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
@@ -86,7 +86,7 @@ def records(table: pa.Table, rows: Ints | Sequence[int]) -> list[Row]:
     indices = pa.array(rows, pa.int64())
     columns = {"id": indices.to_pylist()}
     for name, column in zip(table.column_names, table.take(indices).columns, strict=True):
-        values = whole(column)
+        values = contiguous(column)
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
         elif values.type == pa.int64():
@@ -120,7 +120,7 @@ def _null_columns(table: pa.Table) -> list[str]:
 
 
 def _sort_keys(column: pa.ChunkedArray, descending: bool) -> Ints:
-    values = whole(column)
+    values = contiguous(column)
     if pa.types.is_floating(values.type) or values.type == pa.uint64():
         keys = numbers(pc.rank(values, tiebreaker="dense")).astype(np.int64)
     elif pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):

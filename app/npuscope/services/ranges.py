@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, numbers, whole
+from npuscope.columns.arrays import Ints, contiguous, numbers
 from npuscope.columns.groups import rounded_means
 from npuscope.schema.json_values import Row
 from npuscope.services.paging import PageQuery, Selection
@@ -28,7 +28,7 @@ def select_range(profile: Profile, wanted: WindowFilter) -> Selection:
 
 def _by_name(profile: Profile, wanted: WindowFilter) -> pa.Table:
     starts, durations, codes = (profile.numbers("slices", name) for name in ("start_ns", "duration_ns", "name"))
-    names, (start, end) = whole(profile.tables["slices"]["name"]).dictionary, wanted.window(profile)
+    names, (start, end) = contiguous(profile.tables["slices"]["name"]).dictionary, wanted.window(profile)
     counts, totals, nested, longest, longest_slices = np.zeros((5, len(names)), np.int64)
     shortest = np.full(len(names), end - start)
     for layer in layers(profile, wanted):

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 from pydantic import Field
 
-from npuscope.columns.arrays import Ints, numbers, whole
+from npuscope.columns.arrays import Ints, contiguous, numbers
 from npuscope.columns.sorting import ranked
 from npuscope.schema.json_values import Row
 from npuscope.services.paging import Integer, PageQuery, Text
@@ -36,7 +36,7 @@ def search(profile: Profile, query: SearchQuery) -> Row:
 
 
 def _matches(profile: Profile, query: SearchQuery) -> Ints:
-    names, codes = whole(profile.tables["slices"]["name"]), profile.numbers("slices", "name")
+    names, codes = contiguous(profile.tables["slices"]["name"]), profile.numbers("slices", "name")
     passes = numbers(pc.match_substring(names.dictionary, query.q, ignore_case=True), False)
     ranges = [(track.bounds[0], track.bounds[-1]) for track in query.tracks(profile, "slices")]
     found = [np.empty(0, np.int64)]

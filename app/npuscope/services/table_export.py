@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from npuscope.columns.arrays import Ints, whole
+from npuscope.columns.arrays import Ints, contiguous
 from npuscope.services.paging import Selection
 
 Format = Literal["csv", "parquet"]
@@ -39,7 +39,7 @@ def _pieces(table: pa.Table, rows: Ints, format: Format) -> Iterator[bytes]:
 def _batch(table: pa.Table, rows: Ints, format: Format) -> pa.Table:
     columns = {"id": pa.array(rows)}
     for name in table.column_names:
-        values = whole(table[name]).take(rows)
+        values = contiguous(table[name]).take(rows)
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
         if format == "csv" and values.type in (pa.string(), pa.large_string()):

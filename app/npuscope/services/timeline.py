@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from npuscope.columns.arrays import Ints, whole
+from npuscope.columns.arrays import Ints, contiguous
 from npuscope.columns.range_maxima import largest_rows
 from npuscope.errors import BadRequest
 from npuscope.limits import Limits
@@ -117,7 +117,7 @@ def _slices(profile: Profile, track: StoredTrack, edges: Ints) -> Row:
         "depth": np.repeat(np.arange(len(ranges)), [len(its_firsts) for its_firsts, _ in ranges]),
         "count": stops - firsts,
         "name": names,
-        "names": whole(profile.tables["slices"]["name"]).dictionary.take(codes).to_pylist(),
+        "names": contiguous(profile.tables["slices"]["name"]).dictionary.take(codes).to_pylist(),
     }
 
 

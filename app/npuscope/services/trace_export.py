@@ -11,7 +11,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import json_objects, matching, numbers, whole
+from npuscope.columns.arrays import contiguous, json_objects, matching, numbers
 from npuscope.schema import tables
 from npuscope.schema.manifest import StoredTrack
 from npuscope.services.slices import WindowFilter, samples
@@ -77,11 +77,11 @@ def _slices(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
 def _args(profile: Profile, slices: pa.Table) -> pa.Array:
     """A task's own arguments go under `source`, since other sources use our keys with other meanings."""
     own = profile.args.take(numbers(slices["args"]))
-    is_task = whole(slices["task"]).is_valid()
+    is_task = contiguous(slices["task"]).is_valid()
     if not is_task.true_count:
         return own
     tasks = profile.tables["tasks"].select([*_TASK_ARGS.values(), "kind", "task_type", "runtime_type"])
-    tasks = tasks.take(whole(slices["task"]).fill_null(0))
+    tasks = tasks.take(contiguous(slices["task"]).fill_null(0))
     is_kernel = matching(tasks["kind"], lambda kinds: pc.equal(kinds, tables.COMPUTE))
     core, launch_kind = (tasks[name].cast(pa.string()) for name in ("task_type", "runtime_type"))
     facts = {key: tasks[name] for key, name in _TASK_ARGS.items()}
@@ -92,7 +92,7 @@ def _args(profile: Profile, slices: pa.Table) -> pa.Array:
 def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
     places, flows = pa.array(lanes.places), profile.tables["flows"]
     starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
-    kinds = whole(flows["kind"])
+    kinds = contiguous(flows["kind"])
     categories = pa.array([_FLOW_CATEGORIES.get(kind, kind) for kind in kinds.dictionary.to_pylist()], pa.string())
     for first in range(0, len(flows), BATCH_ROWS):
         sources, targets = (numbers(flows[end].slice(first, BATCH_ROWS)) for end in ("source", "target"))
@@ -116,7 +116,7 @@ def _counter(profile: Profile, track: StoredTrack, pid: int, rows: slice) -> Ite
     for first in range(rows.start, rows.stop, BATCH_ROWS):
         batch = profile.tables["counters"][first : min(first + BATCH_ROWS, rows.stop)]
         head = f'"ph":"C","pid":{pid},"name":{name},"ts":'
-        yield _events(head, _microseconds(batch["at_ns"]), f',"args":{{{key}:', whole(batch["value"]), "}")
+        yield _events(head, _microseconds(batch["at_ns"]), f',"args":{{{key}:', contiguous(batch["value"]), "}")
 
 
 def _counter_key(unit: str | None) -> str:
@@ -133,7 +133,7 @@ def _members(**columns: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _microseconds(nanoseconds: pa.Array | pa.ChunkedArray) -> pa.Array:
-    digits = pc.ascii_lpad(whole(nanoseconds).cast(pa.string()), 4, "0")
+    digits = pc.ascii_lpad(contiguous(nanoseconds).cast(pa.string()), 4, "0")
     return pc.binary_replace_slice(digits, -3, -3, ".")
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from npuscope.columns.joins import pair_begins_with_ends
-from npuscope.decoders.trace.pairing import bind_to_slices, distinct_rows, flow_sources
+from npuscope.columns.joins import distinct_rows, pair_begins_with_ends
+from npuscope.decoders.trace.pairing import bind_to_slices, flow_sources
 
 seeds = pytest.mark.parametrize("seed", range(40))
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import matches, numbers, relabel, whole
+from npuscope.columns.arrays import contiguous, matches, numbers, relabel
 from npuscope.decoders import kinds, memory_rows
 from npuscope.decoders.csv.table import CsvTable
 from npuscope.decoders.fields import valid_id
@@ -81,11 +81,11 @@ def process_usage(records: pa.Table) -> Part:
 
 
 def usage(samples: pa.Table) -> Part:
-    return memory_rows.usage_counters(*map(whole, samples.columns))
+    return memory_rows.usage_counters(*map(contiguous, samples.columns))
 
 
 def modules(samples: pa.Table) -> Part:
-    return memory_rows.module_counters(*map(whole, samples.columns))
+    return memory_rows.module_counters(*map(contiguous, samples.columns))
 
 
 def static_plans(rows: pa.Table) -> Part:

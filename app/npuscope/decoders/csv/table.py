@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from npuscope.columns.arrays import TEXT, Mask, as_column, null_where, numbers, whole
+from npuscope.columns.arrays import TEXT, Mask, as_column, contiguous, null_where, numbers
 from npuscope.columns.decimals import scaled_integers
 from npuscope.decoders.csv.header import Column, find_header
 from npuscope.decoders.fields import LATEST_NS, device_ids, known
@@ -143,7 +143,7 @@ class CsvTable:
         return next((index for key in keys for index, column in enumerate(self.columns) if column.key == key), None)
 
     def _values(self, index: int | None) -> pa.Array:
-        return pa.nulls(self.length, pa.string()) if index is None else whole(known(self._cells[index]))
+        return pa.nulls(self.length, pa.string()) if index is None else contiguous(known(self._cells[index]))
 
     def _unit(self, index: int | None, units: dict[str, int], default: str) -> int:
         unit = default if index is None else self.columns[index].unit or default

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, matches, numbers, repeated_text, text
+from npuscope.columns.arrays import Ints, matches, numbers, repeated_text, take, text
+from npuscope.columns.joins import row_of
 from npuscope.decoders import fields
 from npuscope.decoders.database.labels import Labels
 from npuscope.decoders.database.operators import operator_args
-from npuscope.decoders.database.sqlite import Columns, Database, Rows, row_of, take
+from npuscope.decoders.database.sqlite import Columns, Database, Rows
 from npuscope.schema import tables
 from npuscope.schema.part import Part, Track, merge_parts
 from npuscope.schema.report import Report

@@ -3,8 +3,9 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import numbers, text
-from npuscope.decoders.database.sqlite import Columns, Database, row_of, take
+from npuscope.columns.arrays import numbers, take, text
+from npuscope.columns.joins import row_of
+from npuscope.decoders.database.sqlite import Columns, Database
 from npuscope.decoders.fields import known
 
 _ENUM: Columns = {"id": "integer", "name": "text"}

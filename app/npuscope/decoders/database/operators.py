@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, json_objects, matches, null_where, numbers, text
-from npuscope.columns.joins import distinct, first_of_group, spread
+from npuscope.columns.arrays import Ints, json_objects, matches, null_where, numbers, take, text
+from npuscope.columns.joins import distinct, first_of_group, row_of, spread
 from npuscope.decoders.database.labels import Labels
-from npuscope.decoders.database.sqlite import Rows, row_of, take
+from npuscope.decoders.database.sqlite import Rows
 from npuscope.decoders.fields import UNNAMED
 from npuscope.schema import tables
 from npuscope.schema.args import pack_args

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, numbers
-from npuscope.columns.joins import key, ordinals
+from npuscope.columns.joins import key, ordinals, row_of
 from npuscope.decoders.database.labels import Labels
-from npuscope.decoders.database.sqlite import Rows, row_of
+from npuscope.decoders.database.sqlite import Rows
 from npuscope.schema import tables
 from npuscope.schema.report import Report
 

@@ -10,12 +10,10 @@ from typing import Literal, NamedTuple
 
 import adbc_driver_manager as adbc
 import adbc_driver_sqlite
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, null_where, numbers
-from npuscope.columns.sorting import sort_order
+from npuscope.columns.arrays import null_where, numbers
 from npuscope.decoders.fields import LATEST_NS
 from npuscope.errors import BadInput
 from npuscope.schema.upload import DecodeContext, UploadedFile
@@ -199,20 +197,3 @@ def _finished(column: pa.Array, kind: Kind) -> pa.Array:
     if kind == "text":
         return pa.array([(raw and raw.decode(errors="replace")) or None for raw in column.to_pylist()], pa.string())
     return column
-
-
-def row_of(keys: pa.Array, wanted: pa.Array) -> Ints:
-    """For each wanted key, the first row of `keys` that has it, or -1. Null is no key."""
-    known = np.flatnonzero(numbers(keys.is_valid()))
-    if not len(known):
-        return np.full(len(wanted), -1)
-    # Ids come nearly in order, which suits a search better than a hash table.
-    order = known[sort_order(numbers(keys)[known])]
-    ordered, ids = numbers(keys)[order], numbers(wanted)
-    places = np.minimum(ordered.searchsorted(ids), len(order) - 1)
-    return np.where((ordered[places] == ids) & numbers(wanted.is_valid()), order[places], -1)
-
-
-def take(column: pa.Array, rows: Ints) -> pa.Array:
-    """`column[rows]`, with null for row -1."""
-    return column.take(null_where(rows, rows < 0))

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from npuscope.columns.arrays import (
     Mask,
+    contiguous,
     first_known,
     json_objects,
     matches,
@@ -15,13 +16,14 @@ from npuscope.columns.arrays import (
     numbers,
     relabel,
     repeated_text,
-    whole,
+    take,
 )
+from npuscope.columns.joins import row_of
 from npuscope.decoders import fields
 from npuscope.decoders.database.host import Host, timed
 from npuscope.decoders.database.labels import Labels
 from npuscope.decoders.database.pmu import pmu_columns
-from npuscope.decoders.database.sqlite import Columns, Database, Rows, row_of, take
+from npuscope.decoders.database.sqlite import Columns, Database, Rows
 from npuscope.schema import tables
 from npuscope.schema.args import pack_args
 from npuscope.schema.part import Part, merge_parts
@@ -70,7 +72,7 @@ def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -
     for field, name in (("task_type", "taskType"), ("op_type", "opType")):
         details[field] = first_known(details[field], take(labels(scheduled[name]), schedule))
     runtime_types = labels(runs["taskType"])
-    range_names = whole(host.part.slices["name"].take(host.user_ranges.of(runs["connectionId"])))
+    range_names = contiguous(host.part.slices["name"].take(host.user_ranges.of(runs["connectionId"])))
     names = first_known(
         take(labels(kernels["name"]), kernel), take(labels(scheduled["name"]), schedule), range_names, runtime_types
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npuscope.columns.arrays import Ints
-from npuscope.columns.joins import Column, adjacent_pairs, at, innermost, key, ordinals, rows_of
+from npuscope.columns.joins import Column, adjacent_pairs, innermost, key, lookup, ordinals, rows_of
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.clocks import Clocks
@@ -27,7 +27,7 @@ class Calls(NamedTuple):
     def enclosing(self, level: int, records: Records) -> Ints:
         spans = np.flatnonzero(self.level == level)
         found = innermost(self.thread[spans], self.begin[spans], self.end[spans], records["thread"], records["tick"])
-        return at(spans, found)
+        return lookup(spans, found)
 
 
 def read_calls(host: Folder) -> Calls:
@@ -62,7 +62,7 @@ def add_call_slices(calls: Calls, host: Folder, strings: Strings, clocks: Clocks
     shown = ends >= (clocks.begin_ns or ends.min(initial=0))
     early, loads = np.flatnonzero(~shown), np.flatnonzero(strings.among(names, "ModelLoad"))
     load = innermost(np.zeros_like(loads), starts[loads] - 1, ends[loads], np.zeros_like(early), starts[early])
-    shown[early] = (load >= 0) & (ends[early] <= at(ends[loads], load))
+    shown[early] = (load >= 0) & (ends[early] <= lookup(ends[loads], load))
     message = "Some host calls ended before the capture began. They describe tasks but are not on the timeline."
     host.report.note("calls-before-capture", "info", message, int((~shown).sum()))
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.columns.arrays import Ints, null_where, repeated_text
-from npuscope.columns.joins import Column, at, distinct, find, first_of_group, key, ordinals
+from npuscope.columns.joins import Column, distinct, find, first_of_group, key, lookup, ordinals
 from npuscope.columns.sorting import sort_order
 from npuscope.decoders.msprof import enums
 from npuscope.decoders.msprof.builder import PartBuilder, known
@@ -35,7 +35,7 @@ class Collectives:
         self._transfer = np.where(contexts == NO_CONTEXT, in_order, by_context)
 
     def piece_names(self) -> Ints:
-        return self._strings.of_hashes(at(self._host.transfers["name"], self._transfer, 0))
+        return self._strings.of_hashes(lookup(self._host.transfers["name"], self._transfer, 0))
 
     def piece_args(self) -> Ints:
         used, places = distinct(self._transfer[self._transfer >= 0])
@@ -71,11 +71,11 @@ class Collectives:
 
         nodes = launch.node_call[firsts]
         rows = find((host.calls.enclosing(enums.NODE_LEVEL, host.collectives),), (nodes,))
-        own_groups = at(host.transfers["group"], self._transfer[firsts], 0)
-        group_hashes = np.where(rows < 0, own_groups, at(host.collectives["group"], rows, 0))
+        own_groups = lookup(host.transfers["group"], self._transfer[firsts], 0)
+        group_hashes = np.where(rows < 0, own_groups, lookup(host.collectives["group"], rows, 0))
         base_names = strings.of_hashes(host.calls.item[nodes])
         base_names[base_names == NO_TEXT] = strings.code("collective")
-        op_types = at(host.operators.descriptions.op_type, host.operators.of_call(nodes))
+        op_types = lookup(host.operators.descriptions.op_type, host.operators.of_call(nodes))
         call_names = strings.of_hashes(host.calls.item[launch.communication_call[firsts]])
         name_parts = (
             strings.column(base_names),
@@ -91,7 +91,9 @@ class Collectives:
             "task_type": repeated_text("COMMUNICATION", len(firsts)),
             "op_type": strings.column(np.where(op_types == NO_TEXT, call_names, op_types)),
             "group": strings.column(strings.of_groups(group_hashes)),
-            "args": known(self._args(host.collectives, rows, at(host.transfers["rank_count"], self._transfer[firsts]))),
+            "args": known(
+                self._args(host.collectives, rows, lookup(host.transfers["rank_count"], self._transfer[firsts]))
+            ),
         }, firsts
 
     def _repetitions(self, starts: Ints, wrappers: Ints) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, null_where, text
-from npuscope.columns.joins import at, distinct, find, innermost, key, rows_of, shared_keys
+from npuscope.columns.joins import distinct, find, innermost, key, lookup, rows_of, shared_keys
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.builder import PartBuilder, known
 from npuscope.decoders.msprof.clocks import Clocks
@@ -54,7 +54,7 @@ class DeviceTasks:
         starts, ends = clock.ns(runs.start), clock.ns(runs.end)
         batch = batches(runs.stream, runs.start, runs.task, self._flips)
         found = self._match(batch, starts)
-        launch = Launches(*(at(column, found) for column in host.launches))
+        launch = Launches(*(lookup(column, found) for column in host.launches))
         is_compute, is_wrapper, rows, facts, runtime_type = describe(runs, launch, host)
         facts = self._with_blocks_at_run_time(facts, batch)
         on_core = is_compute & ~strings.among(facts.core, "AI_CPU") & ~strings.among(runtime_type, "KERNEL_AICPU")
@@ -78,8 +78,8 @@ class DeviceTasks:
                 "device_id": np.full(len(chosen), self._folder.device),
                 "model_id": known(launch.model[chosen]),
                 "step": known(steps[chosen]),
-                "launch": known(at(host.call_slices, launch.call[chosen])),
-                "operator": known(at(host.call_operators, launch.call[chosen])),
+                "launch": known(lookup(host.call_slices, launch.call[chosen])),
+                "operator": known(lookup(host.call_operators, launch.call[chosen])),
             }
 
         pieces = kept[launch.communication_call[kept] >= 0]
@@ -136,7 +136,9 @@ class DeviceTasks:
             real = ~(surplus & self._host.strings.among(launches.runtime_type[mine], "PROFILER_TRACE_EX"))
             mine, keys = mine[real], keys[real]
         repeats = launches.repeats[mine] | self._flip_mode
-        return at(mine, match_runs(keys, launches.time[mine], repeats, run_keys, runs.context, starts, self._flip_mode))
+        return lookup(
+            mine, match_runs(keys, launches.time[mine], repeats, run_keys, runs.context, starts, self._flip_mode)
+        )
 
     def _with_blocks_at_run_time(self, facts: Descriptions, batch: Ints) -> Descriptions:
         """A kernel that is tiled on the device learns its block counts only there."""
@@ -145,7 +147,7 @@ class DeviceTasks:
         ids = (stream, task, batches(stream, records["tick"], task, self._flips))
         rows = find(ids, (self._runs.stream, self._runs.task, batch))
         stated = (rows >= 0) & (facts.blocks >= 0)
-        blocks, mix_blocks = (at(counts, rows) for counts in block_counts(records["blocks"]))
+        blocks, mix_blocks = (lookup(counts, rows) for counts in block_counts(records["blocks"]))
         return facts._replace(
             blocks=np.where(stated, blocks, facts.blocks),
             mix_blocks=np.where(stated, mix_blocks, facts.mix_blocks),

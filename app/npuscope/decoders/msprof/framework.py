@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, numbers, repeated_text, text
-from npuscope.columns.joins import Column, adjacent_pairs, at, innermost, key, latest
+from npuscope.columns.joins import Column, adjacent_pairs, innermost, key, latest, lookup
 from npuscope.decoders.msprof import layouts
 from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.clocks import Clock, Clocks
@@ -44,11 +44,11 @@ class Framework:
 
     def operators_behind(self, threads: Column, times: Ints) -> Ints:
         """The slice of the operator that made a CANN call, through the task queue or directly."""
-        return at(self._operator_slices, self._operator_behind(threads, times))
+        return lookup(self._operator_slices, self._operator_behind(threads, times))
 
     def _operator_behind(self, threads: Column, times: Ints) -> Ints:
         dequeue = innermost(*self._dequeues, threads, times)
-        return np.where(dequeue < 0, self._operator_at(threads, times), at(self._dequeued_operators, dequeue))
+        return np.where(dequeue < 0, self._operator_at(threads, times), lookup(self._dequeued_operators, dequeue))
 
     def _operator_at(self, threads: Column, times: Ints) -> Ints:
         return innermost(*self._operators, threads, times)
@@ -57,7 +57,7 @@ class Framework:
         return read_items(self._unread.pop(f"torch.{name}", None), variants, self._report)
 
     def _codes(self, column: pa.Array) -> Ints:
-        return at(self._strings.codes(column.dictionary.to_pylist()), numbers(column))
+        return lookup(self._strings.codes(column.dictionary.to_pylist()), numbers(column))
 
     def _ns(self, ticks: Column) -> Ints:
         """By the capture's clock if there is one, else by the anchors in profiler_info.json."""
@@ -117,7 +117,7 @@ class Framework:
         category = text(is_dequeue.astype(np.int32), ["enqueue", "dequeue"])
         slices = self._builder.slices(_PROCESS, threads, starts, ends, name=strings.column(names), category=category)
 
-        sources = at(enqueues, latest(ids[enqueues], starts[enqueues], ids[dequeues], ends[dequeues]))
+        sources = lookup(enqueues, latest(ids[enqueues], starts[enqueues], ids[dequeues], ends[dequeues]))
         linked = sources >= 0
         flows = {"source": slices[sources[linked]], "target": slices[dequeues[linked]]}
         self._builder.add("flows", tables.FLOWS, {"kind": repeated_text("async_task_queue", linked.sum()), **flows})
@@ -151,7 +151,7 @@ class Framework:
             component, times = int(field(events, "component")[0]), self._ns(events["tick"])
             device = device_ids[int(events["device"][0])]
             info = PoolInfo(_ALLOCATORS.get(component, f"Allocator {component}"), "allocator", device)
-            names = self._strings.column(at(self._operator_names, self._operator_behind(events["thread"], times)))
+            names = self._strings.column(lookup(self._operator_names, self._operator_behind(events["thread"], times)))
             releases = field(events, "action") == _RELEASE
             self._builder.part.pools.append(allocator_pool(info, events, times, names, self._report, releases))
 

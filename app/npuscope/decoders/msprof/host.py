@@ -3,7 +3,7 @@
 import numpy as np
 
 from npuscope.columns.arrays import Ints
-from npuscope.columns.joins import Column, at, find
+from npuscope.columns.joins import Column, find, lookup
 from npuscope.decoders.msprof import layouts
 from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.calls import add_call_slices, read_calls
@@ -38,4 +38,4 @@ class Host:
         """The group for which each stream does the communication of fused (MC2) operators, if there is one."""
         records = self._fused_streams
         groups = self.strings.of_groups(records["group"])
-        return at(groups, find((records["stream"],), (streams,)))
+        return lookup(groups, find((records["stream"],), (streams,)))

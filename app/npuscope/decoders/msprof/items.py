@@ -5,7 +5,7 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
 from npuscope.columns.arrays import Ints, text
-from npuscope.columns.joins import Column, at
+from npuscope.columns.joins import Column, lookup
 from npuscope.decoders.msprof.layouts import Records
 from npuscope.decoders.msprof.records import Bytes
 
@@ -46,4 +46,4 @@ def texts_at(data: Bytes, starts: Column, ends: Column) -> pa.Array:
     pieces = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
     encoded = pieces.take(np.arange(0, len(pieces), 2)).dictionary_encode()
     labels = [label.decode(errors="replace") for label in encoded.dictionary.to_pylist()]
-    return text(at(encoded.indices.to_numpy(), np.where(starts >= 0, np.cumsum(starts >= 0) - 1, -1)), labels)
+    return text(lookup(encoded.indices.to_numpy(), np.where(starts >= 0, np.cumsum(starts >= 0) - 1, -1)), labels)

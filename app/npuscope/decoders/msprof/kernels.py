@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npuscope.columns.arrays import Ints, Mask
-from npuscope.columns.joins import at
+from npuscope.columns.joins import lookup
 from npuscope.decoders.msprof import enums
 from npuscope.decoders.msprof.host import Host
 from npuscope.decoders.msprof.launches import Launches
@@ -39,7 +39,7 @@ def describe(runs: Runs, launch: Launches, host: Host) -> Described:
     listed, listed_rows = operators.of_context(launch.node_call[inner], runs.context[inner])
     is_mixed = strings.among(types, "KERNEL_MIX_AIC", "KERNEL_MIX_AIV")
     # A captured graph launches its mixed kernels as plain ones, and only their descriptions say what they are.
-    is_mixed |= strings.among(at(operators.descriptions.core, launch.captured), "MIX_AIC", "MIX_AIV")
+    is_mixed |= strings.among(lookup(operators.descriptions.core, launch.captured), "MIX_AIC", "MIX_AIV")
     times_kernel = ~have_contexts
     times_kernel[inner] = np.where(in_node[inner], listed, is_mixed[inner] & (runs.context[inner] == 0))
     times_kernel |= have_contexts & np.where(in_node, ~operators.lists_contexts(launch.node_call), ~is_mixed)
@@ -49,8 +49,8 @@ def describe(runs: Runs, launch: Launches, host: Host) -> Described:
     has_name = (own_core != NO_TEXT) & ((launch.kernel_name != NO_TEXT) | (rows >= 0))
     is_operator = is_kernel & times_kernel & np.where(in_node, host.is_level_0 | (rows >= 0), has_name)
     rows = np.where(is_operator, rows, -1)
-    facts = Descriptions(*(at(column, rows) for column in operators.descriptions))
-    call_names = strings.of_hashes(at(host.calls.item, np.where(is_operator & (rows < 0), launch.node_call, -1), 0))
+    facts = Descriptions(*(lookup(column, rows) for column in operators.descriptions))
+    call_names = strings.of_hashes(lookup(host.calls.item, np.where(is_operator & (rows < 0), launch.node_call, -1), 0))
     is_bare = is_operator & (rows < 0) & (not host.is_level_0)
     runtime_type = np.where((types == NO_TEXT) | strings.among(types, "FFTS_PLUS"), runs.device_type, types)
     core = np.where(is_bare, own_core, facts.core)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npuscope.columns.arrays import Ints, Mask
-from npuscope.columns.joins import Column, at, key, latest, shared_keys
+from npuscope.columns.joins import Column, key, latest, lookup, shared_keys
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.calls import Calls
 from npuscope.decoders.msprof.clocks import Clocks
@@ -56,7 +56,7 @@ def read_launches(host: Folder, calls: Calls, operators: Operators, strings: Str
 
     streams, flip_streams = shared_keys((tasks["device"], tasks["stream"]), (flips["device"], flips["stream"]))
     model_call, node_call = calls.enclosing(enums.MODEL_LEVEL, tasks), calls.enclosing(enums.NODE_LEVEL, tasks)
-    model = np.where(model_call < 0, _captured_models(host, tasks), at(calls.item, model_call, 0).astype(np.int64))
+    model = np.where(model_call < 0, _captured_models(host, tasks), lookup(calls.item, model_call, 0).astype(np.int64))
     node_names = strings.of_hashes(np.where(calls.level == enums.NODE_LEVEL, calls.item, 0))
     call = node_call.copy()
     call[node_call < 0] = calls.enclosing(enums.ACL_LEVEL, select(tasks, node_call < 0))
@@ -73,9 +73,9 @@ def read_launches(host: Folder, calls: Calls, operators: Operators, strings: Str
         runtime_type=types,
         kernel_name=strings.of_hashes(np.where(tasks["length"] >= layouts.TASK_WITH_KERNEL_NAME, tasks["kernel"], 0)),
         model=np.where(model >= NONE32, -1, model),
-        repeats=at(calls.request, model_call, 0) == 0,
+        repeats=lookup(calls.request, model_call, 0) == 0,
         call=call,
-        node_call=np.where(strings.starting_with(at(node_names, node_call), "Lccl"), -1, node_call),
+        node_call=np.where(strings.starting_with(lookup(node_names, node_call), "Lccl"), -1, node_call),
         communication_call=calls.enclosing(enums.COMMUNICATION_LEVEL, tasks),
         captured=operators.of_captured(tasks),
         blocks=np.where(counted, blocks, -1),
@@ -96,7 +96,7 @@ def _captured_models(host: Folder, tasks: Records) -> Ints:
         return np.full(len(tasks), -1)
     streams, task_streams = shared_keys((events["device"], events["stream"]), (tasks["device"], tasks["stream"]))
     models = np.where(events["destroyed"] == 1, -1, events["model"].astype(np.int64))
-    return at(models, latest(streams, events["tick"], task_streams, tasks["tick"]))
+    return lookup(models, latest(streams, events["tick"], task_streams, tasks["tick"]))
 
 
 def _dimensions(sizes: Column, stated: Mask, strings: Strings) -> Ints:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npuscope.columns.arrays import Ints, Mask
-from npuscope.columns.joins import Column, at, distinct, find, key, last_at_least, latest, ordinals, shared_keys
+from npuscope.columns.joins import Column, distinct, find, key, last_at_least, latest, lookup, ordinals, shared_keys
 from npuscope.decoders.msprof import enums
 
 
@@ -50,7 +50,7 @@ def match_runs(
     only = np.full(len(groups), -1)
     only[host_groups] = np.arange(len(host_keys))
     found, task_counts = only[run_groups], np.bincount(host_groups, minlength=len(groups))[run_groups]
-    shared = np.flatnonzero((task_counts > 1) | ~at(repeats, found, True))
+    shared = np.flatnonzero((task_counts > 1) | ~lookup(repeats, found, True))
     if len(shared):
         _, series = distinct(key(run_groups[shared], contexts[shared]))
         found[shared] = find((host_groups, ordinals(host_groups)), (run_groups[shared], ordinals(series)))

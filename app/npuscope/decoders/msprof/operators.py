@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, Mask
-from npuscope.columns.joins import Column, at, find, ordinals, shared_keys, spread
+from npuscope.columns.joins import Column, find, lookup, ordinals, shared_keys, spread
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.calls import Calls
 from npuscope.decoders.msprof.folders import Folder
@@ -80,7 +80,7 @@ class Operators:
     def of_context(self, calls: Ints, contexts: Ints) -> tuple[Column, Ints]:
         """Whether the node call lists the context, and the description that goes with it."""
         listed = np.where(calls < 0, -1, find((self._context_calls, self._context_ids), (calls, contexts)))
-        return listed >= 0, at(self._named(self._context_calls, self._context_names), listed)
+        return listed >= 0, lookup(self._named(self._context_calls, self._context_names), listed)
 
     def lists_contexts(self, calls: Ints) -> Mask:
         return np.isin(calls, self._context_calls)
@@ -102,7 +102,7 @@ class Operators:
     def _named(self, calls: Ints, names: Column) -> Ints:
         """A call that launches an FFTS+ graph holds several descriptions, which their names tell apart."""
         found = self._only[calls]
-        others = np.flatnonzero((found >= 0) & (at(self._node_names, found, 0) != names))
+        others = np.flatnonzero((found >= 0) & (lookup(self._node_names, found, 0) != names))
         if len(others):
             by_name = find((self._node_calls, self._node_names), (calls[others], names[others]))
             found[others] = np.where(by_name < 0, found[others], by_name)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npuscope.columns.arrays import Ints, Mask
-from npuscope.columns.joins import Column, at, find, innermost, key, ordinals, shared_keys, spread
+from npuscope.columns.joins import Column, find, innermost, key, lookup, ordinals, shared_keys, spread
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.folders import Folder, Folders, megahertz, whole_number
 from npuscope.decoders.msprof.layouts import Records
@@ -59,14 +59,14 @@ class Pmu:
         main = np.where(kernels.on_core, main[:-1], -1)
 
         if self._chip.separate_cores:
-            mhz = self._logged_mhz(at(records["end"], main))
+            mhz = self._logged_mhz(lookup(records["end"], main))
             columns: dict[str, Floats] = {}
             for core in ("aic", "aiv"):
                 columns |= self._metrics(core, self._one_core(records, owners, main, kernels, core == "aiv"), mhz)
             cube_cycles = columns["aic_total_cycles"]
         else:
-            cube_cycles = at(records["cycles"].astype(float), main, np.nan)
-            counters = [at(values.astype(float), main, np.nan) for values in records["counters"].T]
+            cube_cycles = lookup(records["cycles"].astype(float), main, np.nan)
+            counters = [lookup(values.astype(float), main, np.nan) for values in records["counters"].T]
             columns = self._metrics(None, _Counts(cube_cycles, counters, kernels.blocks), self._mhz())
             for kind in ("", "_exe"):
                 ratios = [columns.get(f"{pipe}{kind}_ratio") for pipe in ("mte2", "mac", "vec")]
@@ -93,7 +93,7 @@ class Pmu:
             logs = logs[logs["kind"] == 0]
         entries = logs["entries"][spread(np.minimum(logs["count"], logs["entries"].shape[1]).astype(np.int64))]
         entries = np.sort(entries[entries["mhz"] > 0], order="tick")
-        return at(entries["mhz"].astype(float), np.searchsorted(entries["tick"], ticks, "right") - 1, self._mhz())
+        return lookup(entries["mhz"].astype(float), np.searchsorted(entries["tick"], ticks, "right") - 1, self._mhz())
 
     def _stars_owners(self, records: Records, runs: Runs) -> Ints:
         contexts = np.where(records["ffts"] >> 13 == _FFTS_PLUS, records["context"].astype(np.int64), NO_CONTEXT)
@@ -104,10 +104,10 @@ class Pmu:
         """The task's own record if this is its main core; else, for a mixed kernel, the sum of this core's blocks."""
         ffts, context_types = records["ffts"] >> 13, records["context_type"]
         on_cube = (ffts == 0) | (ffts == 5) | ((ffts == _FFTS_PLUS) & np.isin(context_types, (0, _MIX_AIC)))
-        is_own = at(on_cube != on_vector, main, False)
-        is_mixed = at(np.isin(context_types, (_MIX_AIC, _MIX_AIV)) | (ffts == 5), main, False)
+        is_own = lookup(on_cube != on_vector, main, False)
+        is_mixed = lookup(np.isin(context_types, (_MIX_AIC, _MIX_AIV)) | (ffts == 5), main, False)
         is_block = (records["head"] & 0x3F == layouts.BLOCK_PMU) & (records["ffts"] & 1 == on_vector)
-        blocks = np.flatnonzero(is_block & at(is_mixed & ~is_own, owners, False))
+        blocks = np.flatnonzero(is_block & lookup(is_mixed & ~is_own, owners, False))
         limits = kernels.mix_blocks[owners[blocks]]
         blocks = blocks[(limits < 0) | (ordinals(owners[blocks]) < limits)]
         rows = np.append(main[is_own], blocks)
@@ -137,4 +137,4 @@ def _owners_in_order(records: Records, runs: Runs, kernels: Kernels) -> Ints:
     """These records have no times, so the k-th of a task id goes to its k-th run on a core."""
     rows = np.flatnonzero(kernels.on_core)
     ids, run_ids = (records["stream_word"] & STREAM_MASK, records["task"]), (runs.stream[rows], runs.task[rows])
-    return at(rows, find((*run_ids, ordinals(key(*run_ids))), (*ids, ordinals(key(*ids)))))
+    return lookup(rows, find((*run_ids, ordinals(key(*run_ids))), (*ids, ordinals(key(*ids)))))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from npuscope.columns.arrays import Ints
-from npuscope.columns.joins import adjacent_pairs, at, innermost
+from npuscope.columns.joins import adjacent_pairs, innermost, lookup
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.layouts import Records
 from npuscope.decoders.msprof.records import select
@@ -20,5 +20,5 @@ def iterations_of(scheduler: Records, ticks: Ints) -> Ints:
             if (np.diff(numbers) <= 0).any() or numbers[-1] >> 32:
                 numbers = np.arange(1, len(starts) + 1)
             windows = (np.zeros_like(starts), marks["tick"][starts] - 1, marks["tick"][ends])
-            return at(numbers, innermost(*windows, np.zeros_like(ticks), ticks))
+            return lookup(numbers, innermost(*windows, np.zeros_like(ticks), ticks))
     return np.full(len(ticks), -1)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, Mask, null_where
-from npuscope.columns.joins import Column, at, distinct
+from npuscope.columns.joins import Column, distinct, lookup
 from npuscope.decoders.msprof import layouts
 from npuscope.decoders.msprof.folders import Folder
 from npuscope.schema.privacy import without_addresses
@@ -64,7 +64,7 @@ class Strings:
         return np.isin(codes, self.codes(labels))
 
     def starting_with(self, codes: Ints, prefix: str) -> Mask:
-        return at(np.array([label.startswith(prefix) for label in self._codes], bool), codes, False)
+        return lookup(np.array([label.startswith(prefix) for label in self._codes], bool), codes, False)
 
     def column(self, codes: Ints) -> pa.Array:
         """A text column that holds only the labels in use."""

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from npuscope.columns.arrays import Ints, numbers
+from npuscope.columns.joins import distinct_rows
 from npuscope.decoders.trace.members import Members, json_array, label
-from npuscope.decoders.trace.pairing import distinct_rows
 from npuscope.schema.part import WHOLE_DEVICE, WHOLE_PROCESS, Track
 
 _SELECTOR = "acc_id"

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from npuscope.columns.joins import pair_begins_with_ends
+from npuscope.columns.joins import distinct_rows, pair_begins_with_ends
 from npuscope.decoders.trace.batch import ASYNC, BEGINS, ENDS, Signature, Spans
 from npuscope.decoders.trace.events import Trace
-from npuscope.decoders.trace.pairing import distinct_rows
 from npuscope.schema.report import Report
 
 

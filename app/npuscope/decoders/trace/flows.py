@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, text
+from npuscope.columns.joins import distinct_rows
 from npuscope.columns.sorting import inverse, sort_order
 from npuscope.decoders.trace.batch import ASYNC, Signature, Spans
 from npuscope.decoders.trace.events import Trace
-from npuscope.decoders.trace.pairing import bind_to_slices, distinct_rows, flow_sources
+from npuscope.decoders.trace.pairing import bind_to_slices, flow_sources
 from npuscope.schema import tables
 from npuscope.schema.report import Report
 

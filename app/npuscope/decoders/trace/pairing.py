@@ -3,16 +3,8 @@
 import numpy as np
 
 from npuscope.columns.arrays import Ints, Mask
-from npuscope.columns.joins import Column, distinct, key, last_reaching
+from npuscope.columns.joins import last_reaching
 from npuscope.columns.sorting import group_starts, sort_order
-
-
-def distinct_rows(*columns: Column) -> tuple[Ints, Ints]:
-    """A code for each row, equal where all the columns are, and one row of each code."""
-    keys, codes = distinct(key(*columns))
-    examples = np.empty(len(keys), np.int64)
-    examples[codes] = np.arange(len(codes))
-    return codes, examples
 
 
 def flow_sources(flow: Ints, at: Ints, is_start: Mask, passes_on: Mask) -> Ints:

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, Mask, null_where, numbers, repeated_text, stacked, text, whole
+from npuscope.columns.arrays import Ints, Mask, contiguous, null_where, numbers, repeated_text, stacked, text
+from npuscope.columns.joins import distinct_rows
 from npuscope.decoders.trace.args import Mapper, Wanted, members_of
 from npuscope.decoders.trace.batch import Spans
 from npuscope.decoders.trace.events import Trace
 from npuscope.decoders.trace.lanes import Lanes, Role
-from npuscope.decoders.trace.pairing import distinct_rows, latest_before
+from npuscope.decoders.trace.pairing import latest_before
 from npuscope.schema import tables
 
 _COMPUTE, _COMMUNICATION, _OTHER = map(tables.TASK_KINDS.index, (tables.COMPUTE, tables.COMMUNICATION, tables.OTHER))
@@ -79,7 +80,7 @@ class TaskReader:
 
     def _stream_columns(self, rows: Ints) -> dict[str, Any]:
         args = self._args(rows, _STREAM_ARGS)
-        task_type = whole(args["Task Type"])
+        task_type = contiguous(args["Task Type"])
         is_core = np.array([*(bool(_CORE_TYPE.fullmatch(name)) for name in task_type.dictionary.to_pylist()), False])
         types = set(task_type.dictionary.to_pylist())
         # A run with no operator behind it is named after its type, and the vendor's summaries leave it out.
@@ -186,5 +187,5 @@ def _small_integer(identifier: str) -> int | None:
 
 
 def _dimensions(column: pa.ChunkedArray) -> pa.Array:
-    lists = whole(column)
+    lists = contiguous(column)
     return text(numbers(lists), pc.replace_substring_regex(lists.dictionary, r"[\[\]\s]", ""))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npuscope.columns.arrays import Ints
-from npuscope.columns.joins import at, rows_of
+from npuscope.columns.joins import lookup, rows_of
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.layouts import NONE32
 from npuscope.demo.capture.files import CaptureFiles, host_ticks, number_of
@@ -85,7 +85,7 @@ def write_memory_samples(files: CaptureFiles, modules: Mapping[str, int], events
     """The module APP holds what the allocator has reserved. The process holds every module's bytes."""
     device, times = files.devices[0], np.linspace(0, end_ns // 1000, _SAMPLES, dtype=np.int64) * 1000
     held = {name: np.full(_SAMPLES, size) for name, size in modules.items()}
-    held["APP"] = modules.get("APP", 0) + at(events.reserved, np.searchsorted(events.time, times, "right") - 1, 0)
+    held["APP"] = modules.get("APP", 0) + lookup(events.reserved, np.searchsorted(events.time, times, "right") - 1, 0)
     for name, sizes in held.items():
         module = number_of(enums.MODULES, name)
         files.device(device, layouts.MODULE_MEMORY, _SAMPLES, module=module, tick=host_ticks(times), reserved=sizes)
