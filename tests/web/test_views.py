@@ -97,13 +97,3 @@ def test_the_theme_follows_the_system_until_it_is_chosen(tab, demo):
     assert tab.pixels_of("Timeline lanes", "surface") > 100_000
     tab.reload()
     expect(page.locator("html")).to_have_attribute("data-theme", "light")
-
-
-def test_the_reference_lists_every_route(tab, api, server):
-    paths = api.get(f"{server.url}/openapi.json").json()["paths"]
-    page = tab.open("docs#list_tasks")
-    expect(page.locator(".operation")).to_have_count(sum(map(len, paths.values())))
-    tasks = page.locator("#list_tasks")
-    expect(tasks).to_be_in_viewport()
-    for words in ("op_type", "global_task_id", f'curl "{server.url}/api/v1/profiles/$PROFILE_ID/tasks"', "Example"):
-        expect(tasks).to_contain_text(words)

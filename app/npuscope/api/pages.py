@@ -20,6 +20,7 @@ class _RevalidatedFiles(StaticFiles):
 
 def mount_pages(app: FastAPI) -> None:
     files = _RevalidatedFiles(directory=WEB)
+    app.mount("/static/swagger", _RevalidatedFiles(packages=[("fastapi_offline", "static")]), name="static")
     app.mount("/static", files, name="static")
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
