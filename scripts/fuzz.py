@@ -59,7 +59,7 @@ def _supervise(target: str, seconds: int, seed: int, out: Path) -> bool:
 
 
 def _fuzz(target: str, seconds: int, seed: int, out: Path) -> None:
-    with atheris.instrument_imports(include=["npuscope"], exclude=["npuscope.demo", "npuscope.api.schemas"]):
+    with atheris.instrument_imports(include=["npuscope"], exclude=["npuscope.demo"]):
         from scripts.fuzzing.harness import Runaway, exercise, pack, unpack
         from scripts.fuzzing.mutations import Mutator
         from scripts.fuzzing.seeds import TARGETS

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import inspect
 import io
 import logging
 import signal
@@ -13,18 +12,15 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, get_args
+from typing import Any
 
 import orjson
 import pyarrow.compute as pc
 from fastapi import Request, Response
-from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 from starlette.types import Message
 
-from npuscope.api.routes.all import ROUTERS
-from npuscope.api.schemas.tools import DecodedOp
+from npuscope.api.replies import ColumnsResponse
 from npuscope.api.upload_body import receive_body
 from npuscope.errors import BadInput, BadRequest, NotFound
 from npuscope.importer import pipeline
@@ -32,10 +28,11 @@ from npuscope.limits import MIB, Limits
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 from npuscope.schema.report import Report
 from npuscope.schema.upload import DecodeContext
-from npuscope.services import selections, tools
-from npuscope.services.slices import WindowFilter
+from npuscope.services import tools
+from npuscope.services.declarations import Question, declared_questions
+from npuscope.services.slices import SliceFilter, WindowFilter, list_slices
 from npuscope.services.table_export import stream_table
-from npuscope.services.tasks import TaskFilter
+from npuscope.services.tasks import TaskFilter, list_tasks
 from npuscope.services.trace_export import stream_trace
 from npuscope.storage.profile import Profile
 from npuscope.storage.receiving import Receiver
@@ -54,14 +51,7 @@ _NEVER_NEGATIVE = [
     ("lifetimes", "size_bytes"),
 ]
 _REQUIRED_QUERIES = {"q": "a"}
-_ROUTES = [
-    route
-    for router in ROUTERS
-    for route in router.routes
-    if isinstance(route, APIRoute)
-    and route.response_model
-    and "profile" in inspect.signature(route.endpoint).parameters
-]
+_QUESTIONS = [(question, question.parameters()) for question in declared_questions() if question.reply]
 
 
 class Runaway(BaseException):
@@ -87,13 +77,13 @@ def exercise(upload: Upload, reads: slice = slice(None)) -> Profile | None:
     with _strictly(), tempfile.TemporaryDirectory() as folder:
         if LONE_OP in upload:
             with suppress(BadInput):
-                _check_reply(DecodedOp, tools.decode_op(upload[LONE_OP]))
+                _check_reply(tools.DecodedOp, tools.decode_op(upload[LONE_OP]))
         try:
             profile = _ingest(upload, Path(folder))
         except BadInput as error:
             str(error).encode()
             return None
-        readers: list[Callable[[Profile], None]] = [functools.partial(_read, route) for route in _ROUTES]
+        readers: list[Callable[[Profile], None]] = [functools.partial(_read, *question) for question in _QUESTIONS]
         readers += [_download_tables, _download_trace]
         for read in readers[reads]:
             read(profile)
@@ -138,23 +128,22 @@ def _receive(receiver: Receiver, path: str, content: bytes) -> None:
     asyncio.run(receive_body(Request({"type": "http", "headers": headers}, receive), receiver, path))
 
 
-def _read(route: APIRoute, profile: Profile) -> None:
-    """Calls the route with its default query, for a few ids."""
-    parameters = inspect.signature(route.endpoint).parameters
-    for number in (0, 1, 3) if any(parameter.annotation is int for parameter in parameters.values()) else (0,):
-        given: dict[str, Any] = {"profile": profile, "library": SimpleNamespace(limits=LIMITS), "graph": number // 3}
-        if "query" in parameters:
-            query = get_args(parameters["query"].annotation)[0]
+def _read(question: Question[..., Any], parameters: dict[str, Any], profile: Profile) -> None:
+    """Asks the question with its default query, for a few ids."""
+    for number in (0, 1, 3) if int in parameters.values() else (0,):
+        given: dict[str, Any] = {"profile": profile, "limits": LIMITS, "graph": number // 3}
+        if query := parameters.get("query"):
             given["query"] = query(
                 **{key: text for key, text in _REQUIRED_QUERIES.items() if key in query.model_fields}
             )
         with suppress(NotFound, BadRequest, BadInput):
-            _check_reply(route.response_model, route.endpoint(**{name: given.get(name, number) for name in parameters}))
+            reply = question.answer(**{name: given.get(name, number) for name in parameters})
+            _check_reply(question.reply, ColumnsResponse(reply) if question.has_arrays else reply)
 
 
 def _download_tables(profile: Profile) -> None:
-    b"".join(stream_table(selections.select_tasks(profile, TaskFilter()), None, "csv"))
-    b"".join(stream_table(selections.select_slices(profile, selections.SliceFilter()), None, "parquet"))
+    b"".join(stream_table(list_tasks(profile, TaskFilter()), None, "csv"))
+    b"".join(stream_table(list_slices(profile, SliceFilter()), None, "parquet"))
 
 
 def _download_trace(profile: Profile) -> None:

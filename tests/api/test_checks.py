@@ -5,6 +5,7 @@ from npuscope.demo.graph_writer import write_om
 from npuscope.demo.plans import PlanBuilder, at
 from npuscope.schema.part import Part
 from npuscope.services import findings
+from npuscope.services.paging import PageQuery
 from tests.checks.test_rules import plan_with
 from tests.client import profile_of
 
@@ -67,5 +68,5 @@ def test_bad_requests_name_the_cause(api, path, cause):
 
 def test_a_profile_without_graphs_has_empty_lists():
     profile, empty = profile_of(Part("run")), {"items": [], "total": 0, "next": None}
-    assert findings.list_checks(profile, findings.CheckQuery(code="overlap", sort="code")) == empty
-    assert findings.list_findings(profile, findings.FindingQuery(severity="error", graph=0)) == empty
+    assert findings.list_checks(profile, findings.CheckFilter(code="overlap")).page(PageQuery(sort="code")) == empty
+    assert findings.list_findings(profile, findings.FindingFilter(severity="error", graph=0)).page(PageQuery()) == empty

@@ -1,8 +1,8 @@
 from npuscope.importer.graphs import graph_part
 from npuscope.schema import tables
 from npuscope.schema.part import Part
-from npuscope.services.graphs import list_graphs, node_named, node_record
-from npuscope.services.paging import PageQuery
+from npuscope.services.graphs import get_node, list_graphs, node_named
+from npuscope.services.paging import Filter, PageQuery
 from tests.client import profile_of
 from tests.decoders.ge.samples import sample_model
 
@@ -15,7 +15,7 @@ def capture(*names):
 
 def test_nodes_and_tasks_find_each_other_by_name():
     profile = profile_of(capture("conv", "conv_2", "conv"), graph_part("m.om", [sample_model()]))
-    node = node_record(profile, 0, 2)
+    node = get_node(profile, 0, 2)
     assert ([task["id"] for task in node["tasks"]], node["task_count"]) == ([0, 2], 2)
     assert [node_named(profile, name) for name in ("conv", "in", "con")] == [
         {"graph": 0, "node": 2},
@@ -26,4 +26,4 @@ def test_nodes_and_tasks_find_each_other_by_name():
 
 def test_a_profile_without_graphs():
     profile = profile_of(capture("conv"))
-    assert (list_graphs(profile, PageQuery())["items"], node_named(profile, "conv")) == ([], None)
+    assert (list_graphs(profile, Filter()).page(PageQuery())["items"], node_named(profile, "conv")) == ([], None)

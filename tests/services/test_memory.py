@@ -3,8 +3,9 @@ import pytest
 
 from npuscope.schema import tables
 from npuscope.schema.part import MODULE, Part, Track
-from npuscope.services.memory import CurveQuery, LifetimeQuery, curve, list_lifetimes
-from npuscope.services.peak import PeakQuery, peak
+from npuscope.services.memory import CurveQuery, LifetimeFilter, get_curve, list_lifetimes
+from npuscope.services.paging import PageQuery
+from npuscope.services.peak import PeakQuery, get_peak
 from tests.client import profile_of
 from tests.parts import EPOCH, pool_of, table_of
 
@@ -33,17 +34,18 @@ def test_curve_peak_and_filters_match_brute_force(seed, kind):
     in_use = [sum(live(point, point)) for point in range(250)]
     assert (pool.peak_bytes, pool.peak_at) == (max(in_use), in_use.index(max(in_use)))
     for width in (1, 9, 2000):
-        drawn = curve(profile, pool, CurveQuery(width=width))
+        drawn = get_curve(profile, 0, CurveQuery(width=width))
         assert max(drawn["bytes"]) == pool.peak_bytes
         assert drawn["bytes"] == [in_use[point] for point in drawn["at"]]
     for point in random.integers(0, 240, 10).tolist():
-        found = peak(profile, pool, PeakQuery(at=point, limit=1000))
+        found = get_peak(profile, 0, PeakQuery(at=point, limit=1000))
         assert (found["bytes"], [item["size_bytes"] for item in found["items"]]) == (
             in_use[point],
             live(point, point)[::-1],
         )
-        query = LifetimeQuery(start=point, end=point + 9, sort="size_bytes", limit=1000)
-        assert [item["size_bytes"] for item in list_lifetimes(profile, pool, query)["items"]] == live(point, point + 9)
+        found = list_lifetimes(profile, 0, LifetimeFilter(start=point, end=point + 9))
+        page = found.page(PageQuery(sort="size_bytes", limit=1000))
+        assert [item["size_bytes"] for item in page["items"]] == live(point, point + 9)
 
 
 def test_the_account_of_a_peak_comes_from_the_totals_and_adds_up():
@@ -62,7 +64,7 @@ def test_the_account_of_a_peak_comes_from_the_totals_and_adds_up():
     )
     pool = pool_of("allocator", lifetimes, totals, name="PTA", device_id=0)
     profile = profile_of(Part("run", pools=[pool], tracks=modules, counters=samples))
-    found = peak(profile, profile.manifest.pools[0], PeakQuery())
+    found = get_peak(profile, 0, PeakQuery())
     assert (found["at"], found["bytes"], found["total"]) == (10, 1400, 3)
     assert (
         found["account"].items()

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from npuscope.errors import BadRequest
-from npuscope.services.paging import PageQuery, containing, equal_to, page, records
+from npuscope.services.paging import PageQuery, Selection, containing, equal_to, records
 
 
 @pytest.mark.parametrize("sort", [None, "-id", "number", "-number", "ratio", "-ratio", "word", "-word", "flag"])
@@ -23,7 +23,7 @@ def test_pages_join_up_to_the_filtered_and_sorted_table(seed, sort):
     rows = [{"id": number} | row for number, row in enumerate(table.to_pylist())]
     conditions = []
     if seed % 2:
-        conditions = containing(table["word"], "B") + equal_to(table, {"flag": True, "number": None})
+        conditions = [containing(table["word"], "B"), equal_to(table["flag"], True)]
         rows = [row for row in rows if "b" in (row["word"] or "").lower() and row["flag"]]
     field = (sort or "id").removeprefix("-")
     known = sorted(
@@ -31,7 +31,7 @@ def test_pages_join_up_to_the_filtered_and_sorted_table(seed, sort):
     )
     found, reply = [], {"next": "0"}
     while reply["next"]:
-        reply = page(table, PageQuery(limit=7, cursor=reply["next"], sort=sort), *conditions)
+        reply = Selection(table, conditions).page(PageQuery(limit=7, cursor=reply["next"], sort=sort))
         found += reply["items"]
         assert reply["total"] == len(rows)
     assert found == known + [row for row in rows if row[field] is None]
@@ -39,7 +39,7 @@ def test_pages_join_up_to_the_filtered_and_sorted_table(seed, sort):
 
 def test_an_unknown_sort_field_lists_the_known_ones():
     with pytest.raises(BadRequest, match="id, size"):
-        page(pa.table({"size": [1]}), PageQuery(sort="-weight"))
+        Selection(pa.table({"size": [1]})).page(PageQuery(sort="-weight"))
 
 
 def test_no_integer_is_served_rounded():

@@ -5,7 +5,7 @@ import pytest
 
 from npuscope.errors import BadRequest, NotFound
 from npuscope.schema.part import Part
-from npuscope.services.plan import PlanQuery, placed_lifetime, plan_window
+from npuscope.services.plan import PlanQuery, get_lifetime, get_plan
 from tests.client import profile_of
 from tests.parts import EPOCH, pool_of
 
@@ -23,7 +23,7 @@ def cells(rectangle):
 
 def opened(kind, rows):
     profile = profile_of(Part("run", pools=[pool_of(kind, rows)]))
-    return profile, profile.manifest.pools[0]
+    return profile, 0
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -33,7 +33,7 @@ def test_a_window_lists_the_largest_boxes_and_covers_the_rest(seed):
     rows = [{"start": a, "end": a + length, "offset": offset, "size_bytes": size} for a, length, offset, size in drawn]
     window = cells((10, 41, 20, 90))
     seen = [cells((a, a + length + 1, offset, offset + size)) & window for a, length, offset, size in drawn]
-    reply = plan_window(*opened("arena", rows), PlanQuery(start=10, end=40, low=20, high=90, limit=7))
+    reply = get_plan(*opened("arena", rows), PlanQuery(start=10, end=40, low=20, high=90, limit=7))
     listed = reply["boxes"]["lifetime"].tolist()
     assert [len(seen[row]) for row in listed] == sorted(map(len, seen), reverse=True)[:7]
     assert [cells(box) & window for box in rectangles(reply["boxes"])] == [seen[row] for row in listed]
@@ -53,18 +53,18 @@ def test_buffers_without_offsets_are_stacked_by_size_and_never_overlap(kind, see
         for start, length, size in drawn
     ]
     profile, pool = opened(kind, rows)
-    reply = plan_window(profile, pool, PlanQuery())
+    reply = get_plan(profile, pool, PlanQuery())
     boxes = rectangles(reply["boxes"])
     assert sorted(top - bottom for *_, bottom, top in boxes) == sorted(row["size_bytes"] for row in rows)
     for one, other in combinations(boxes, 2):
         assert one[1] <= other[0] or other[1] <= one[0] or one[3] <= other[2] or other[3] <= one[2]
     for lifetime, box in zip(reply["boxes"]["lifetime"].tolist(), boxes, strict=True):
-        placed = placed_lifetime(profile, pool, lifetime)
+        placed = get_lifetime(profile, pool, lifetime)
         assert tuple(placed[side] for side in SIDES) == box
         (band,) = (band for band in reply["bands"] if band["bottom"] <= box[2] and box[3] <= band["top"])
         assert band["largest_bytes"] / 2 <= placed["size_bytes"] <= band["largest_bytes"]
 
-    coarse = plan_window(profile, pool, PlanQuery(limit=1))
+    coarse = get_plan(profile, pool, PlanQuery(limit=1))
     rest = rectangles(coarse["rest"])
     for left, right, bottom, top in boxes[1:]:
         for x, y in ((left, bottom), (right - 1, top - 1)):
@@ -73,9 +73,9 @@ def test_buffers_without_offsets_are_stacked_by_size_and_never_overlap(kind, see
 
 def test_a_pool_of_totals_alone_has_no_boxes_and_an_empty_window_is_refused():
     profile = profile_of(Part("run", pools=[pool_of("allocator", [], [{"at": EPOCH, "allocated_bytes": 5}])]))
-    (pool,) = profile.manifest.pools
-    assert rectangles(plan_window(profile, pool, PlanQuery())["boxes"]) == []
+    pool = 0
+    assert rectangles(get_plan(profile, pool, PlanQuery())["boxes"]) == []
     with pytest.raises(BadRequest, match="window is empty"):
-        plan_window(profile, pool, PlanQuery(low=5, high=5))
+        get_plan(profile, pool, PlanQuery(low=5, high=5))
     with pytest.raises(NotFound):
-        placed_lifetime(profile, pool, 0)
+        get_lifetime(profile, pool, 0)

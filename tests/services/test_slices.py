@@ -9,10 +9,11 @@ import pytest
 from npuscope.schema import tables
 from npuscope.schema.args import pack_args
 from npuscope.schema.part import Part, Track
-from npuscope.services.details import slice_details, task_details
-from npuscope.services.ranges import RangeQuery, range_statistics
-from npuscope.services.search import SearchQuery, search
-from npuscope.services.slices import slice_records
+from npuscope.services.paging import PageQuery
+from npuscope.services.ranges import get_range
+from npuscope.services.search import SearchQuery, search_slices
+from npuscope.services.slices import WindowFilter, get_slice, slice_records
+from npuscope.services.tasks import get_task
 from tests.client import profile_of
 from tests.parts import host_slice, part_of, table_of, task
 
@@ -36,9 +37,9 @@ def test_search_matches_brute_force(seed):
     hits = [row for row in slices if q.lower() in row["name"].lower() and row["track"] in (tracks or range(3))]
     for sign, sort in ((1, None), (-1, "-start_ns")):
         ordered = sorted(hits, key=lambda row: sign * row["start_ns"])
-        assert search(profile, SearchQuery(q=q, track=tracks, sort=sort, limit=500))["items"] == ordered
+        assert search_slices(profile, SearchQuery(q=q, track=tracks, sort=sort, limit=500))["items"] == ordered
         later = [row for row in ordered if sign * row["start_ns"] >= sign * at]
-        reply = search(profile, SearchQuery(q=q, track=tracks, sort=sort, from_ns=at, limit=2))
+        reply = search_slices(profile, SearchQuery(q=q, track=tracks, sort=sort, from_ns=at, limit=2))
         assert (reply["items"], reply["first"], reply["total"]) == (later[:2], len(hits) - len(later), len(hits))
 
 
@@ -58,7 +59,7 @@ def test_range_statistics_match_brute_force(seed):
             if is_below and row["start_ns"] <= child["start_ns"] and end(child) <= end(row):
                 own -= set(range(child["start_ns"], end(child)))
         selves[row["name"]] += len(own)
-    found = range_statistics(profile, RangeQuery(track=[0, 1], start_ns=low, end_ns=high))["items"]
+    found = get_range(profile, WindowFilter(track=[0, 1], start_ns=low, end_ns=high)).page(PageQuery())["items"]
     assert {row["name"]: (row["count"], row["total_ns"], row["self_ns"]) for row in found} == {
         name: (counts[name], totals[name], selves[name]) for name in counts
     }
@@ -75,7 +76,7 @@ def test_parents_match_brute_force(seed):
             and other["start_ns"] <= row["start_ns"] < end(other) >= end(row)
             and (other["duration_ns"] > row["duration_ns"] or other["depth"] < row["depth"])
         }
-        assert {parent["id"] for parent in slice_details(profile, row["id"])["parents"]} == around
+        assert {parent["id"] for parent in get_slice(profile, row["id"])["parents"]} == around
 
 
 def test_a_kernel_leads_back_to_its_operator_across_threads():
@@ -95,10 +96,10 @@ def test_a_kernel_leads_back_to_its_operator_across_threads():
         flows=table_of(tables.FLOWS, [{"kind": "queue", "source": 1, "target": 2}]),
     )
     profile = profile_of(part)
-    details = task_details(profile, 0)
+    details = get_task(profile, 0)
     assert [call["name"] for call in details["host_calls"]] == ["launch", "Dequeue", "Enqueue", "aten::add"]
     assert details["call_stack"] == ["a.py(1): f", "b.py(2): g"]
-    served = slice_details(profile, details["operator"]["id"])["args"]
+    served = get_slice(profile, details["operator"]["id"])["args"]
     assert (served["big"], served["deep"], served["ok"]) == ("123456789012345678901234", [{"x": "1e999"}], 1.5)
-    (arrow,) = slice_details(profile, details["host_calls"][0]["id"])["outgoing"]
+    (arrow,) = get_slice(profile, details["host_calls"][0]["id"])["outgoing"]
     assert (arrow["kind"], arrow["slice"]["task"]) == ("launch", 0)

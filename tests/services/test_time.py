@@ -9,10 +9,11 @@ import pytest
 
 from npuscope.columns.groups import group_by
 from npuscope.schema import tables
-from npuscope.services.collectives import CollectiveQuery, list_collectives
-from npuscope.services.gaps import GapQuery, list_gaps
-from npuscope.services.operators import OperatorQuery, list_operators
-from npuscope.services.steps import StepQuery, list_steps
+from npuscope.services.collectives import CollectiveFilter, list_collectives
+from npuscope.services.gaps import GapFilter, list_gaps
+from npuscope.services.operators import OperatorFilter, list_operators
+from npuscope.services.paging import PageQuery
+from npuscope.services.steps import StepFilter, list_steps
 from tests.client import profile_of
 from tests.parts import EPOCH, host_slice, part_of, table_of, task
 
@@ -54,7 +55,7 @@ def test_operators_match_brute_force(seed):
     tasks = random_tasks(seed)
     kernels = [row for row in tasks if row["kind"] == "compute"]
     expected = grouped(kernels, lambda row: (row["op_type"] or row["name"], row["task_type"]))
-    found = list_operators(profile_of(part_of(tasks)), OperatorQuery())["items"]
+    found = list_operators(profile_of(part_of(tasks)), OperatorFilter()).page(PageQuery())["items"]
     assert sorted((row["name"], row["task_type"]) for row in found) == sorted(expected)
     for row in found:
         times = sorted(one["duration_ns"] for one in expected[row["name"], row["task_type"]])
@@ -75,7 +76,7 @@ def test_groups_take_keys_and_values_of_any_size():
 def test_the_limiting_pipe_is_the_one_that_limits_most_of_the_time():
     rows = [task(0, 10, **{"pmu:aic_mac_ratio": 0.9, "pmu:aic_mte2_ratio": 0.1})] * 2
     rows += [task(20, 100, **{"pmu:aic_mac_ratio": 0.2, "pmu:aic_mte2_ratio": 0.8}), task(0, 1, "plain")]
-    measured, plain = list_operators(profile_of(part_of(rows)), OperatorQuery())["items"]
+    measured, plain = list_operators(profile_of(part_of(rows)), OperatorFilter()).page(PageQuery())["items"]
     assert (measured["limiting_pipe"], measured["pipe_ratio"]) == ("aic_mte2", 0.8)
     assert (plain["limiting_pipe"], plain["pipe_ratio"]) == (None, None)
 
@@ -86,7 +87,7 @@ def test_steps_match_brute_force(seed, window):
     tasks = random_tasks(seed)
     counted = [row for row in tasks if window == "tasks" or row["kind"] != "other"]
     expected = grouped(counted, lambda row: (row["step"], row["device_id"]))
-    found = list_steps(profile_of(part_of(tasks)), StepQuery(window=window))["items"]
+    found = list_steps(profile_of(part_of(tasks)), StepFilter(window=window)).page(PageQuery())["items"]
     assert [(row["step"], row["device_id"]) for row in found] == sorted(expected)
     for row in found:
         its = expected[row["step"], row["device_id"]]
@@ -100,7 +101,7 @@ def test_steps_match_brute_force(seed, window):
 @pytest.mark.parametrize("seed", range(15))
 def test_gaps_match_brute_force(seed):
     tasks = random_tasks(seed)
-    gaps = list_gaps(profile_of(part_of(tasks)), GapQuery(limit=1000))["items"]
+    gaps = list_gaps(profile_of(part_of(tasks)), GapFilter()).page(PageQuery(limit=1000))["items"]
     assert [gap["duration_ns"] for gap in gaps] == sorted((gap["duration_ns"] for gap in gaps), reverse=True)
     assert all(gap["task"]["start_ns"] == gap["start_ns"] + gap["duration_ns"] for gap in gaps)
     for device, its in grouped((row for row in tasks if row["kind"] != "other"), lambda row: row["device_id"]).items():
@@ -117,7 +118,7 @@ def test_a_task_belongs_to_the_step_that_launched_it():
     tasks += [task(170, 5), task(300, 5), task(310, 5, step=9)]
     profile = profile_of(part_of(tasks, slices, steps=table_of(tables.STEPS, marks)))
     assert profile.tables["tasks"]["step"].to_pylist() == [None, 7, 7, 8, 8, None, 9]
-    steps = list_steps(profile, StepQuery(window="until_next_step"))["items"]
+    steps = list_steps(profile, StepFilter(window="until_next_step")).page(PageQuery())["items"]
     assert [(row["step"], row["free_ns"], row["preparing_ns"]) for row in steps] == [
         (7, 10, 120),
         (8, 140, 55),
@@ -135,16 +136,18 @@ def rank(number, clock, sequence, computing, calls=2):
 
 def test_the_slowest_rank_is_found_despite_clocks_and_sequence_numbers():
     profile = profile_of(rank(0, 0, 0, 30), rank(1, 300 * 10**9, 5, 20), rank(2, -(10**9), 1, 90))
-    steps = list_steps(profile, StepQuery())["items"]
+    steps = list_steps(profile, StepFilter()).page(PageQuery())["items"]
     assert [(row["step"], row["slowest"], row["wait_ns"], row["caused_wait_ns"]) for row in steps] == [
         (None, False, 120, 0),
         (None, False, 140, 0),
         (None, True, 0, 260),
     ]
-    collectives = list_collectives(profile, CollectiveQuery())["items"]
+    collectives = list_collectives(profile, CollectiveFilter()).page(PageQuery())["items"]
     assert [(row["last_rank"], row["wait_ns"], row["device_count"]) for row in collectives] == [(2, 130, 3)] * 2
 
 
 def test_collectives_are_not_paired_by_guesswork():
-    reply = list_collectives(profile_of(rank(0, 0, 0, 30), rank(1, 0, 0, 20, calls=3)), CollectiveQuery())
+    reply = list_collectives(profile_of(rank(0, 0, 0, 30), rank(1, 0, 0, 20, calls=3)), CollectiveFilter()).page(
+        PageQuery()
+    )
     assert (reply["total"], reply["unmatched"]) == (0, 5)

@@ -7,7 +7,7 @@ from npuscope.errors import BadRequest
 from npuscope.limits import Limits
 from npuscope.schema import tables
 from npuscope.schema.part import Part, Track
-from npuscope.services.timeline import TimelineQuery, window
+from npuscope.services.timeline import TimelineQuery, get_timeline
 from tests.client import profile_of
 from tests.parts import EPOCH, host_slice, part_of
 
@@ -32,7 +32,7 @@ def test_each_pixel_gives_its_longest_slice_and_its_count(seed):
             if start <= row["start_ns"] < end or row["start_ns"] < start < row["start_ns"] + row["duration_ns"]:
                 pixels[row["depth"], max(row["start_ns"] - start, 0) * width // (end - start)].append(row)
         longest = [(max(rows, key=lambda row: row["duration_ns"]), len(rows)) for _, rows in sorted(pixels.items())]
-        (lane,) = window(profile, TimelineQuery(start_ns=start, end_ns=end, width=width), Limits())["tracks"]
+        (lane,) = get_timeline(profile, TimelineQuery(start_ns=start, end_ns=end, width=width), Limits())["tracks"]
         names = [lane["names"][code] for code in lane["name"]]
         assert list(zip(lane["depth"], lane["start_ns"], names, lane["count"], strict=True)) == [
             (row["depth"], row["start_ns"], row["name"], count) for row, count in longest
@@ -52,7 +52,7 @@ def test_each_pixel_gives_a_counters_extremes(seed):
                 pixels[-1] = [value]
             elif time < end:
                 pixels[(time - start) * width // (end - start)].append(value)
-        (lane,) = window(profile, TimelineQuery(start_ns=start, end_ns=end, width=width), Limits())["tracks"]
+        (lane,) = get_timeline(profile, TimelineQuery(start_ns=start, end_ns=end, width=width), Limits())["tracks"]
         assert list(zip(lane["min"], lane["max"], lane["last"], strict=True)) == [
             (min(found), max(found), found[-1]) for found in pixels.values()
         ]
@@ -61,4 +61,4 @@ def test_each_pixel_gives_a_counters_extremes(seed):
 def test_a_costly_window_is_refused():
     profile = profile_of(part_of(slices=[host_slice(start, 1) for start in range(100)]))
     with pytest.raises(BadRequest, match="NPUSCOPE_MAX_TIMELINE_CELLS"):
-        window(profile, TimelineQuery(width=100), Limits(timeline_cells=99))
+        get_timeline(profile, TimelineQuery(width=100), Limits(timeline_cells=99))

@@ -1,11 +1,12 @@
-"""What routes ask for by annotation."""
+"""The dependencies that FastAPI supplies to routes."""
 
 from collections import Counter
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Request
+from fastapi import Depends, Path, Request
 
 from npuscope.errors import BadRequest
+from npuscope.limits import Limits
 from npuscope.storage.library import Library
 from npuscope.storage.profile import Profile
 
@@ -17,7 +18,12 @@ async def _library(request: Request) -> Library:
     return library
 
 
+async def _limits(request: Request) -> Limits:
+    return (await _library(request)).limits
+
+
 CurrentLibrary = Annotated[Library, Depends(_library)]
+CurrentLimits = Annotated[Limits, Depends(_limits)]
 ProfileId = Annotated[str, Path(description="The `id` that the upload was given.")]
 
 
@@ -29,12 +35,8 @@ def _profile(request: Request, profile_id: ProfileId) -> Profile:
 OpenProfile = Annotated[Profile, Depends(_profile)]
 
 
-def profile_router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/profiles/{profile_id}", tags=[tag])
-
-
 async def refuse_repeats(request: Request) -> None:
-    """FastAPI would keep the last value, and so answer another question than the one asked."""
+    """FastAPI would silently use only the last value of a repeated parameter."""
     for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
         if count > 1 and name not in REPEATABLE:
             raise BadRequest(

@@ -10,6 +10,7 @@ from fastapi.openapi.utils import get_openapi
 from npuscope.api.problems import MEDIA_TYPE, Problem
 
 EXAMPLES = files("npuscope.api") / "examples.json"
+SECTIONS = ["profiles", "tasks", "timeline", "analysis", "memory", "graphs", "checks", "tools", "downloads"]
 PROBLEM_EXAMPLE = Problem(
     type="about:blank",
     title="Not Found",
@@ -20,6 +21,7 @@ PROBLEM_EXAMPLE = Problem(
 
 def openapi_document(app: FastAPI) -> dict[str, Any]:
     document = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
+    document["tags"] = [{"name": name} for name in SECTIONS]
     components = document["components"]
     for name in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][name]

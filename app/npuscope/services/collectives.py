@@ -7,14 +7,20 @@ Every member of a group calls its collectives in the same order, and they leave 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Ints, Mask, contiguous, numbers, text
 from npuscope.columns.groups import Groups, group_by
 from npuscope.columns.sorting import sort_order
 from npuscope.schema import tables
-from npuscope.schema.json_values import Row
-from npuscope.services.paging import Integer, PageQuery, Query, Selection, Text, containing, equal_to
+from npuscope.services.declarations import listing
+from npuscope.services.paging import (
+    Filter,
+    Integer,
+    NameFragment,
+    Page,
+    Selection,
+)
 from npuscope.services.work import named, of_kind
 from npuscope.storage.profile import Profile
 
@@ -23,28 +29,41 @@ _SEQUENCE_NUMBER = r"^(.*__\d+)_\d+(?:_\d+)?$"
 _POINT_TO_POINT = "(?i)send|recv|receive"
 
 
-class CollectiveFilter(Query):
+class CollectiveFilter(Filter):
     step: Integer | None = None
     last_rank: Integer | None = Field(None, description="Keeps the collectives that waited for this rank.")
     last_run: Integer | None = None
-    name: Text | None = Field(None, description="Part of the name, in any letter case.")
+    name: NameFragment = None
 
 
-class CollectiveQuery(CollectiveFilter, PageQuery):
-    pass
+class Collective(BaseModel):
+    """One collective across its devices. All leave together, so the one that arrives last spends least time in it."""
+
+    id: int
+    name: str = Field(description="As the last device calls it.")
+    step: int | None
+    group: str | None
+    device_count: int
+    shortest_ns: int
+    longest_ns: int
+    wait_ns: int | None = Field(description="The time beyond `shortest_ns`, summed over the devices.")
+    last_run: int
+    last_rank: int | None = Field(description="The rank that the others waited for.")
+    last_device_id: int | None
+    last_task: int
+    longest_task: int = Field(description="The task that waited longest.")
 
 
-def list_collectives(profile: Profile, query: CollectiveQuery) -> Row:
-    unmatched = np.count_nonzero(of_kind(profile, tables.COMMUNICATION)) - len(_matched(profile)[0])
-    return select_collectives(profile, query).page(query) | {"unmatched": int(unmatched)}
+class Collectives(Page[Collective]):
+    unmatched: int = Field(description="Collective tasks that have no sure counterpart on another device.")
 
 
-def select_collectives(profile: Profile, wanted: CollectiveFilter) -> Selection:
+@listing("/collectives", Collectives, tag="analysis")
+def list_collectives(profile: Profile, query: CollectiveFilter) -> Selection:
+    """Collectives matched across ranks, with the rank that each waited for, the longest wait first."""
     collectives = _collectives(profile)
-    exact = wanted.model_dump(include={"step", "last_rank", "last_run"})
-    return Selection(
-        collectives, equal_to(collectives, exact) + containing(collectives["name"], wanted.name), "-wait_ns"
-    )
+    unmatched = int(np.count_nonzero(of_kind(profile, tables.COMMUNICATION))) - len(_matched(profile)[0])
+    return Selection(collectives, query.conditions(collectives), "-wait_ns", page_fields={"unmatched": unmatched})
 
 
 def waits_by_task(profile: Profile, tasks: Ints, firsts: Ints) -> tuple[Mask, Ints, Ints]:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import numbers, text
 from npuscope.columns.groups import group_by
@@ -17,8 +17,8 @@ from npuscope.errors import BadInput
 from npuscope.schema import tables
 from npuscope.schema.json_values import Row
 from npuscope.services.operators import labels, types_in
-from npuscope.services.paging import PageQuery, Query, Selection, Text
-from npuscope.services.steps import StepFilter, select_steps
+from npuscope.services.paging import Page, PageQuery, Query, Selection
+from npuscope.services.steps import StepFilter, list_steps
 from npuscope.services.work import any_kernel_has, of_kind
 from npuscope.storage.profile import Profile
 
@@ -40,16 +40,59 @@ class CompareOptions(Query):
     fail_over: float | None = Field(None, ge=0, le=1e6, description="Growth past this percentage is a regression.")
 
 
-class CompareFilter(CompareOptions):
-    base: Text = Field(description="A profile's id.")
-    candidate: Text = Field(description="A profile's id.")
+class Side(BaseModel):
+    kernel_count: int
+    device_count: int
+    step_count: int = Field(description="0 if no steps were marked.")
+    divisor: float = Field(description="What its sums were divided by to make them comparable.")
 
 
-class CompareQuery(CompareFilter, PageQuery):
-    pass
+class Change(BaseModel):
+    name: str
+    unit: Literal["ns", "bytes"]
+    base: int | None
+    candidate: int | None
+    change: int | None
+    change_percent: float | None = Field(description="Null if a side is missing or the base is 0.")
+    regressed: bool = Field(description="It fails the gate. Always false without `fail_over`.")
 
 
-class Comparison(NamedTuple):
+class StepChange(Change):
+    """The nth step of each side, on the device where it took longest."""
+
+    base_step: int | None
+    candidate_step: int | None
+
+
+class OperatorChange(Change):
+    """`base` and `candidate` are its time on one device, by `basis`; 0 on a side that never ran it."""
+
+    id: int
+    base_count: int = Field(description="Its calls in all that was compared.")
+    candidate_count: int
+    base_mean_ns: int | None
+    candidate_mean_ns: int | None
+    mean_change_percent: float | None
+
+
+class Comparison(BaseModel):
+    base: Side
+    candidate: Side
+    basis: Literal["step", "repetition", "capture"] = Field(
+        description="Times are per step if both sides mark steps. Otherwise they are for the whole capture, "
+        "and scaled to the base's length if the candidate repeats the same work a different number of times."
+    )
+    fail_over: float | None
+    regressed: bool
+    regressions: list[Change] = Field(description="Everything that fails the gate.")
+    totals: list[Change]
+    steps: list[StepChange] = Field(description="The first 1,000.")
+    memory: list[Change] = Field(description="The peak of each pool, on the device where it is highest.")
+    operators: Page[OperatorChange] = Field(description="The largest change first.")
+    notes: list[str] = Field(description="What could not be compared, and why.")
+
+
+class Outcome(NamedTuple):
     summary: Row
     operators: Selection
 
@@ -90,7 +133,7 @@ class _Side:
         }
 
 
-def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Comparison:
+def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outcome:
     marked = [_marks_steps(profile, role) for profile, role in ((base, "base"), (candidate, "candidate"))]
     per_step, limit = all(marked), options.fail_over
     names = _common_labels((base, candidate), options.by)
@@ -131,7 +174,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Compa
         "memory": memory,
         "notes": [note for note, applies in doubts.items() if applies],
     }
-    return Comparison(summary, Selection(pa.Table.from_pylist(operators)))
+    return Outcome(summary, Selection(pa.Table.from_pylist(operators)))
 
 
 def _marks_steps(profile: Profile, role: str) -> bool:
@@ -159,7 +202,7 @@ def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
     )
     devices = group_by(*(profile.numbers("tasks", key)[rows] for key in ("run", "device_id")))
 
-    splits = select_steps(profile, StepFilter()).table
+    splits = list_steps(profile, StepFilter()).table
     peers, durations = group_by(numbers(splits["step"])), numbers(splits["duration_ns"])
     longest = splits.take(np.sort(peers.rows_holding(durations, peers.maxima(durations))))
     return _Side(

@@ -1,54 +1,93 @@
 """The outcomes and findings of a profile's memory plan checks."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import orjson
 import pyarrow as pa
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
 
 from npuscope.checks.registry import CHECKS
-from npuscope.columns.arrays import Ints
+from npuscope.columns.arrays import Mask, relabel, with_columns
 from npuscope.errors import BadRequest
+from npuscope.memory_plan import results
 from npuscope.memory_plan.results import Outcome, Severity
 from npuscope.schema import tables
 from npuscope.schema.json_values import Row
-from npuscope.services.paging import Integer, PageQuery, Text, equal_to, page, page_rows, records
-from npuscope.storage.profile import Profile, require_row
+from npuscope.services.declarations import listing, question
+from npuscope.services.paging import (
+    Filter,
+    Integer,
+    Page,
+    Selection,
+    Text,
+)
+from npuscope.storage.profile import Profile
+
+_DOCUMENTED = ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True)
 
 
-class _GraphQuery(PageQuery):
+class _GraphFilter(Filter):
     graph: Integer | None = Field(None, description="A graph's id, from `/graphs`.")
     code: Text | None = Field(None, description=f"One of: {', '.join(CHECKS)}.")
 
 
-class CheckQuery(_GraphQuery):
+class CheckFilter(_GraphFilter):
     outcome: Outcome | None = None
 
 
-class FindingQuery(_GraphQuery):
+class FindingFilter(_GraphFilter):
     severity: Severity | None = None
     node: Text | None = Field(None, description="A node's whole name.")
     node_index: Integer | None = Field(None, description="A node's position in its graph.")
 
 
-def list_checks(profile: Profile, query: CheckQuery) -> Row:
+@with_config(_DOCUMENTED)
+@dataclass(kw_only=True)
+class Check(results.CheckResult):
+    """The outcome of one check on one graph."""
+
+    id: int
+    summary: str
+    """What a finding of this check means."""
+
+
+@with_config(_DOCUMENTED)
+@dataclass(kw_only=True)
+class Finding(results.Finding):
+    """One fault in a memory plan."""
+
+    id: int
+    remedy: str
+
+
+@listing("/checks", Page[Check], tag="checks")
+def list_checks(profile: Profile, query: CheckFilter) -> Selection:
+    """For each graph and code: whether the check passed, failed, had nothing to look at, or could not run."""
     checks = _table(profile, "checks")
-    reply = page(checks, query, *equal_to(checks, _filters(query)))
-    for result in reply["items"]:
-        result["summary"] = CHECKS[result["code"]].summary
-    return reply
+    summaries = relabel(checks["code"], lambda codes: [CHECKS[code].summary for code in codes.to_pylist()])
+    return Selection(with_columns(checks, summary=summaries), _conditions(checks, query))
 
 
-def list_findings(profile: Profile, query: FindingQuery) -> Row:
+@listing("/findings", Page[Finding], tag="checks")
+def list_findings(profile: Profile, query: FindingFilter) -> Selection:
+    """The faults that the checks found. An empty list proves a plan sound only where `/checks` says they ran."""
     findings = _table(profile, "findings")
-    sortable = findings.drop_columns(["pool_graph", "json"])
-    rows, total = page_rows(sortable, query, *equal_to(findings, _filters(query)))
-    return query.reply(_findings(profile, rows), total)
+    first_pools = {pool.info.graph: pool.id for pool in reversed(profile.manifest.pools)}
+
+    def in_full(row: Row) -> Row:
+        finding: Row = orjson.loads(findings["json"][row["id"]].as_py())
+        if finding["pool"] is not None:
+            finding["pool"] += first_pools[findings["pool_graph"][row["id"]].as_py()]
+        return finding | {"id": row["id"], "graph": row["graph"], "remedy": CHECKS[finding["code"]].remedy}
+
+    table = findings.drop_columns(["pool_graph", "json"])
+    return Selection(table, _conditions(table, query), expand=in_full, download_expanded=True)
 
 
+@question("/findings/{finding}", Finding, tag="checks")
 def get_finding(profile: Profile, finding: int) -> Row:
-    require_row(_table(profile, "findings"), finding, "finding")
-    return _findings(profile, [finding])[0]
+    return list_findings(profile, FindingFilter()).item(finding, "finding")
 
 
 def _table(profile: Profile, name: Literal["checks", "findings"]) -> pa.Table:
@@ -58,19 +97,7 @@ def _table(profile: Profile, name: Literal["checks", "findings"]) -> pa.Table:
     return (tables.CHECKS if name == "checks" else tables.FINDINGS).empty_table()
 
 
-def _filters(query: _GraphQuery) -> Row:
+def _conditions(table: pa.Table, query: _GraphFilter) -> list[Mask]:
     if query.code is not None and query.code not in CHECKS:
         raise BadRequest(f"There is no check {query.code!r}. Use one of: {', '.join(CHECKS)}.")
-    return query.model_dump(exclude=set(PageQuery.model_fields))
-
-
-def _findings(profile: Profile, rows: Ints | list[int]) -> list[Row]:
-    first_pools = {pool.info.graph: pool.id for pool in reversed(profile.manifest.pools)}
-    findings = []
-    for row in records(_table(profile, "findings"), rows):
-        finding = orjson.loads(row["json"]) | {"id": row["id"], "graph": row["graph"]}
-        finding["remedy"] = CHECKS[finding["code"]].remedy
-        if finding["pool"] is not None:
-            finding["pool"] += first_pools[row["pool_graph"]]
-        findings.append(finding)
-    return findings
+    return query.conditions(table)

@@ -4,14 +4,16 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from npuscope.columns.arrays import numbers, with_columns
+from npuscope.columns.arrays import with_columns
 from npuscope.columns.intervals import covered_until
 from npuscope.schema import tables
 from npuscope.schema.json_values import Row
+from npuscope.services.declarations import listing
 from npuscope.services.launches import launch_of
-from npuscope.services.paging import Integer, PageQuery, Selection
-from npuscope.services.tasks import task_record
-from npuscope.services.work import PLACE, DeviceFilter, in_groups, is_computing, of_kind, times
+from npuscope.services.paging import Integer, Page, Selection
+from npuscope.services.slices import Slice
+from npuscope.services.tasks import Task, task_record
+from npuscope.services.work import PLACE, DeviceFilter, OnDevice, in_groups, is_computing, of_kind, times
 from npuscope.storage.profile import Profile
 
 
@@ -21,28 +23,23 @@ class GapFilter(DeviceFilter):
     end_ns: Integer | None = Field(None, description="Keeps the gaps that start before this time.")
 
 
-class GapQuery(GapFilter, PageQuery):
-    limit: int = Field(20, ge=1, le=10_000)
+class Gap(OnDevice):
+    """A stretch in which a device ran no kernel and no collective."""
+
+    task: Task = Field(description="The task that ended it.")
+    host_calls: list[Slice] = Field(description="The calls that launched that task, innermost first.")
+    operator: Slice | None = Field(description="The framework operator among them.")
 
 
-def list_gaps(profile: Profile, query: GapQuery) -> Row:
-    reply = select_gaps(profile, query).page(query)
-    for gap in reply["items"]:
-        gap |= {"task": task_record(profile, gap["task"]), **launch_of(profile, gap["task"])}
-    return reply
+@listing("/gaps", Page[Gap], tag="analysis", limit=20)
+def list_gaps(profile: Profile, query: GapFilter) -> Selection:
+    """Idle gaps of the devices, the longest first, each with the task that ended it and that task's launch."""
 
+    def with_task(gap: Row) -> Row:
+        return gap | {"task": task_record(profile, gap["task"]), **launch_of(profile, gap["task"])}
 
-def select_gaps(profile: Profile, wanted: GapFilter) -> Selection:
     gaps = profile.remember("gaps", lambda: _gaps(profile))
-    starts, durations = numbers(gaps["start_ns"]), numbers(gaps["duration_ns"])
-    conditions = wanted.conditions(gaps)
-    if wanted.min_duration_ns is not None:
-        conditions.append(durations >= wanted.min_duration_ns)
-    if wanted.start_ns is not None:
-        conditions.append(starts + durations > wanted.start_ns)
-    if wanted.end_ns is not None:
-        conditions.append(starts < wanted.end_ns)
-    return Selection(gaps, conditions, "-duration_ns")
+    return Selection(gaps, query.conditions(gaps), "-duration_ns", with_task)
 
 
 def _gaps(profile: Profile) -> pa.Table:

@@ -1,15 +1,28 @@
 """Compiled graphs and their nodes."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from npuscope.columns.arrays import numbers
 from npuscope.memory_plan.descriptions import disclose
+from npuscope.memory_plan.kinds import SpecialKind
+from npuscope.schema.graph import Form
 from npuscope.schema.json_values import Row, exact
 from npuscope.schema.tables import GRAPHS
-from npuscope.services.paging import Integer, PageQuery, Text, containing, equal_to, page_rows, records, rows_where
+from npuscope.services.declarations import listing, question
+from npuscope.services.paging import (
+    Filter,
+    Integer,
+    NameFragment,
+    Page,
+    Selection,
+    Text,
+    equal_to,
+    records,
+)
 from npuscope.storage.profile import Profile, require_row
 
 MOST_TASKS_SHOWN = 100
@@ -20,48 +33,169 @@ _TASK_COLUMNS = ["rank", "device_id", "stream_id", "start_ns", "duration_ns"]
 
 _unpack = msgspec.msgpack.decode
 
+Attributes = dict[str, Any]
 
-class NodeQuery(PageQuery):
-    name: Text | None = Field(None, description="Part of the name, in any letter case.")
+
+class NodeFilter(Filter):
+    name: NameFragment = None
     type: Text | None = Field(None, description="The whole operator type, such as `Conv2D`.")
     stream_id: Integer | None = None
 
 
-def list_graphs(profile: Profile, query: PageQuery) -> Row:
-    rows, total = page_rows(_graphs(profile).select(_GRAPH_COLUMNS), query)
-    return query.reply(_graph_records(profile, rows.tolist()), total)
+class TensorDescription(BaseModel):
+    data_type: str
+    format: str
+    sub_format: int | None
+    shape: list[int | None] = Field(description="The storage shape. -1 is an unknown dim, and [-2] an unknown rank.")
+    shape_range: list[list[int | None]] | None = Field(description="The least and greatest value of each dim.")
+    origin_data_type: str | None = Field(description="Before the compiler chose a type, format and shape.")
+    origin_format: str | None
+    origin_shape: list[int | None] | None
+    element_count: int | None
+    raw_size: int | None = Field(description="The bytes that shape and type imply.")
+    stored_size: int | None = Field(description="The bytes that the compiler recorded, usually with padding.")
+    aligned_size: int | None = Field(description="The stored size rounded up to 512, as the planner reserves it.")
 
 
-def graph_record(profile: Profile, graph: int) -> Row:
-    require_row(_graphs(profile), graph, "graph")
-    return _graph_records(profile, [graph])[0]
+class GraphPort(TensorDescription):
+    name: str
+    node: int | None = Field(description="The id of the node that holds or produces it.")
+    offset: int | None
+    size: int | None = Field(description="The bytes that an .om2 package declares. Other containers declare none.")
 
 
-def list_nodes(profile: Profile, graph: int, query: NodeQuery) -> Row:
+class Graph(BaseModel):
+    id: int
+    name: str
+    model: str
+    file: str
+    form: Form
+    node_count: int | None = Field(description="Null for an .om2 package that lacks its graph.")
+    memory_size: int | None = Field(description="The arena size that the model declares. Null for subgraphs and dumps.")
+    dynamic: bool | None = Field(description="Whether memory is allocated at run time, so that offsets mean nothing.")
+    sizes_are_estimates: bool = Field(description="True for atc JSON, which records no sizes or workspaces.")
+    parent_graph: int | None
+    parent_node: int | None = Field(description="The node of the parent graph that calls this one.")
+    pool: int | None = Field(description="Its arena, in `/memory`. A static subgraph shares its parent's.")
+    attributes: Attributes = Field(description="The model's chip, compiler version, memory totals and stream counts.")
+    inputs: list[GraphPort]
+    outputs: list[GraphPort]
+    unreached_graphs: list[str] = Field(description="Graphs in the file that no node calls. They are not checked.")
+
+
+class Input(TensorDescription):
+    port: int
+    name: str | None
+    offset: int | None
+    stride: int | None = Field(description="The distance to the next tensor, on a side that a special kind lays out.")
+
+
+class Output(Input):
+    reuses_input: int | None = Field(description="The input whose memory it is declared to live in.")
+
+
+class Operator(BaseModel):
+    name: str
+    type: str
+    topological_id: int | None
+    stream_id: int | None
+    special_kinds: list[SpecialKind] = Field(description="The ways in which its tensors must lie side by side.")
+    inputs: list[Input]
+    outputs: list[Output]
+
+
+class Node(Operator):
+    id: int
+    graph: int
+    step: int = Field(description="Its place on the node axis of the graph's pool.")
+
+
+class Workspace(BaseModel):
+    offset: int | None
+    size: int | None
+
+
+class OperatorDetails(BaseModel):
+    workspaces: list[Workspace]
+    attributes: Attributes = Field(description="Build commands, paths and addresses are replaced by `<hidden>`.")
+    input_attributes: list[Attributes]
+    output_attributes: list[Attributes]
+
+
+class Edge(BaseModel):
+    port: int | None = Field(description="This node's input or output. Null on a control edge.")
+    node: int
+    node_name: str
+    node_port: int | None
+
+
+class NodeTask(BaseModel):
+    id: int
+    rank: int | None
+    device_id: int | None
+    stream_id: int | None
+    start_ns: int
+    duration_ns: int
+
+
+class NodeDetails(OperatorDetails, Node):
+    producers: list[Edge]
+    consumers: list[Edge]
+    subgraphs: list[int]
+    tasks: list[NodeTask] = Field(description="The first 100 tasks of the same name, if the upload holds a capture.")
+    task_count: int
+
+
+@listing("/graphs", Page[Graph], tag="graphs")
+def list_graphs(profile: Profile, query: Filter) -> Selection:
+    """Each model's root graph, followed by its subgraphs."""
+    graphs = _graphs(profile)
+    # A graph with several arenas gets the first, which is its main arena.
+    pools = {pool.info.graph: pool.id for pool in reversed(profile.manifest.pools) if pool.info.kind == "arena"}
+
+    def with_details(graph: Row) -> Row:
+        owner, details = (graphs[name][graph["id"]].as_py() for name in ("arena_graph", "details"))
+        return {**graph, "pool": pools.get(owner), **exact(_unpack(details))}
+
+    return Selection(graphs.select(_GRAPH_COLUMNS), expand=with_details, download_expanded=True)
+
+
+@question("/graphs/{graph}", Graph, tag="graphs")
+def get_graph(profile: Profile, graph: int) -> Row:
+    """One graph, with its inputs and outputs."""
+    return list_graphs(profile, Filter()).item(graph, "graph")
+
+
+@listing("/graphs/{graph}/nodes", Page[Node], tag="graphs")
+def list_nodes(profile: Profile, graph: int, query: NodeFilter) -> Selection:
+    """Nodes in the file's order, with their tensors, offsets, strides and sizes. Downloads leave the tensors out."""
     nodes = _nodes_of(profile, graph)
-    conditions = equal_to(nodes, {"type": query.type, "stream_id": query.stream_id})
-    rows, total = page_rows(nodes.select(_NODE_COLUMNS), query, *conditions, *containing(nodes["name"], query.name))
-    return query.reply(_node_records(nodes, rows.tolist()), total)
+
+    def with_ports(node: Row) -> Row:
+        return {**node, **exact(_unpack(nodes["ports"][node["id"]].as_py()))}
+
+    return Selection(nodes.select(_NODE_COLUMNS), query.conditions(nodes), expand=with_ports)
 
 
-def node_record(profile: Profile, graph: int, node: int) -> Row:
+@question("/graphs/{graph}/nodes/{node}", NodeDetails, tag="graphs")
+def get_node(profile: Profile, graph: int, node: int) -> Row:
+    """One node by its `id`, with its edges, workspaces and attributes, and the tasks that ran it."""
     nodes, graphs = _nodes_of(profile, graph), _graphs(profile)
-    require_row(nodes, node, f"node in graph {graph} with the id")
-    (record,) = _node_records(nodes, [node])
+    record = list_nodes(profile, graph, NodeFilter()).item(node, f"node in graph {graph} with the id")
     for side, edges in _unpack(nodes["edges"][node].as_py()).items():
         record[side] = [
             {"port": port, "node": other, "node_name": nodes["name"][other].as_py(), "node_port": other_port}
             for port, other, other_port in edges
         ]
-    called = rows_where(len(graphs), *equal_to(graphs, {"parent_graph": graph, "parent_node": node}))
+    called = np.flatnonzero(equal_to(graphs["parent_graph"], graph) & equal_to(graphs["parent_node"], node))
     tasks = profile.tables["tasks"]
-    runs = rows_where(len(tasks), *equal_to(tasks, {"name": record["name"]}))
+    task_ids = np.flatnonzero(equal_to(tasks["name"], record["name"]))
     return {
         **record,
         **exact(disclose(_unpack(nodes["details"][node].as_py()))),
         "subgraphs": called.tolist(),
-        "tasks": records(tasks.select(_TASK_COLUMNS), runs[:MOST_TASKS_SHOWN]),
-        "task_count": len(runs),
+        "tasks": records(tasks.select(_TASK_COLUMNS), task_ids[:MOST_TASKS_SHOWN]),
+        "task_count": len(task_ids),
     }
 
 
@@ -70,7 +204,7 @@ def node_named(profile: Profile, name: str) -> Row | None:
     if "nodes" not in profile.tables:
         return None
     nodes = profile.tables["nodes"]
-    rows = rows_where(len(nodes), *equal_to(nodes, {"name": name}))
+    rows = np.flatnonzero(equal_to(nodes["name"], name))
     if not len(rows):
         return None
     graph = nodes["graph"][rows[0]].as_py()
@@ -79,17 +213,6 @@ def node_named(profile: Profile, name: str) -> Row | None:
 
 def _graphs(profile: Profile) -> pa.Table:
     return profile.tables["graphs"] if "graphs" in profile.tables else GRAPHS.empty_table()
-
-
-def _graph_records(profile: Profile, rows: list[int]) -> list[Row]:
-    graphs = _graphs(profile)
-    # A plan's main arena comes before its others, and so wins.
-    pools = {pool.info.graph: pool.id for pool in reversed(profile.manifest.pools) if pool.info.kind == "arena"}
-    owners = numbers(graphs["arena_graph"])
-    return [
-        {**record, "pool": pools.get(owners[row]), **exact(_unpack(graphs["details"][row].as_py()))}
-        for row, record in zip(rows, records(graphs.select(_GRAPH_COLUMNS), rows), strict=True)
-    ]
 
 
 def _nodes_of(profile: Profile, graph: int) -> pa.Table:
@@ -101,10 +224,3 @@ def _nodes_of(profile: Profile, graph: int) -> pa.Table:
 def _node_rows(profile: Profile, graph: int) -> list[int]:
     bounds: list[int] = np.searchsorted(profile.numbers("nodes", "graph"), [graph, graph + 1]).tolist()
     return bounds
-
-
-def _node_records(nodes: pa.Table, rows: list[int]) -> list[Row]:
-    return [
-        record | exact(_unpack(nodes["ports"][row].as_py()))
-        for row, record in zip(rows, records(nodes.select(_NODE_COLUMNS), rows), strict=True)
-    ]

@@ -1,33 +1,41 @@
 """Memory pools: their lifetimes and curves."""
 
+from typing import Literal
+
 import msgspec
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from npuscope.columns.arrays import Ints, Mask, numbers
+from npuscope.columns.arrays import Ints, numbers
 from npuscope.columns.range_maxima import largest_rows
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import Row, exact
 from npuscope.schema.lifetimes import live_ranges
 from npuscope.schema.manifest import StoredPool
-from npuscope.services.paging import Integer, PageQuery, Query, Text, containing, page, page_of
+from npuscope.services.declarations import listing, question
+from npuscope.services.paging import (
+    Filter,
+    Integer,
+    NameFragment,
+    Page,
+    Query,
+    Selection,
+)
 from npuscope.services.timeline import Width, pixel_edges, sample_ranges
 from npuscope.storage.profile import Profile, pick
 
+Axis = Literal["node", "time"]
 
-class LifetimeFilter(Query):
+
+class LifetimeFilter(Filter):
     at: Integer | None = Field(None, description="Keeps what is live at this node or time.")
     start: Integer | None = Field(None, description="Keeps what is live anywhere from here to `end`, both included.")
     end: Integer | None = None
     min_size_bytes: Integer | None = None
     max_size_bytes: Integer | None = None
-    name: Text | None = Field(None, description="Part of the name, in any letter case.")
+    name: NameFragment = None
     open_ended: bool | None = Field(None, description="True keeps what was never freed.")
-
-
-class LifetimeQuery(LifetimeFilter, PageQuery):
-    pass
 
 
 class CurveQuery(Query):
@@ -36,12 +44,77 @@ class CurveQuery(Query):
     width: Width = 2000
 
 
+class Pool(BaseModel):
+    id: int
+    name: str
+    kind: Literal["static_plan", "arena", "allocator"]
+    axis: Axis = Field(description="Whether points are node numbers or nanoseconds from the origin.")
+    start: int
+    end: int
+    peak_bytes: int | None
+    peak_at: int | None
+    lifetime_count: int
+    run: int | None
+    rank: int | None
+    device_id: int | None
+    graph: int | None = Field(description="An arena's graph, in `/graphs`.")
+    graph_id: int | None = Field(description="The compiler's id of a static plan's graph.")
+    parent_operator: str | None = Field(description="The dynamic operator that a static subgraph belongs to.")
+    total_bytes: int | None = Field(description="A static plan's TOTAL: all that was asked for, before any reuse.")
+    declared_bytes: int | None = Field(description="The size that the model declares for the arena.")
+    possible_headroom_bytes: int | None = Field(description="What re-planning might save. Untested on a device.")
+
+
+class Lifetime(BaseModel):
+    id: int
+    name: str | None
+    size_bytes: int
+    start: int | None = Field(description="Null if it was allocated before the capture.")
+    end: int | None = Field(
+        description="The last node at which it is live, or the time of release. Null if open-ended."
+    )
+    offset: int | None
+    address: str | None = Field(description="The run-time device address, in hex.")
+    active_end: int | None = Field(description="When the allocator could use it again.")
+    node: str | None = Field(description="The graph node that owns it.")
+    padding_bytes: int | None
+    pinned: bool | None = Field(description="Nothing else ever uses its bytes, so it counts as live throughout.")
+    first_use: int | None
+    last_use: int | None
+    branch: str | None = Field(description="Its batch branch. Only one branch runs at a time.")
+
+
+class Curve(BaseModel):
+    """One entry for each pixel in which a total changes, after the value in force when the window starts."""
+
+    axis: Axis
+    start: int
+    end: int
+    peak_bytes: int | None
+    peak_at: int | None
+    at: list[int] = Field(description="Where in the pixel `bytes` is reached.")
+    bytes: list[int | None] | None = Field(description="The most in use within the pixel.")
+    last_bytes: list[int | None] | None = Field(description="What is in use from there to the next entry.")
+    reserved_bytes: list[int | None] | None
+    last_reserved_bytes: list[int | None] | None
+    active_bytes: list[int | None] | None
+    last_active_bytes: list[int | None] | None
+
+
 def find_pool(profile: Profile, pool_id: int) -> StoredPool:
     return pick(profile.manifest.pools, pool_id, "memory pool")
 
 
-def list_pools(profile: Profile, query: PageQuery) -> Row:
-    return page_of([describe_pool(profile, pool) for pool in profile.manifest.pools], query)
+@listing("/memory", Page[Pool], tag="memory")
+def list_pools(profile: Profile, query: Filter) -> Selection:
+    """One pool for each static plan, compiled arena and run-time allocator."""
+    pools = [describe_pool(profile, pool) for pool in profile.manifest.pools]
+    return Selection(pa.Table.from_pylist(pools) if pools else pa.table({name: [] for name in Pool.model_fields}))
+
+
+@question("/memory/{pool}", Pool, tag="memory")
+def get_pool(profile: Profile, pool: int) -> Row:
+    return describe_pool(profile, find_pool(profile, pool))
 
 
 def describe_pool(profile: Profile, pool: StoredPool) -> Row:
@@ -67,47 +140,46 @@ def ranges_of(profile: Profile, pool: StoredPool) -> tuple[Ints, Ints]:
     return profile.remember(("live", pool.id), lambda: live_ranges(lifetimes_of(profile, pool), pool.info.axis))
 
 
-def lifetime_conditions(profile: Profile, pool: StoredPool, wanted: LifetimeFilter) -> list[Mask]:
-    lifetimes = lifetimes_of(profile, pool)
-    (starts, stops), sizes = ranges_of(profile, pool), numbers(lifetimes["size_bytes"])
-    conditions = containing(lifetimes["name"], wanted.name)
-    conditions += [starts <= point for point in (wanted.at, wanted.end) if point is not None]
-    conditions += [stops > point for point in (wanted.at, wanted.start) if point is not None]
-    if wanted.min_size_bytes is not None:
-        conditions.append(sizes >= wanted.min_size_bytes)
-    if wanted.max_size_bytes is not None:
-        conditions.append(sizes <= wanted.max_size_bytes)
-    if wanted.open_ended is not None:
-        conditions.append(numbers(lifetimes["end"].is_null()) == wanted.open_ended)
-    return conditions
+@listing("/memory/{pool}/lifetimes", Page[Lifetime], tag="memory")
+def list_lifetimes(profile: Profile, pool: int, query: LifetimeFilter) -> Selection:
+    """The pool's buffers, each with the range in which it is live."""
+    stored = find_pool(profile, pool)
+    lifetimes, (starts, stops) = lifetimes_of(profile, stored), ranges_of(profile, stored)
+    conditions = query.conditions(lifetimes, skip=["at", "start", "end", "open_ended"])
+    conditions += [starts <= point for point in (query.at, query.end) if point is not None]
+    conditions += [stops > point for point in (query.at, query.start) if point is not None]
+    if query.open_ended is not None:
+        conditions.append(numbers(lifetimes["end"].is_null()) == query.open_ended)
+    return Selection(lifetimes, conditions, expand=_with_hex_address)
 
 
-def lifetime_page(profile: Profile, pool: StoredPool, query: PageQuery, *conditions: Mask) -> Row:
-    reply = page(lifetimes_of(profile, pool), query, *conditions)
-    for lifetime in reply["items"]:
-        lifetime["address"] = None if lifetime["address"] is None else hex(lifetime["address"])
-    return reply
+def _with_hex_address(lifetime: Row) -> Row:
+    return lifetime if lifetime["address"] is None else lifetime | {"address": hex(lifetime["address"])}
 
 
-def list_lifetimes(profile: Profile, pool: StoredPool, query: LifetimeQuery) -> Row:
-    return lifetime_page(profile, pool, query, *lifetime_conditions(profile, pool, query))
+@listing("/memory/{pool}/curve")
+def list_totals(profile: Profile, pool: int, query: Filter) -> Selection:
+    """Every change of the pool's totals."""
+    return Selection(profile.tables["totals"].slice(*find_pool(profile, pool).totals))
 
 
-def curve(profile: Profile, pool: StoredPool, query: CurveQuery) -> Row:
-    """Per pixel, the highest and the last value of each total."""
-    start, end = _extent(profile, pool)
+@question("/memory/{pool}/curve", Curve, tag="memory", has_arrays=True)
+def get_curve(profile: Profile, pool: int, query: CurveQuery) -> Row:
+    """Bytes allocated, reserved and active. The peak is kept at any zoom."""
+    stored = find_pool(profile, pool)
+    start, end = _extent(profile, stored)
     start = start if query.start is None else query.start
     end = max(start, end) if query.end is None else query.end
     if end < start:
         raise BadRequest(f"The range ends at {end}, which is before its start at {start}.")
-    times, (first, count) = profile.numbers("totals", "at"), pool.totals
+    times, (first, count) = profile.numbers("totals", "at"), stored.totals
     firsts, stops = sample_ranges(times, first, first + count, pixel_edges(start, end + 1, query.width))
     reply: Row = {
-        "axis": pool.info.axis,
+        "axis": stored.info.axis,
         "start": start,
         "end": end,
-        "peak_bytes": pool.peak_bytes,
-        "peak_at": pool.peak_at,
+        "peak_bytes": stored.peak_bytes,
+        "peak_at": stored.peak_at,
     }
     for series, name in (("allocated_bytes", "bytes"), ("reserved_bytes",) * 2, ("active_bytes",) * 2):
         values = profile.numbers("totals", series)

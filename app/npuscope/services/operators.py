@@ -6,13 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Ints, contiguous, null_where, numbers, text
 from npuscope.columns.groups import Groups, group_by, rounded_means
-from npuscope.schema.json_values import Row
-from npuscope.services.paging import PageQuery, Selection, rows_where
-from npuscope.services.tasks import TaskFilter, parse_shapes, task_conditions
+from npuscope.services.declarations import listing
+from npuscope.services.paging import (
+    Page,
+    Selection,
+    rows_where,
+)
+from npuscope.services.tasks import TaskFilter, task_conditions, with_lists
 from npuscope.storage.profile import Profile
 
 Grouping = Literal["type", "name", "shape"]
@@ -33,26 +37,42 @@ class OperatorFilter(TaskFilter):
     kind: Literal["compute", "communication", "other"] | None = "compute"
 
 
-class OperatorQuery(OperatorFilter, PageQuery):
-    pass
+class Durations(BaseModel):
+    count: int
+    total_ns: int | None = Field(description="Null only if it is too large for JSON.")
+    mean_ns: int
+    min_ns: int
+    max_ns: int
 
 
-def list_operators(profile: Profile, query: OperatorQuery) -> Row:
-    reply = select_operators(profile, query).page(query)
-    for operator in reply["items"]:
-        shapes, data_types = (operator[name] for name in _SHAPE_COLUMNS)
-        operator["input_shapes"] = None if shapes is None else parse_shapes(shapes)
-        operator["input_data_types"] = None if data_types is None else data_types.split(";")
-    return reply
+class Operator(Durations):
+    """Percentiles are by nearest rank, so each is a duration that occurred."""
+
+    id: int
+    name: str = Field(description="What the group is called. Where no type was recorded, it is read from the name.")
+    op_type: str | None = Field(description="The recorded operator type.")
+    task_type: str | None = Field(description="The core, such as `AI_CORE`.")
+    input_shapes: list[list[int]] | None = Field(description="When grouping by shape.")
+    input_data_types: list[str] | None = Field(description="When grouping by shape.")
+    p50_ns: int
+    p90_ns: int
+    p99_ns: int
+    share: float = Field(description="Of the summed time of all the tasks that pass the filters, from 0 to 1.")
+    limiting_pipe: str | None = Field(description="The busiest pipe for most of the group's time, such as `aic_mte2`.")
+    pipe_ratio: float | None = Field(description="How busy that pipe was in the tasks it limits, from 0 to 1.")
+    longest_task: int
 
 
-def select_operators(profile: Profile, wanted: OperatorFilter) -> Selection:
+@listing("/operators", Page[Operator], tag="analysis")
+def list_operators(profile: Profile, query: OperatorFilter) -> Selection:
+    """Kernel time by operator type and core, by name or by shape, the largest total first."""
+
     def compute() -> pa.Table:
-        rows = rows_where(len(profile.tables["tasks"]), *task_conditions(profile, wanted))
-        return _statistics(profile, rows, wanted.by)
+        tasks = profile.tables["tasks"]
+        return _statistics(profile, rows_where(len(tasks), *task_conditions(tasks, query, "by")), query.by)
 
-    key = wanted.model_dump_json(include=set(OperatorFilter.model_fields))
-    return Selection(profile.remember(("operators", key), compute), default_sort="-total_ns")
+    key = query.model_dump_json(include=set(OperatorFilter.model_fields))
+    return Selection(profile.remember(("operators", key), compute), default_sort="-total_ns", expand=with_lists)
 
 
 def labels(profile: Profile, by: Grouping) -> pa.Array:

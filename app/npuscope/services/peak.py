@@ -1,13 +1,25 @@
 """What is in memory at one point, and an account of it that adds up."""
 
 import pyarrow as pa
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from npuscope.schema.json_values import Row
 from npuscope.schema.manifest import StoredPool
 from npuscope.schema.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS
-from npuscope.services.memory import LifetimeFilter, lifetime_conditions, lifetime_page, lifetimes_of
-from npuscope.services.paging import Integer, PageQuery, Text, records, rows_where
+from npuscope.services.declarations import question
+from npuscope.services.memory import (
+    Lifetime,
+    LifetimeFilter,
+    find_pool,
+    list_lifetimes,
+)
+from npuscope.services.paging import (
+    Integer,
+    Page,
+    PageQuery,
+    Text,
+    records,
+)
 from npuscope.storage.profile import Profile
 
 OPERATORS_SHOWN = 50
@@ -18,15 +30,53 @@ class PeakQuery(PageQuery):
     sort: Text | None = "-size_bytes"
 
 
-def peak(profile: Profile, pool: StoredPool, query: PeakQuery) -> Row:
-    at = (pool.peak_at or 0) if query.at is None else query.at
-    conditions = lifetime_conditions(profile, pool, LifetimeFilter(at=at))
-    totals = _totals_at(profile, pool, at)
-    reply = {"at": at, "bytes": totals["allocated_bytes"], "peak_bytes": pool.peak_bytes, "peak_at": pool.peak_at}
-    lifetimes = lifetimes_of(profile, pool)
-    live = lifetimes.select(["name", "size_bytes", "start"]).take(rows_where(len(lifetimes), *conditions))
-    account = _account(profile, pool, at, live, totals) if pool.info.axis == "time" else None
-    return reply | {"account": account} | lifetime_page(profile, pool, query, *conditions)
+class OperatorBytes(BaseModel):
+    name: str | None
+    bytes: int
+    count: int
+
+
+class ModuleBytes(BaseModel):
+    name: str
+    bytes: int
+
+
+class Account(BaseModel):
+    """The first five figures add up to `total_bytes`, and the first three to the allocator's own total."""
+
+    known_bytes: int = Field(description="Live buffers whose allocation was recorded.")
+    before_capture_bytes: int = Field(description="The rest of what is allocated: blocks older than the capture.")
+    unrecorded_release_bytes: int = Field(description="0, or negative where known buffers exceed the recorded total.")
+    cache_bytes: int | None = Field(description="Reserved by the allocator, but not in use.")
+    other_modules_bytes: int | None = Field(description="Held outside this allocator, at the latest sample.")
+    total_bytes: int
+    operators: list[OperatorBytes] = Field(description="The largest owners of the known buffers.")
+    other_operators_bytes: int
+    modules: list[ModuleBytes]
+    process_bytes: int | None = Field(description="The driver's sample for the whole process, for comparison.")
+    device_bytes: int | None
+
+
+class Peak(Page[Lifetime]):
+    """`items` are the lifetimes that are live at `at`, largest first."""
+
+    at: int
+    bytes: int | None
+    peak_bytes: int | None
+    peak_at: int | None
+    account: Account | None = Field(description="For run-time allocators.")
+
+
+@question("/memory/{pool}/peak", Peak, tag="memory")
+def get_peak(profile: Profile, pool: int, query: PeakQuery) -> Row:
+    """What is live at the peak, or at `at`."""
+    stored = find_pool(profile, pool)
+    at = (stored.peak_at or 0) if query.at is None else query.at
+    live, totals = list_lifetimes(profile, pool, LifetimeFilter(at=at)), _totals_at(profile, stored, at)
+    reply = {"at": at, "bytes": totals["allocated_bytes"], "peak_bytes": stored.peak_bytes, "peak_at": stored.peak_at}
+    buffers = live.table.select(["name", "size_bytes", "start"]).take(live.rows(None))
+    account = _account(profile, stored, at, buffers, totals) if stored.info.axis == "time" else None
+    return reply | {"account": account} | live.page(query)
 
 
 def _totals_at(profile: Profile, pool: StoredPool, at: int) -> Row:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Ints, numbers
 from npuscope.columns.depths import lay_out
@@ -11,9 +11,18 @@ from npuscope.columns.sorting import group_starts, ranked
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.schema.manifest import StoredPool
-from npuscope.services.memory import describe_pool, lifetime_page, lifetimes_of, ranges_of
-from npuscope.services.paging import Integer, PageQuery, Query
-from npuscope.storage.profile import Profile, require_row
+from npuscope.services.declarations import question
+from npuscope.services.memory import (
+    Lifetime,
+    LifetimeFilter,
+    describe_pool,
+    find_pool,
+    lifetimes_of,
+    list_lifetimes,
+    ranges_of,
+)
+from npuscope.services.paging import Integer, Query
+from npuscope.storage.profile import Profile
 
 GRID_COLUMNS, GRID_ROWS = 256, 128
 
@@ -24,6 +33,50 @@ class PlanQuery(Query):
     low: Integer = Field(0, description="The lowest address.")
     high: Integer | None = Field(None, description="The window ends below this address. The default is `height`.")
     limit: int = Field(2000, ge=1, le=10_000, description="The most boxes to list.")
+
+
+class Rectangles(BaseModel):
+    left: list[int] = Field(description="A node or time.")
+    right: list[int] = Field(description="Exclusive. An open-ended lifetime reaches the end of the pool.")
+    bottom: list[int] = Field(description="An address.")
+    top: list[int] = Field(description="Exclusive.")
+
+
+class Boxes(Rectangles):
+    """Lifetimes, by the area that they take in the window, largest first."""
+
+    lifetime: list[int] = Field(description="Ids, as in `/lifetimes`.")
+    name: list[str | None]
+    pinned: list[bool]
+
+
+class Band(BaseModel):
+    """Holds the buffers whose sizes round up to one power of two."""
+
+    bottom: int
+    top: int
+    largest_bytes: int
+
+
+class Plan(BaseModel):
+    start: int
+    end: int
+    low: int
+    high: int
+    height: int = Field(description="The top of the pool's highest box.")
+    bands: list[Band] | None = Field(
+        description="Null where addresses are the plan's offsets. A pool without offsets is stacked by size instead."
+    )
+    boxes: Boxes
+    omitted: int = Field(description="How many more lifetimes lie in the window.")
+    rest: Rectangles = Field(description="Where those lie, on a grid of at most 256 by 128 cells.")
+
+
+class PlacedLifetime(Lifetime):
+    left: int
+    right: int
+    bottom: int
+    top: int
 
 
 @dataclass(frozen=True)
@@ -48,8 +101,11 @@ class Layout:
         }
 
 
-def plan_window(profile: Profile, pool: StoredPool, query: PlanQuery) -> Row:
-    layout = _layout(profile, pool)
+@question("/memory/{pool}/plan", Plan, tag="memory", has_arrays=True)
+def get_plan(profile: Profile, pool: int, query: PlanQuery) -> Row:
+    """The lifetimes in a window as boxes, nodes or time across and address up. The reply's size follows `limit`."""
+    stored = find_pool(profile, pool)
+    layout = _layout(profile, stored)
     start = layout.first if query.start is None else query.start
     end = max(start, layout.last) if query.end is None else query.end
     high = max(layout.height, query.low + 1) if query.high is None else query.high
@@ -74,16 +130,18 @@ def plan_window(profile: Profile, pool: StoredPool, query: PlanQuery) -> Row:
         "high": high,
         "height": layout.height,
         "bands": layout.bands,
-        "boxes": _boxes(profile, pool, layout, rows[listed]),
+        "boxes": _boxes(profile, stored, layout, rows[listed]),
         "omitted": len(rows) - len(listed),
         "rest": _covered(across, up, lefts[omitted], rights[omitted], bottoms[omitted], tops[omitted]),
     }
 
 
-def placed_lifetime(profile: Profile, pool: StoredPool, lifetime: int) -> Row:
-    require_row(lifetimes_of(profile, pool), lifetime, f"lifetime in pool {pool.id} with the id")
-    (record,) = lifetime_page(profile, pool, PageQuery(cursor=str(lifetime), limit=1))["items"]
-    return {**record, **{side: int(place) for side, place in _layout(profile, pool).sides(lifetime).items()}}
+@question("/memory/{pool}/lifetimes/{lifetime}", PlacedLifetime, tag="memory")
+def get_lifetime(profile: Profile, pool: int, lifetime: int) -> Row:
+    """One buffer, with its box in `/plan`."""
+    record = list_lifetimes(profile, pool, LifetimeFilter()).item(lifetime, f"lifetime in pool {pool} with the id")
+    sides = _layout(profile, find_pool(profile, pool)).sides(lifetime)
+    return record | {side: int(place) for side, place in sides.items()}
 
 
 def _boxes(profile: Profile, pool: StoredPool, layout: Layout, rows: Ints) -> Row:

@@ -2,28 +2,39 @@
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from npuscope.columns.arrays import Ints, contiguous, numbers
 from npuscope.columns.groups import rounded_means
-from npuscope.schema.json_values import Row
-from npuscope.services.paging import PageQuery, Selection
+from npuscope.services.declarations import listing
+from npuscope.services.operators import Durations
+from npuscope.services.paging import Page, Selection
 from npuscope.services.slices import WindowFilter, layers, parents_in
 from npuscope.storage.profile import Profile
 
 
-class RangeQuery(WindowFilter, PageQuery):
-    pass
+class RangeRow(Durations):
+    """The slices of one name. Each counts only for its time inside the window."""
+
+    id: int
+    name: str
+    self_ns: int | None = Field(description="`total_ns` less the time of the slices nested directly within.")
+    longest_slice: int
 
 
-def range_statistics(profile: Profile, query: RangeQuery) -> Row:
-    selection, (start, end) = select_range(profile, query), query.window(profile)
-    count = int(numbers(selection.table["count"]).sum())
-    return selection.page(query) | {"start_ns": start, "end_ns": end, "slice_count": count}
+class Range(Page[RangeRow]):
+    start_ns: int
+    end_ns: int
+    slice_count: int
 
 
-def select_range(profile: Profile, wanted: WindowFilter) -> Selection:
-    key = ("range", tuple(wanted.track), wanted.window(profile))
-    return Selection(profile.remember(key, lambda: _by_name(profile, wanted)), default_sort="-total_ns")
+@listing("/range", Range, tag="timeline")
+def get_range(profile: Profile, query: WindowFilter) -> Selection:
+    """Statistics by name of the slices in a window of some tracks, the largest total first."""
+    start, end = query.window(profile)
+    names = profile.remember(("range", tuple(query.track), start, end), lambda: _by_name(profile, query))
+    window = {"start_ns": start, "end_ns": end, "slice_count": int(numbers(names["count"]).sum())}
+    return Selection(names, default_sort="-total_ns", page_fields=window)
 
 
 def _by_name(profile: Profile, wanted: WindowFilter) -> pa.Table:

@@ -7,12 +7,13 @@ from pydantic import Field
 from npuscope.columns.arrays import Ints, contiguous, numbers
 from npuscope.columns.sorting import ranked
 from npuscope.schema.json_values import Row
-from npuscope.services.paging import Integer, PageQuery, Text
-from npuscope.services.slices import TrackFilter, slice_records
+from npuscope.services.declarations import question
+from npuscope.services.paging import Integer, Page, PageQuery, Text
+from npuscope.services.slices import Slice, TrackFilter, slice_records
 from npuscope.storage.profile import Profile
 
 _BLOCK = 1 << 16
-"""numpy widens the codes before it looks them up. A block at a time, they stay in the processor's cache."""
+"""numpy copies the codes to 64 bits before it looks them up. A copy of this size stays in the processor's cache."""
 
 
 class SearchQuery(TrackFilter, PageQuery):
@@ -24,7 +25,13 @@ class SearchQuery(TrackFilter, PageQuery):
     )
 
 
-def search(profile: Profile, query: SearchQuery) -> Row:
+class Matches(Page[Slice]):
+    first: int = Field(description="The position of the first item among all matches. Any position is a `cursor`.")
+
+
+@question("/search", Matches, tag="timeline")
+def search_slices(profile: Profile, query: SearchQuery) -> Row:
+    """Host and device slices whose name contains `q`, in time order."""
     field = query.sort_field(["start_ns"] if query.from_ns is not None else ["start_ns", "duration_ns"]) or "start_ns"
     rows, sign = _matches(profile, query), -1 if (query.sort or "").startswith("-") else 1
     keys = profile.numbers("slices", field).take(rows)

@@ -3,22 +3,24 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from pydantic import Field
+import pyarrow as pa
+from pydantic import BaseModel, BeforeValidator, Field
 
-from npuscope.columns.arrays import Ints
+from npuscope.columns.arrays import Ints, numbers, text, with_columns
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.schema.manifest import StoredTrack
-from npuscope.services.paging import Integer, Query, records
-from npuscope.services.timeline import TrackIds
-from npuscope.storage.profile import Profile, pick
+from npuscope.services.declarations import listing, question
+from npuscope.services.paging import Filter, Integer, NameFragment, Selection, containing, records
+from npuscope.storage.profile import Profile, pick, require_row
 
 COLUMNS = ["name", "category", "track", "depth", "start_ns", "duration_ns", "task"]
 DEEPEST_ARGS = 32
+MOST_ARROWS = 1000
 
 _ROW_BITS = 32
 
@@ -30,8 +32,14 @@ def _real(digits: str) -> float | str:
 _ARGS = msgspec.json.Decoder(dict[str, Any], float_hook=_real)
 
 
-class TrackFilter(Query):
-    track: TrackIds = Field([], description="Track ids, repeated or separated by commas. Without any, all tracks.")
+def _split_commas(values: Sequence[Any]) -> list[str]:
+    return [piece for value in values for piece in str(value).split(",")]
+
+
+class TrackFilter(Filter):
+    track: Annotated[list[int], BeforeValidator(_split_commas)] = Field(
+        [], description="Track ids, repeated or separated by commas. Without any, all tracks."
+    )
 
     def tracks(self, profile: Profile, kind: Literal["slices", "counter"]) -> list[StoredTrack]:
         known = profile.manifest.tracks
@@ -50,6 +58,35 @@ class WindowFilter(TrackFilter):
         return self.start_ns, end
 
 
+class SliceFilter(WindowFilter):
+    q: NameFragment = None
+
+
+class Slice(BaseModel):
+    id: int
+    name: str
+    category: str | None
+    track: int
+    depth: int
+    start_ns: int
+    duration_ns: int
+    task: int | None = Field(description="Its id in `/tasks`, if it is a device task.")
+
+
+class Arrow(BaseModel):
+    kind: str = Field(description="`launch` and `operator` end on a task. Other kinds are the source's own.")
+    slice: Slice = Field(description="The other end.")
+
+
+class SliceDetails(Slice):
+    args: dict[str, Any] = Field(description="A number that JSON clients would round or refuse is given as text.")
+    parents: list[Slice] = Field(description="The slices around it on its track, innermost first.")
+    incoming: list[Arrow] = Field(description="The first 1,000.")
+    outgoing: list[Arrow] = Field(description="The first 1,000.")
+    incoming_count: int
+    outgoing_count: int
+
+
 class Layer(NamedTuple):
     """The slices of one depth of a track that lie in a window."""
 
@@ -58,6 +95,55 @@ class Layer(NamedTuple):
     rows: slice
     above: slice
     """The same for one depth less."""
+
+
+@question("/slices/{slice}", SliceDetails, tag="timeline")
+def get_slice(profile: Profile, slice: int) -> Row:
+    """One slice, with its arguments, the slices around it and its arrows."""
+    require_row(profile.tables["slices"], slice, "slice")
+    own, *parents = slice_records(profile, [slice, *enclosing(profile, slice, [track_of(profile, slice)])])
+    details = own | {"args": args_of(profile, slice), "parents": parents}
+    details["incoming"], details["incoming_count"] = _arrows(profile, slice, "target")
+    details["outgoing"], details["outgoing_count"] = _arrows(profile, slice, "source")
+    return details
+
+
+@listing("/slices")
+def list_slices(profile: Profile, query: SliceFilter) -> Selection:
+    """The slices that reach into a window of some tracks, as one file."""
+    table = profile.tables["slices"].select(COLUMNS)
+    inside = np.zeros(len(table), np.bool_)
+    for layer in layers(profile, query):
+        inside[layer.rows] = True
+    return Selection(_with_track_names(profile, table), [inside, containing(table["name"], query.q or "")])
+
+
+@listing("/counters")
+def list_counters(profile: Profile, query: WindowFilter) -> Selection:
+    """The counter samples in a window of some tracks, as one file."""
+    table = profile.tables["counters"]
+    inside = np.zeros(len(table), np.bool_)
+    for _, rows in samples(profile, query):
+        inside[rows] = True
+    units = text(numbers(table["track"]), [track.info.unit for track in profile.manifest.tracks])
+    return Selection(with_columns(_with_track_names(profile, table), unit=units), [inside])
+
+
+def _with_track_names(profile: Profile, table: pa.Table) -> pa.Table:
+    tracks, ids = profile.manifest.tracks, numbers(table["track"])
+    return with_columns(
+        table,
+        rank=pa.array([profile.rank_of(track.run) for track in tracks], pa.int32()).take(ids),
+        process=text(ids, [track.info.process for track in tracks]),
+        track_name=text(ids, [track.info.name for track in tracks]),
+    )
+
+
+def _arrows(profile: Profile, slice_id: int, end: Literal["source", "target"]) -> tuple[list[Row], int]:
+    rows = arrows_at(profile, end, slice_id)
+    flows = records(profile.tables["flows"], rows[:MOST_ARROWS])
+    others = slice_records(profile, [flow["source" if end == "target" else "target"] for flow in flows])
+    return [{"kind": flow["kind"], "slice": other} for flow, other in zip(flows, others, strict=True)], len(rows)
 
 
 def slice_records(profile: Profile, ids: Ints | Sequence[int]) -> list[Row]:

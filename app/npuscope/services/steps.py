@@ -11,10 +11,10 @@ from npuscope.columns.groups import group_by
 from npuscope.columns.intervals import union_lengths
 from npuscope.columns.sorting import sort_order
 from npuscope.schema import tables
-from npuscope.schema.json_values import Row
 from npuscope.services.collectives import waits_by_task
-from npuscope.services.paging import PageQuery, Selection
-from npuscope.services.work import PLACE, DeviceFilter, in_groups, is_computing, named, of_kind, times
+from npuscope.services.declarations import listing
+from npuscope.services.paging import Page, Selection
+from npuscope.services.work import PLACE, DeviceFilter, OnDevice, in_groups, is_computing, named, of_kind, times
 from npuscope.storage.profile import Profile
 
 Window = Literal["kernels", "tasks", "until_next_step"]
@@ -30,17 +30,30 @@ class StepFilter(DeviceFilter):
     )
 
 
-class StepQuery(StepFilter, PageQuery):
-    pass
+class Step(OnDevice):
+    """`computing_ns`, `exposed_communication_ns` and `free_ns` add up to `duration_ns`."""
+
+    window: Window = Field(description="The rule that set the start and end.")
+    end_ns: int
+    computing_ns: int
+    communication_ns: int
+    overlap_ns: int = Field(description="Communication while computing.")
+    exposed_communication_ns: int = Field(description="Communication while not computing.")
+    free_ns: int
+    bubble_ns: int | None = Field(description="The summed time of pipeline receives.")
+    preparing_ns: int | None = Field(description="From the start of the host's step to the first kernel or collective.")
+    kernel_count: int
+    collective_count: int
+    wait_ns: int | None = Field(description="Time in collectives spent waiting for other devices.")
+    caused_wait_ns: int | None = Field(description="Time that other devices spent waiting for this one.")
+    slowest: bool | None = Field(description="It holds this step up. Null if no other device has the step.")
 
 
-def list_steps(profile: Profile, query: StepQuery) -> Row:
-    return select_steps(profile, query).page(query)
-
-
-def select_steps(profile: Profile, wanted: StepFilter) -> Selection:
-    steps = profile.remember(("steps", wanted.window), lambda: _steps(profile, wanted.window))
-    return Selection(steps, wanted.conditions(steps))
+@listing("/steps", Page[Step], tag="analysis")
+def list_steps(profile: Profile, query: StepFilter) -> Selection:
+    """Computing, communication and free time per step and device. A device without marked steps has one row."""
+    steps = profile.remember(("steps", query.window), lambda: _steps(profile, query.window))
+    return Selection(steps, query.conditions(steps, skip=["window"]))
 
 
 def _steps(profile: Profile, window: Window) -> pa.Table:

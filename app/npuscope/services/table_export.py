@@ -4,12 +4,15 @@ import io
 from collections.abc import Iterator
 from typing import Literal
 
+import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
 from npuscope.columns.arrays import Ints, contiguous
+from npuscope.schema.json_values import Row
 from npuscope.services.paging import Selection
 
 Format = Literal["csv", "parquet"]
@@ -20,11 +23,20 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 
 
 def stream_table(selection: Selection, sort: str | None, format: Format) -> Iterator[bytes]:
-    """A bad `sort` is refused here, before the reply begins."""
-    return _pieces(selection.table, selection.rows(sort if selection.table.num_columns else None), format)
+    """This is not a generator, so that a bad `sort` is refused before the reply begins."""
+    table, rows = selection.table, selection.rows(sort)
+    if selection.download_expanded:
+        table, rows = pa.Table.from_pylist([_flat(item) for item in selection.items(rows)]), np.arange(len(rows))
+    return _chunks(table, rows, format)
 
 
-def _pieces(table: pa.Table, rows: Ints, format: Format) -> Iterator[bytes]:
+def _flat(item: Row) -> Row:
+    return {
+        key: orjson.dumps(value).decode() if isinstance(value, list | dict) else value for key, value in item.items()
+    }
+
+
+def _chunks(table: pa.Table, rows: Ints, format: Format) -> Iterator[bytes]:
     sink = io.BytesIO()
     open_writer = pyarrow.csv.CSVWriter if format == "csv" else pyarrow.parquet.ParquetWriter
     with open_writer(sink, _batch(table, rows[:0], format).schema) as writer:
@@ -43,6 +55,6 @@ def _batch(table: pa.Table, rows: Ints, format: Format) -> pa.Table:
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
         if format == "csv" and values.type in (pa.string(), pa.large_string()):
-            values = pc.replace_substring_regex(values, _FORMULA, r"'\1")  # a spreadsheet would run it
+            values = pc.replace_substring_regex(values, _FORMULA, r"'\1")  # so that no spreadsheet runs it
         columns[name] = values
     return pa.table(columns)

@@ -3,17 +3,28 @@
 import functools
 import math
 import re
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Mask
 from npuscope.schema.json_values import Row
 from npuscope.schema.tables import PMU_PREFIX
-from npuscope.services.paging import Integer, PageQuery, Query, Text, containing, equal_to, page, records
-from npuscope.storage.profile import Profile, require_row
+from npuscope.services.declarations import listing, question
+from npuscope.services.graphs import node_named
+from npuscope.services.launches import call_stack, launch_of
+from npuscope.services.paging import (
+    Filter,
+    Integer,
+    NameFragment,
+    Page,
+    Selection,
+    Text,
+    equal_to,
+)
+from npuscope.services.slices import Slice, args_of
+from npuscope.storage.profile import Profile
 
 TENSOR_COLUMNS = [f"{side}_{fact}" for side in ("input", "output") for fact in ("formats", "data_types", "shapes")]
 COLUMNS = [
@@ -25,7 +36,7 @@ COLUMNS = [
 SHORT_NAMES = {"device": "device_id", "stream": "stream_id", "type": "op_type"}
 
 
-class TaskFilter(Query):
+class TaskFilter(Filter):
     kind: Literal["compute", "communication", "other"] | None = None
     run: Integer | None = None
     rank: Integer | None = None
@@ -34,7 +45,7 @@ class TaskFilter(Query):
     step: Integer | None = None
     start_ns: Integer | None = Field(None, description="Keeps the tasks that run at or after this time.")
     end_ns: Integer | None = Field(None, description="Keeps the tasks that start before this time.")
-    name: Text | None = Field(None, description="Part of the name, in any letter case.")
+    name: NameFragment = None
     op_type: Text | None = Field(None, description="The whole operator type, such as `MatMul`.")
     task_type: Text | None = Field(None, description="The whole core type, such as `AI_CORE`.")
     device: Integer | None = Field(None, description="Short for `device_id`.")
@@ -42,50 +53,110 @@ class TaskFilter(Query):
     type: Text | None = Field(None, description="Short for `op_type`.")
 
 
-class TaskQuery(TaskFilter, PageQuery):
-    pass
+class Task(BaseModel):
+    id: int
+    kind: Literal["compute", "communication", "other"]
+    name: str
+    start_ns: int
+    duration_ns: int
+    wait_ns: int | None = Field(description="Since the device's previous kernel or collective ended, on any stream.")
+    run: int
+    rank: int | None
+    device_id: int | None
+    stream_id: int | None
+    task_id: int | None
+    context_id: int | None
+    model_id: int | None
+    step: int | None
+    global_task_id: int | None = Field(description="The vendor's id, which the runs of a static graph share.")
+    task_type: str | None = Field(description="The core that ran it, such as `AI_CORE`.")
+    runtime_type: str | None = Field(description="How it was launched, such as `KERNEL_AIVEC`.")
+    op_type: str | None
+    op_state: str | None
+    hf32_eligible: bool | None
+    block_num: int | None
+    mix_block_dim: int | None = Field(description="Blocks on the second kind of core.")
+    grid_dim: list[int] | None
+    block_dim: list[int] | None = Field(description="Threads in a block of a SIMT kernel.")
+    input_formats: list[str] | None
+    input_data_types: list[str] | None
+    input_shapes: list[list[int]] | None
+    output_formats: list[str] | None
+    output_data_types: list[str] | None
+    output_shapes: list[list[int]] | None
+    attr_info: str | None
+    slice: int = Field(description="Its slice on the timeline.")
 
 
-def task_conditions(profile: Profile, wanted: TaskFilter) -> list[Mask]:
+class GraphNode(BaseModel):
+    graph: int
+    node: int
+
+
+class TaskDetails(Task):
+    track: int
+    depth: int
+    pmu: dict[str, float] = Field(description="Hardware counters, under the vendor's CSV headers.")
+    limiting_pipe: str | None = Field(description="Its busiest pipe, such as `aic_mte2`.")
+    pipe_ratio: float | None = Field(description="How busy that pipe was, from 0 to 1.")
+    args: dict[str, Any]
+    host_calls: list[Slice] = Field(description="The calls that launched it, innermost first, across threads.")
+    operator: Slice | None = Field(description="The framework operator among them.")
+    call_stack: list[str] = Field(description="That operator's Python frames, innermost first.")
+    node: GraphNode | None = Field(description="The node of the same name in a compiled graph of this profile.")
+
+
+@listing("/tasks", Page[Task], tag="tasks")
+def list_tasks(profile: Profile, query: TaskFilter) -> Selection:
+    """Device tasks by start time, without wrapper runs."""
     tasks = profile.tables["tasks"]
-    exact = wanted.model_dump(include=set(TaskFilter.model_fields) - {"start_ns", "end_ns", "name"})
-    short = {column: exact.pop(name) for name, column in SHORT_NAMES.items()}
-    conditions = equal_to(tasks, exact) + equal_to(tasks, short) + containing(tasks["name"], wanted.name)
-    starts = profile.numbers("tasks", "start_ns")
-    if wanted.start_ns is not None:
-        conditions.append(starts + np.maximum(profile.numbers("tasks", "duration_ns"), 1) > wanted.start_ns)
-    if wanted.end_ns is not None:
-        conditions.append(starts < wanted.end_ns)
-    return conditions
+    extra = ["group", "limiting_pipe", "pipe_ratio", *_pmu_columns(tasks)]
+    conditions = task_conditions(tasks, query)
+    return Selection(tasks.select([*COLUMNS, *extra]), conditions, expand=with_lists, download_only=extra)
 
 
-def list_tasks(profile: Profile, query: TaskQuery) -> Row:
-    reply = page(profile.tables["tasks"], query, *task_conditions(profile, query), columns=COLUMNS)
-    return reply | {"items": [_with_lists(task) for task in reply["items"]]}
+@question("/tasks/{task}", TaskDetails, tag="tasks")
+def get_task(profile: Profile, task: int) -> Row:
+    """One task, with its PMU metrics and the host calls that launched it, back to the framework's call stack."""
+    tasks, record, launch = profile.tables["tasks"], task_record(profile, task), launch_of(profile, task)
+    metrics = {name.removeprefix(PMU_PREFIX): tasks[name][task].as_py() for name in _pmu_columns(tasks)}
+    return {
+        **record,
+        **{name: profile.tables["slices"][name][record["slice"]].as_py() for name in ("track", "depth")},
+        **{name: tasks[name][task].as_py() for name in ("limiting_pipe", "pipe_ratio")},
+        **launch,
+        "pmu": {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)},
+        "args": args_of(profile, record["slice"]),
+        "call_stack": call_stack(profile, launch["host_calls"]),
+        "node": node_named(profile, record["name"]),
+    }
 
 
-def task_record(profile: Profile, task_id: int) -> Row:
-    tasks = profile.tables["tasks"]
-    require_row(tasks, task_id, "task")
-    return _with_lists(records(tasks.select(COLUMNS), [task_id])[0])
+def task_conditions(tasks: pa.Table, query: TaskFilter, *skip: str) -> list[Mask]:
+    short = {column: value for name, column in SHORT_NAMES.items() if (value := getattr(query, name)) is not None}
+    conditions = query.conditions(tasks, skip=[*SHORT_NAMES, *skip])
+    return conditions + [equal_to(tasks[column], value) for column, value in short.items()]
 
 
-def task_pmu(tasks: pa.Table, task_id: int) -> dict[str, float]:
-    names = [name for name in tasks.column_names if name.startswith(PMU_PREFIX)]
-    metrics = {name.removeprefix(PMU_PREFIX): tasks[name][task_id].as_py() for name in names}
-    return {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)}
+def task_record(profile: Profile, task: int) -> Row:
+    return Selection(profile.tables["tasks"].select(COLUMNS), expand=with_lists).item(task, "task")
 
 
-def _with_lists(task: Row) -> Row:
+def with_lists(row: Row) -> Row:
+    """Parses the columns that are stored as text and served as lists."""
     for column in TENSOR_COLUMNS:
-        if task[column] is not None:
-            task[column] = parse_shapes(task[column]) if column.endswith("shapes") else task[column].split(";")
+        if row.get(column) is not None:
+            row[column] = _parse_shapes(row[column]) if column.endswith("shapes") else row[column].split(";")
     for column in ("grid_dim", "block_dim"):
-        if task[column] is not None:
-            task[column] = parse_shapes(task[column])[0]
-    return task
+        if row.get(column) is not None:
+            row[column] = _parse_shapes(row[column])[0]
+    return row
+
+
+def _pmu_columns(tasks: pa.Table) -> list[str]:
+    return [name for name in tasks.column_names if name.startswith(PMU_PREFIX)]
 
 
 @functools.lru_cache(maxsize=4096)
-def parse_shapes(text: str) -> list[list[int]]:
+def _parse_shapes(text: str) -> list[list[int]]:
     return [[int(dim) for dim in re.findall(r"-?[0-9]{1,15}", shape)] for shape in text.split(";")]

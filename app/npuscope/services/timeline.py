@@ -1,12 +1,12 @@
 """Lanes, and any window of them at a cost set by the screen."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
+from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Ints, contiguous
 from npuscope.columns.range_maxima import largest_rows
@@ -14,41 +14,90 @@ from npuscope.errors import BadRequest
 from npuscope.limits import Limits
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.schema.manifest import StoredTrack
-from npuscope.services.paging import Integer, PageQuery, Query, page_of
+from npuscope.services.declarations import listing, question
+from npuscope.services.paging import (
+    Filter,
+    Integer,
+    Page,
+    Selection,
+)
+from npuscope.services.slices import WindowFilter
 from npuscope.storage.profile import Profile, pick
 
 Width = Annotated[int, Field(ge=1, le=20_000, description="The number of pixels that the window is drawn in.")]
 
 
-def _split_commas(values: Sequence[Any]) -> list[str]:
-    return [piece for value in values for piece in str(value).split(",")]
-
-
-TrackIds = Annotated[
-    list[int], BeforeValidator(_split_commas), Field(description="Track ids, repeated or separated by commas.")
-]
-
-
-class TrackQuery(PageQuery):
-    limit: int = Field(10_000, ge=1, le=10_000)
+class TrackListFilter(Filter):
     kind: Literal["slices", "counter"] | None = None
     run: Integer | None = None
     rank: Integer | None = None
 
 
-class TimelineQuery(Query):
-    track: TrackIds = Field([], description="Track ids, repeated or separated by commas. Without any, all tracks.")
-    start_ns: Integer = 0
-    end_ns: Integer | None = Field(
-        None, description="The window ends before this time. The default takes in everything."
-    )
+class TimelineQuery(WindowFilter):
     width: Width = 1000
 
 
-def list_tracks(profile: Profile, query: TrackQuery) -> Row:
-    wanted = query.model_dump(include={"kind", "run", "rank"}, exclude_none=True).items()
-    tracks = profile.remember("tracks", lambda: [_describe(profile, track) for track in profile.manifest.tracks])
-    return page_of([track for track in tracks if wanted <= track.items()], query)
+class Track(BaseModel):
+    id: int
+    name: str
+    kind: Literal["slices", "counter"]
+    count: int
+    run: int
+    rank: int | None
+    process: str = Field(description="The heading that it sits under within its run.")
+    device_id: int | None
+    stream_id: int | None
+    holds_tasks: bool
+    depths: int = Field(description="How many rows it takes to draw.")
+    unit: str | None
+
+
+class SliceColumns(BaseModel):
+    """One entry for each depth and pixel in which slices start: the longest of them, and their number.
+
+    A slice that began before the window counts in the first pixel. Entries are ordered by depth, then time.
+    """
+
+    id: int
+    kind: Literal["slices"]
+    slice: list[int]
+    start_ns: list[int]
+    duration_ns: list[int]
+    depth: list[int]
+    count: list[int]
+    name: list[int] = Field(description="Positions in `names`.")
+    names: list[str]
+
+
+class CounterColumns(BaseModel):
+    """One entry for each pixel that has samples, after the sample still in force when the window starts."""
+
+    id: int
+    kind: Literal["counter"]
+    at_ns: list[int] = Field(description="The time of the pixel's first sample.")
+    count: list[int]
+    min: list[float]
+    max: list[float]
+    last: list[float]
+
+
+class Timeline(BaseModel):
+    start_ns: int
+    end_ns: int
+    width: int
+    tracks: list[SliceColumns | CounterColumns]
+
+
+@listing("/tracks", Page[Track], tag="timeline", limit=10_000)
+def list_tracks(profile: Profile, query: TrackListFilter) -> Selection:
+    """Host, device and counter lanes, in display order."""
+
+    def compute() -> pa.Table:
+        rows = [_describe(profile, track) for track in profile.manifest.tracks]
+        return pa.table({name: [row[name] for row in rows] for name in Track.model_fields})
+
+    tracks = profile.remember("tracks", compute)
+    return Selection(tracks, query.conditions(tracks))
 
 
 def _describe(profile: Profile, track: StoredTrack) -> Row:
@@ -59,11 +108,12 @@ def _describe(profile: Profile, track: StoredTrack) -> Row:
     return described | {"depths": len(track.bounds) - 1, "unit": info.unit}
 
 
-def window(profile: Profile, query: TimelineQuery, limits: Limits) -> Row:
+@question("/timeline", Timeline, tag="timeline", has_arrays=True)
+def get_timeline(profile: Profile, query: TimelineQuery, limits: Limits) -> Row:
+    """Tracks in a window, as columns whose length depends on `width` and not on the number of events."""
     known = profile.manifest.tracks
     tracks = [pick(known, track_id, "track") for track_id in dict.fromkeys(query.track)] or known
-    end = max((profile.manifest.duration_ns or 0), query.start_ns) + 1 if query.end_ns is None else query.end_ns
-    end = min(end, LARGEST_JSON_INTEGER)
+    end = min(query.window(profile)[1], LARGEST_JSON_INTEGER)
     edges = pixel_edges(query.start_ns, end, query.width)
     cells = sum(min(stop - first, query.width) for track in tracks for first, stop in pairwise(track.bounds))
     if cells > limits.timeline_cells:

@@ -15,12 +15,28 @@ from npuscope.schema.data_types import BITS, BY_GE_NUMBER, data_type_named
 from npuscope.schema.graph import Tensor
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row, exact
 from npuscope.schema.tensor_sizes import INT64_MAX, element_count, packed_size, raw_size_of, usual_stored_size
+from npuscope.services.findings import Check, Finding
+from npuscope.services.graphs import Operator, OperatorDetails, TensorDescription
 
 MOST_PORTS = 10_000
 LONGEST_NAME = 4096  # every finding repeats it
 
 _STRING = "DT_STRING"
 _Number = Annotated[int, Field(strict=True)]
+
+
+class DecodedOp(OperatorDetails, Operator):
+    attributes_are_complete: bool = Field(
+        description="False if some names are compressed, which only a model can undo."
+    )
+    edges: list[str] = Field(description="As the operator spells them: `producer:port`, with -1 for a control edge.")
+    subgraph_names: list[str]
+    checks: list[Check]
+    findings: list[Finding]
+
+
+class DescribedTensor(TensorDescription):
+    size: int | None = Field(description="The bytes of its data at run time, unpadded. For strings, the size given.")
 
 
 def decode_op(data: bytes) -> Row:

@@ -3,26 +3,33 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import BaseModel
 
 from npuscope.columns.arrays import Ints, Mask, matching, numbers
 from npuscope.columns.sorting import group_starts, sort_order
 from npuscope.schema import tables
-from npuscope.services.paging import Integer, Query, equal_to
+from npuscope.services.paging import Filter, Integer
 from npuscope.storage.profile import Profile
 
 PLACE = ["run", "rank", "device_id", "step"]
 
 
-class DeviceFilter(Query):
+class DeviceFilter(Filter):
     run: Integer | None = None
     rank: Integer | None = None
     device_id: Integer | None = None
     step: Integer | None = None
 
-    def conditions(self, table: pa.Table) -> list[Mask]:
-        return equal_to(table, self.model_dump(include=set(PLACE)))
+
+class OnDevice(BaseModel):
+    id: int
+    run: int
+    rank: int | None
+    device_id: int | None
+    step: int | None
+    start_ns: int
+    duration_ns: int
 
 
 def of_kind(profile: Profile, kind: str) -> Mask:

@@ -7,7 +7,8 @@ from npuscope.decoders.msprof import enums, layouts
 from npuscope.demo.capture.files import ORIGIN_NS, CaptureFiles, device_ticks, filled, host_ticks, number_of
 from npuscope.demo.capture.work import Collective, Kernel
 from npuscope.demo.capture.write import write_capture
-from npuscope.services.steps import StepQuery, list_steps
+from npuscope.services.paging import PageQuery
+from npuscope.services.steps import StepFilter, list_steps
 from tests.client import profile_of
 from tests.decoders.exports.uploads import counts, decode, put, rows
 
@@ -128,7 +129,9 @@ def test_a_stream_that_communicates_for_fused_operators_is_not_computing(files):
     files.host(layouts.MC2_COMM_INFO, 1, group=files.hash(GROUP), stream=STREAM + 1)
     part = decoded(files)
     assert set(rows(part.tasks, "stream_id", "group", kind="compute")) == {(STREAM, None), (STREAM + 1, "60000_0_1736")}
-    assert [step["computing_ns"] for step in list_steps(profile_of(part), StepQuery())["items"]] == [100]
+    assert [step["computing_ns"] for step in list_steps(profile_of(part), StepFilter()).page(PageQuery())["items"]] == [
+        100
+    ]
 
 
 def test_a_dictionary_may_be_sliced_anywhere(tmp_path):

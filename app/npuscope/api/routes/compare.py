@@ -1,17 +1,44 @@
-"""Two profiles side by side."""
+"""The comparison of two profiles."""
 
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from npuscope.api.dependencies import CurrentLibrary
-from npuscope.api.schemas.compare import Comparison
-from npuscope.services import compare
+from npuscope.api.replies import TABLE_FILE, table_file
+from npuscope.services.compare import CompareOptions, Comparison, compare
+from npuscope.services.paging import PageQuery, Sort, Text
+from npuscope.services.table_export import Format
 
-router = APIRouter(tags=["analysis"])
+router = APIRouter()
 
 
-@router.get("/compare", response_model=Comparison)
-def compare_profiles(library: CurrentLibrary, query: Annotated[compare.CompareQuery, Query()]) -> Any:
+class _Sides(CompareOptions):
+    base: Text = Field(description="A profile's id.")
+    candidate: Text = Field(description="A profile's id.")
+
+
+class CompareQuery(_Sides, PageQuery):
+    pass
+
+
+class CompareDownload(_Sides):
+    sort: Sort = None
+
+
+@router.get("/compare", response_model=Comparison, tags=["analysis"])
+def compare_profiles(library: CurrentLibrary, query: Annotated[CompareQuery, Query()]) -> Any:
     """The change per operator, step and memory peak. A profile with no kernels is refused."""
-    return compare.compare(library.open(query.base), library.open(query.candidate), query).page(query)
+    return compare(library.open(query.base), library.open(query.candidate), query).page(query)
+
+
+@router.get("/compare.{format}", **TABLE_FILE)
+def download_comparison(
+    library: CurrentLibrary, format: Format, query: Annotated[CompareDownload, Query()]
+) -> StreamingResponse:
+    """The change per operator."""
+    comparison = compare(library.open(query.base), library.open(query.candidate), query)
+    name = f"{library.get(query.base).name}-vs-{library.get(query.candidate).name}"
+    return table_file(comparison.operators, query.sort, name, format)

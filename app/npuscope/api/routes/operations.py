@@ -3,12 +3,17 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
 
 from npuscope.api.dependencies import CurrentLibrary
-from npuscope.api.schemas.common import Health
 from npuscope.errors import Unavailable
 
 router = APIRouter(tags=["operations"])
+
+
+class Health(BaseModel):
+    status: str
+    version: str
 
 
 @router.get("/healthz")

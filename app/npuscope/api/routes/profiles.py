@@ -10,10 +10,9 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from npuscope.api.attachments import attachment
 from npuscope.api.dependencies import CurrentLibrary, ProfileId
-from npuscope.api.schemas.common import Page
-from npuscope.api.schemas.profiles import Name, Profile, Renaming
+from npuscope.api.profile_schemas import Name, Profile, Renaming
+from npuscope.api.replies import BINARY, attachment
 from npuscope.api.upload_body import receive_body
 from npuscope.errors import Unavailable
 from npuscope.services import paging
@@ -24,7 +23,7 @@ from npuscope.storage.receiving import check_upload_size
 
 router = APIRouter(prefix="/profiles", tags=["profiles"])
 
-BINARY = {"type": "string", "format": "binary"}
+
 FORM = {"type": "object", "properties": {"file": {"type": "array", "items": BINARY}}, "required": ["file"]}
 UPLOAD_BODY = {"application/octet-stream": {"schema": BINARY}, "multipart/form-data": {"schema": FORM}}
 SORTABLE = ("created_at", "name", "status", "upload_bytes", "id")
@@ -75,7 +74,7 @@ async def _decoded(request: Request, library: Library, entry: Entry) -> Entry:
     return entry
 
 
-@router.get("", response_model=Page[Profile])
+@router.get("", response_model=paging.Page[Profile])
 def list_profiles(library: CurrentLibrary, query: Annotated[ProfileQuery, Query()]) -> Any:
     """Newest first."""
     query.sort_field(SORTABLE)

@@ -1,11 +1,10 @@
-"""Profiles and their import reports."""
+"""A profile as the catalogue describes it."""
 
 from datetime import datetime
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from npuscope.schema.report import Severity
 from npuscope.storage.catalogue import Entry, Status
 
 Name = Annotated[
@@ -66,22 +65,3 @@ class Renaming(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: Name
-
-
-class ReportedFile(BaseModel):
-    path: str
-    kind: str
-    used: bool
-    reason: str | None = Field(description="Why it was not used.")
-
-
-class Note(BaseModel):
-    code: str
-    severity: Severity
-    message: str
-    count: int
-
-
-class Report(BaseModel):
-    files: list[ReportedFile]
-    notes: list[Note]

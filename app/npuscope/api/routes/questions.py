@@ -1,0 +1,81 @@
+"""Makes the routes under a profile from the declarations in `npuscope.services`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import create_model
+
+from npuscope.api.dependencies import CurrentLibrary, CurrentLimits, OpenProfile, ProfileId
+from npuscope.api.replies import TABLE_FILE, ColumnsResponse, attachment, table_file
+from npuscope.services.declarations import Listing, Question, declared_questions
+from npuscope.services.paging import Sort
+from npuscope.services.slices import WindowFilter
+from npuscope.services.table_export import Format
+from npuscope.services.trace_export import stream_trace
+from npuscope.storage.library import Library
+
+_SUPPLIED = {"profile": OpenProfile, "limits": CurrentLimits}
+
+
+def question_router() -> APIRouter:
+    router = APIRouter(prefix="/profiles/{profile_id}")
+    questions = sorted(declared_questions(), key=lambda question: question.path)
+    for question in questions:
+        if question.reply:
+            _add_route(router, question)
+    for question in questions:
+        if isinstance(question, Listing):
+            _add_download(router, question)
+    trace = {"content": {"application/json": {"schema": {"type": "object"}}}}
+    router.get("/trace.json", tags=["downloads"], responses={200: trace})(download_trace)
+    return router
+
+
+def _add_route(router: APIRouter, question: Question[..., Any]) -> None:
+    def endpoint(**arguments: Any) -> Any:
+        reply = question.answer(**arguments)
+        return ColumnsResponse(reply) if question.has_arrays else reply
+
+    name, description = question.function.__name__, inspect.getdoc(question.function)
+    route = router.get(
+        question.path, name=name, description=description, tags=[question.tag], response_model=question.reply
+    )
+    route(_taking(question.parameters(), endpoint))
+
+
+def _add_download(router: APIRouter, listing: Listing[...]) -> None:
+    table = listing.path.rpartition("/")[2]
+
+    def endpoint(library: Library, profile_id: str, format: Format, query: Any, **ids: int) -> StreamingResponse:
+        selection = listing(library.open(profile_id), query=query, **ids)
+        name = "-".join([library.get(profile_id).name, table, *map(str, ids.values())])
+        return table_file(selection, query.sort, name, format)
+
+    ids = {name: kind for name, kind in listing.parameters().items() if f"{{{name}}}" in listing.path}
+    query = create_model("Query", __base__=listing.filter, sort=(Sort, None))
+    parameters = {"library": CurrentLibrary, "profile_id": ProfileId, **ids, "format": Format, "query": query}
+    description = f"Every row of `{listing.path}`, as one file." if listing.reply else inspect.getdoc(listing.function)
+    route = router.get(listing.path + ".{format}", name=f"download_{table}", description=description, **TABLE_FILE)
+    route(_taking(parameters, endpoint))
+
+
+def _taking(parameters: dict[str, Any], endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the endpoint these parameters, because FastAPI reads a route's parameters from its signature."""
+    kinds = {name: _SUPPLIED.get(name, kind) for name, kind in parameters.items()}
+    if model := kinds.get("query"):
+        kinds["query"] = Annotated[model, Query()]
+    named = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind) for name, kind in kinds.items()]
+    endpoint.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+    return endpoint
+
+
+def download_trace(
+    library: CurrentLibrary, profile_id: ProfileId, query: Annotated[WindowFilter, Query()]
+) -> StreamingResponse:
+    """A window of some tracks as a Chrome trace, with arrows and counters. Times count from the profile's origin."""
+    chunks = stream_trace(library.open(profile_id), query)
+    headers = attachment(f"{library.get(profile_id).name}-trace.json")
+    return StreamingResponse(chunks, media_type="application/json", headers=headers)

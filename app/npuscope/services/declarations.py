@@ -1,0 +1,87 @@
+"""Declares the questions that can be asked about a profile. The API makes its routes from these declarations.
+
+A declared function takes `profile`, then the ids that its path names, then `query` if it has parameters. It may also
+take `limits`. Its name is the operation id and its docstring is the description. It can still be called directly.
+"""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from pydantic import Field, create_model
+
+from npuscope import services
+from npuscope.schema.json_values import Row
+from npuscope.services.paging import LARGEST_PAGE, PageQuery, Selection
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Question(Generic[Arguments, Result]):
+    function: Callable[Arguments, Result]
+    path: str
+    """Relative to the profile, such as `/graphs/{graph}`."""
+    reply: Any
+    """The type of the JSON reply. A list without one can only be downloaded."""
+    tag: str
+    """Its section in the API reference."""
+    has_arrays: bool = False
+    """The reply holds numpy arrays, and is sent without being validated."""
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return self.function(*args, **kwargs)
+
+    def parameters(self) -> dict[str, Any]:
+        """The name and type of each argument of `answer`."""
+        return {name: parameter.annotation for name, parameter in inspect.signature(self.function).parameters.items()}
+
+    def answer(self, *args: Any, **arguments: Any) -> Any:
+        return self.function(*args, **arguments)
+
+
+@dataclass(frozen=True)
+class Listing(Question[Arguments, Selection]):
+    """A question whose answer is a table. Its function selects the rows, and its `query` is a `Filter`."""
+
+    limit: int = 100
+
+    @property
+    def filter(self) -> Any:
+        return super().parameters()["query"]
+
+    def parameters(self) -> dict[str, Any]:
+        limit = (int, Field(self.limit, ge=1, le=LARGEST_PAGE))
+        return super().parameters() | {"query": create_model("Query", __base__=(self.filter, PageQuery), limit=limit)}
+
+    def answer(self, *args: Any, **arguments: Any) -> Row:
+        return self.function(*args, **arguments).page(arguments["query"])
+
+
+def question(
+    path: str, reply: Any, *, tag: str, has_arrays: bool = False
+) -> Callable[[Callable[Arguments, Row]], Question[Arguments, Row]]:
+    """Declares a route that gives one JSON object."""
+    return lambda function: Question(function, path, reply, tag, has_arrays)
+
+
+def listing(
+    path: str, page: Any = None, *, tag: str = "downloads", limit: int = 100
+) -> Callable[[Callable[Arguments, Selection]], Listing[Arguments]]:
+    """Declares a list: a paged route whose reply is a `page`, such as `Page[Task]`, and its CSV and Parquet files."""
+    return lambda function: Listing(function, path, page, tag, limit=limit)
+
+
+def declared_questions() -> list[Question[..., Any]]:
+    """Every question and list in the modules of this package."""
+    names = [f"{services.__name__}.{module.name}" for module in pkgutil.iter_modules(services.__path__)]
+    return [
+        value
+        for name in names
+        for value in vars(importlib.import_module(name)).values()
+        if isinstance(value, Question) and value.function.__module__ == name
+    ]
