@@ -11,9 +11,9 @@ from typing import Any
 
 import httpx
 
+from npuscope.decoders.ge.wire import encode
 from npuscope.demo.encoder import encoder
 from npuscope.demo.encoder_graph import compiled
-from npuscope.demo.graph_writer import op_def
 from scripts.route_tour import API, tour
 from tests.live import live_server
 
@@ -36,12 +36,12 @@ def _client(*args: str) -> Iterator[httpx.Client]:
 
 def _examples(client: httpx.Client) -> str:
     (profile,) = client.get(f"{API}/profiles").json()["items"]
-    url, graph = f"{API}/profiles/{profile['id']}", compiled(encoder()).root
+    url, nodes = f"{API}/profiles/{profile['id']}", list(compiled(encoder())[0].values())
     replies = [(name, client.get(path, params=query)) for name, path, query in tour(client, profile["id"])]
     tensor = {"shape": [8, 384, 768], "data_type": "DT_FLOAT16", "format": "ND"}
     upload = client.get(f"{url}/upload").content
     replies += [
-        ("decode_op", client.post(f"{API}/ops/decode", content=op_def(graph.nodes[1], graph))),
+        ("decode_op", client.post(f"{API}/ops/decode", content=encode("OpDef", nodes[1]))),
         ("describe_tensor", client.post(f"{API}/tensors/describe", json=tensor)),
         ("rename_profile", client.patch(url, json={"name": profile["name"]})),
         ("rebuild_profile", client.post(f"{url}/rebuild")),

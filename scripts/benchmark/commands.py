@@ -2,9 +2,9 @@
 
 import sys
 
-from npuscope.demo.graph_writer import write_om
 from scripts.benchmark.bench import Bench
 from scripts.benchmark.measuring import median_time, run
+from tests.synthetic.graph_writer import write_om
 from tests.synthetic.plans import sound_plan
 
 NEEDED = {"--help": "click", "check": "click, google.protobuf.descriptor_pb2, msgspec"}

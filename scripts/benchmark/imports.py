@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from npuscope.demo.graph_writer import write_om
 from scripts.benchmark import peers
 from scripts.benchmark.bench import Bench, Client
 from scripts.benchmark.measuring import Cost, median_time, run
@@ -13,6 +12,7 @@ from scripts.benchmark.results import expect, megabytes, seconds
 from scripts.benchmark.workloads import repeat_trace
 from tests.synthetic.captures import write_large_capture
 from tests.synthetic.database import write_database
+from tests.synthetic.graph_writer import write_om
 from tests.synthetic.plans import sound_plan
 from tests.synthetic.trace import write_trace
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import httpx
 
-from npuscope.demo.graph_writer import write_om
 from npuscope.demo.sample import write_demo
 from scripts.benchmark.bench import Bench
 from scripts.benchmark.measuring import run, timed
 from scripts.benchmark.results import seconds
 from scripts.route_tour import tour
 from tests.synthetic.database import write_database
+from tests.synthetic.graph_writer import write_om
 from tests.synthetic.plans import sound_plan
 
 SLOWEST_SHOWN = 6

@@ -24,17 +24,16 @@ from npuscope.decoders.database import host as db_host
 from npuscope.decoders.database import memory as db_memory
 from npuscope.decoders.database import tasks
 from npuscope.decoders.msprof import layouts
-from npuscope.demo import graph_writer
 from npuscope.demo.capture.files import CaptureFiles, device_ticks, filled, host_ticks
 from npuscope.demo.capture.work import Allocation, Collective, Kernel, PlanRow, Tensor, Work
 from npuscope.demo.capture.write import write_capture
-from npuscope.demo.plans import PlanBuilder, at
 from npuscope.schema.graph import Model, Port
 from npuscope.storage.upload_files import list_files
 from scripts.fuzzing.harness import BOUNDARY, FORM, LONE_OP, Upload, pack
-from tests.synthetic import graph_exports
+from tests.synthetic import graph_exports, graph_writer
 from tests.synthetic.csv_files import write_csv_files
 from tests.synthetic.database import FEWEST_SLICES, write_database
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT, SPLIT, sound_plan
 from tests.synthetic.trace import write_trace
 

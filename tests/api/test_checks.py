@@ -1,13 +1,13 @@
 import pytest
 
 from npuscope.checks.registry import CHECKS
-from npuscope.demo.graph_writer import write_om
-from npuscope.demo.plans import PlanBuilder, at
 from npuscope.schema.part import Part
 from npuscope.services import findings
 from npuscope.services.paging import PageQuery
 from tests.checks.test_rules import plan_with
 from tests.client import profile_of
+from tests.synthetic.graph_writer import write_om
+from tests.synthetic.plan_builder import PlanBuilder, at
 
 
 @pytest.fixture(scope="module")

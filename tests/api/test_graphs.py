@@ -3,11 +3,11 @@ from dataclasses import replace
 import orjson
 import pytest
 
-from npuscope.demo.graph_writer import write_om
 from npuscope.schema.graph import Graph, Model, Node, Tensor
 from tests.corpus import CORPUS, needs_corpus
 from tests.decoders.ge.samples import sample_model
 from tests.synthetic.graph_exports import atc_json, write_om2
+from tests.synthetic.graph_writer import write_om
 
 CONCAT = {"_no_padding_continuous_input": True, "_output_reuse_input": True, "_no_task": True}
 PLAN = {

@@ -2,9 +2,9 @@ import pytest
 
 from npuscope.api.body_limit import LARGEST_BODY
 from npuscope.decoders.ge.wire import encode
-from npuscope.demo.graph_writer import op_def
 from npuscope.schema.graph import Graph, Node, Tensor
 from tests.client import API
+from tests.synthetic.graph_writer import op_def
 
 
 def decode(client, content):

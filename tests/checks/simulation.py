@@ -4,7 +4,7 @@ import random
 from itertools import combinations
 from typing import NamedTuple
 
-from npuscope.demo.plans import PlanBuilder, at
+from tests.synthetic.plan_builder import PlanBuilder, at
 
 
 def random_plan(seed, node_count=30):

@@ -1,7 +1,7 @@
 """Shorthand for the tests of the checks."""
 
 from npuscope.checks.verify import verify
-from npuscope.demo.plans import PlanBuilder
+from tests.synthetic.plan_builder import PlanBuilder
 
 
 def model_of(plan):

@@ -1,7 +1,7 @@
 import pytest
 
-from npuscope.demo.plans import PlanBuilder, at
 from tests.checks.support import arena, assert_passes, findings, members, only
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT
 
 PARENT = {"_parent_node_index": 0}

@@ -5,10 +5,10 @@ import pytest
 from npuscope.checks import overlap
 from npuscope.checks.check import LISTED_FINDINGS
 from npuscope.checks.verify import verify
-from npuscope.demo.plans import PlanBuilder, at
 from npuscope.memory_plan import collisions, order, replan
 from npuscope.memory_plan.order import Order
 from tests.checks.support import assert_passes, result
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import sound_plan
 
 

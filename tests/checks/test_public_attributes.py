@@ -1,6 +1,8 @@
 import pytest
 
-from npuscope.memory_plan.public_attributes import HIDDEN, public_attributes
+from npuscope.importer.graphs import graph_part
+from npuscope.memory_plan.descriptions import HIDDEN, public_attributes
+from tests.synthetic.plan_builder import PlanBuilder, at
 
 
 @pytest.mark.parametrize(
@@ -34,3 +36,11 @@ def test_hidden(key, value):
 )
 def test_kept(key, value):
     assert public_attributes({key: value}) == {key: value}
+
+
+def test_private_text_is_gone_before_it_is_stored():
+    plan, path = PlanBuilder(), "/srv/ada/kernel.o"
+    first = plan.add("a", at(0, 8, attrs={"origin": path}), attrs={"op_name": "/backbone/conv", "source": path})
+    plan.add("b", at(512, 8), reads=[first], attrs={"source": "/backbone/conv"})
+    stored = graph_part("m.om", [plan.model()]).graph_tables["nodes"]["details"].to_pylist()
+    assert [(b"ada" in row, b"backbone" in row) for row in stored] == [(False, True), (False, False)]

@@ -3,12 +3,12 @@
 import pytest
 
 from npuscope.checks.registry import CHECKS
-from npuscope.demo.plans import PlanBuilder, at
 from npuscope.memory_plan.kinds import FUSION, INPUT_POSITIONS, OUTPUT_POSITIONS
 from npuscope.memory_plan.results import PortRow
 from npuscope.schema.graph import Tensor
 from scripts.generate_check_docs import PAGE, page
 from tests.checks.support import assert_passes, findings, only, result
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT, SPLIT
 
 UNUSED = Tensor("DT_UNDEFINED", "FORMAT_RESERVED", (), 0)

@@ -9,12 +9,12 @@ import pytest
 
 from npuscope.checks.registry import CHECKS
 from npuscope.checks.verify import verify
-from npuscope.demo.plans import PlanBuilder, at
 from npuscope.errors import BadInput
 from npuscope.importer.plans import plan_tables
 from npuscope.schema.graph import Graph, Model, Port
 from tests.checks.support import findings, only, result
 from tests.checks.test_rules import plan_with
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT, SPLIT, sound_plan
 
 STRUCTURE = {code for code, check in CHECKS.items() if check.stage == "structure"}
@@ -40,7 +40,7 @@ def test_a_dynamic_graph_gets_only_structural_checks(mark):
     model = clash(attrs={mark: True}).model()
     assert ran(model) == STRUCTURE
     assert "dynamic" in result(model, "overlap").reason
-    assert plan_tables(model, 0)[2] == []
+    assert plan_tables(verify(model), 0)[2] == []
 
 
 def test_a_static_subgraph_of_a_dynamic_root_has_its_own_arena():
@@ -50,7 +50,7 @@ def test_a_static_subgraph_of_a_dynamic_root_has_its_own_arena():
     model = root.model()
     assert [ran(model, graph) for graph in range(3)] == [STRUCTURE, STRUCTURE, set(CHECKS)]
     assert only(model, "overlap").graph == 2
-    assert [(pool.info.graph, pool.info.declared_bytes) for pool in plan_tables(model, 10)[2]] == [(12, 1024)]
+    assert [(pool.info.graph, pool.info.declared_bytes) for pool in plan_tables(verify(model), 10)[2]] == [(12, 1024)]
     assert verify(model, [model, static.model()]).findings == []
 
 
@@ -210,7 +210,7 @@ def test_garbled_graphs_never_crash():
         for _ in range(choices.randrange(1, 12)):
             garble(model, choices)
         with suppress(BadInput):
-            checks, _, _ = plan_tables(model, 0)
+            checks, _, _ = plan_tables(verify(model), 0)
             assert len(checks) == len(CHECKS) * len(model.graphs())
             checked += 1
     assert checked > 500

@@ -2,13 +2,20 @@
 
 import pytest
 
-from npuscope.demo.plans import PlanBuilder, at
+from npuscope.checks.verify import verify
 from npuscope.importer.plans import plan_tables
-from npuscope.memory_plan.kinds import DIM, FUSION, INPUT_POSITIONS, OUTPUT_POSITIONS
+from npuscope.memory_plan.kinds import (
+    DIM,
+    FUSION,
+    INPUT_POSITIONS,
+    OUTPUT_POSITIONS,
+    concat_stride,
+    continuous_input_stride,
+)
 from npuscope.memory_plan.results import ByteRange
-from npuscope.memory_plan.strides import concat_stride, continuous_input_stride
 from npuscope.schema.lifetimes import swept_totals
 from tests.checks.support import arena, assert_passes, findings, members, only, result
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT, SPLIT
 
 ATOMIC = {"atomic_output_index": [0]}
@@ -194,7 +201,7 @@ def test_22_a_chain_reuses_two_slots():
         reads = [plan.add(name, at(offset, 100), reads=reads)]
     assert_passes(plan, "overlap")
     assert [(block.first_use, block.last_use) for block in arena(plan).blocks] == [(0, 1), (1, 2), (2, 3), (3, 3)]
-    (pool,) = plan_tables(plan.model(), 0)[2]
+    (pool,) = plan_tables(verify(plan.model()), 0)[2]
     assert max(swept_totals(pool.lifetimes, "node")["allocated_bytes"].to_pylist()) == 1024
 
 

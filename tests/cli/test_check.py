@@ -8,10 +8,10 @@ from click.testing import CliRunner
 from npuscope.checks.files import CheckedFile, CheckRun
 from npuscope.cli.diagnostics import as_text
 from npuscope.cli.main import cli
-from npuscope.demo.graph_writer import write_om
-from npuscope.demo.plans import PlanBuilder, at
 from tests.checks.test_rules import plan_with
 from tests.synthetic.graph_exports import text_dump
+from tests.synthetic.graph_writer import write_om
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT
 
 

@@ -8,15 +8,14 @@ import orjson
 import pytest
 
 from npuscope.decoders.ge.wire import encode, varint
-from npuscope.demo import graph_writer
-from npuscope.demo.plans import PlanBuilder, at
 from npuscope.errors import LimitExceeded
 from npuscope.limits import MIB
 from npuscope.schema.graph import Port
 from npuscope.services.tools import decode_op
 from scripts.fuzzing.harness import LONE_OP, exercise, pack, unpack
 from scripts.fuzzing.seeds import TARGETS
-from tests.synthetic import graph_exports
+from tests.synthetic import graph_exports, graph_writer
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT, SPLIT
 
 DEPTHS = [30, 200, 450, 900, 20_000]  # around the limits of protobuf, Python and orjson

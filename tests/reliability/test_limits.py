@@ -7,10 +7,10 @@ import zlib
 
 import pytest
 
-from npuscope.demo.graph_writer import model_def
 from npuscope.limits import GIB, MIB
 from tests.reliability.watching import PROFILES, frozen_worker, running, settled
 from tests.samples import tar_bytes, trace_bytes, zip_bytes
+from tests.synthetic.graph_writer import model_def
 from tests.synthetic.plans import sound_plan
 
 CAPS = {"max_decode_bytes": 4 * GIB, "max_decode_seconds": 30}

@@ -7,8 +7,8 @@ from typing import Any
 
 import orjson
 
-from npuscope.demo.graph_messages import Members, Messages
 from npuscope.schema.graph import Model, Tensor
+from tests.synthetic.graph_messages import Members, Messages
 
 _LEFT_OUT_BY_ATC = frozenset({"size", "workspace", "workspace_bytes", "data_offset"})
 _LIST_TYPES = {"s": "list_string", "i": "list_int", "f": "list_float", "b": "list_bool"}

@@ -4,11 +4,10 @@ import random
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from npuscope.demo.plans import Placed, PlanBuilder, at
-from npuscope.memory_plan.kinds import NO_PADDING_INPUT, NO_PADDING_OUTPUT, OUTPUT_REUSES_INPUT
-from npuscope.memory_plan.strides import round_up
+from npuscope.memory_plan.kinds import NO_PADDING_INPUT, NO_PADDING_OUTPUT, OUTPUT_REUSES_INPUT, round_up
 from npuscope.schema.graph import Model, Port
 from npuscope.schema.tensor_sizes import usual_stored_size
+from tests.synthetic.plan_builder import Placed, PlanBuilder, at
 
 
 def sound_plan(node_count: int, streams: int = 8, seed: int = 0) -> Model:

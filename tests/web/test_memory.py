@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
-from npuscope.demo.graph_writer import write_om
-from npuscope.demo.plans import PlanBuilder, at
 from scripts.browser import settle
+from tests.synthetic.graph_writer import write_om
+from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT
 
 PLAN, CURVE = "Buffers as boxes", "Bytes in use"

@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 
 from npuscope.demo.capture.work import Allocation, Kernel
 from npuscope.demo.capture.write import write_capture
-from npuscope.demo.graph_writer import write_om
-from npuscope.demo.plans import PlanBuilder, at
 from scripts.browser import settle
+from tests.synthetic.graph_writer import write_om
+from tests.synthetic.plan_builder import PlanBuilder, at
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;"
 

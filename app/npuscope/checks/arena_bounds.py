@@ -1,8 +1,8 @@
 from functools import partial
 
-from npuscope.checks.check import PlanCheck, Tally
+from npuscope.checks.check import GraphCheck, Tally
 from npuscope.memory_plan.blocks import Arena, Block
-from npuscope.memory_plan.results import ByteRange, Finding, exact
+from npuscope.memory_plan.results import ByteRange, Finding
 from npuscope.memory_plan.scopes import Scope
 
 
@@ -14,7 +14,7 @@ def _describe(arena: Arena, block: Block) -> Finding:
         expected=arena.declared_size,
         actual=block.end,
         ports=[member.ref()],
-        permitted=[ByteRange(0, exact(arena.declared_size))],
+        permitted=[ByteRange(0, arena.declared_size)],
         pool=arena.id,
         blocks=[block.ref(member)],
     )
@@ -31,7 +31,7 @@ def _inspect(scope: Scope, tally: Tally) -> None:
                     tally.report(block.owner, partial(_describe, arena, block))
 
 
-CHECK = PlanCheck(
+CHECK = GraphCheck(
     code="arena-bounds",
     subject="block",
     summary="A block ends beyond the memory that the model asks for.",

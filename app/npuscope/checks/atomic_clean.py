@@ -4,12 +4,12 @@ from functools import cache, partial
 from itertools import accumulate, repeat
 from typing import NamedTuple
 
-from npuscope.checks.check import PlanCheck, Tally
+from npuscope.checks.check import GraphCheck, Tally
 from npuscope.memory_plan.atomics import OUTPUTS, atomic_inputs, atomic_workspaces, cleaners, needs_cleaning
 from npuscope.memory_plan.attributes import Malformed, flag, floats, integers
 from npuscope.memory_plan.blocks import extent
 from npuscope.memory_plan.kinds import CLEANER_TYPES
-from npuscope.memory_plan.results import ByteRange, Finding, PortRef, Side, exact
+from npuscope.memory_plan.results import ByteRange, Finding, PortRef, Side
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Output, Site
 from npuscope.memory_plan.spaces import ON_CHIP_MEMORY, Space, memory_space, output_memory_type, workspace_memory_type
@@ -121,8 +121,8 @@ def _describe(site: Site, side: Side, port: int, needed: Range, cleaned: list[_C
         message=f"{side} {port} needs [{start}, {end}) set to {fill.value} of type {fill.data_type}, but {problem}",
         expected=end,
         actual=reach,
-        ports=[PortRef(site.node.name, side, port, exact(start), exact(end - start))],
-        permitted=[ByteRange(exact(found.start), exact(found.end)) for found in ranges],
+        ports=[PortRef(site.node.name, side, port, start, end - start)],
+        permitted=[ByteRange(found.start, found.end) for found in ranges],
     )
 
 
@@ -143,7 +143,7 @@ def _inspect(scope: Scope, tally: Tally) -> None:
             tally.report(site, partial(Finding, message=str(error)))
 
 
-CHECK = PlanCheck(
+CHECK = GraphCheck(
     code="atomic-clean",
     subject="node that accumulates into memory",
     summary="A kernel accumulates into memory that no cleaner prepares for it.",

@@ -1,29 +1,33 @@
-"""What a check is, and how it reports. The checks themselves are in `rules/`, one to a file."""
+"""What a check is, and how it reports. Each check has a module of its own beside this one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import starmap
 from typing import Literal
 
-from npuscope.memory_plan.attributes import Malformed
-from npuscope.memory_plan.kinds import SpecialKind, uses_buffer_pool
-from npuscope.memory_plan.port_tables import input_table, output_table
-from npuscope.memory_plan.results import CheckResult, Finding, Outcome, PortTable, exact
+from npuscope.memory_plan.aliasing import listed_position
+from npuscope.memory_plan.attributes import Malformed, entry, integer, or_none
+from npuscope.memory_plan.kinds import DIM, FUSION, OUTPUT_POSITIONS, SpecialKind, aligned_size, uses_buffer_pool
+from npuscope.memory_plan.results import CheckResult, Finding, Outcome, PortRow, PortTable
 from npuscope.memory_plan.scopes import Scope
-from npuscope.memory_plan.sites import Site
-from npuscope.schema.graph import Node
+from npuscope.memory_plan.sites import Output, Site
+from npuscope.schema.graph import Node, Tensor
+from npuscope.schema.json_values import exact
+from npuscope.schema.tensor_sizes import raw_size
 
 LISTED_FINDINGS = 1000
 """For each check and scope. The rest are counted."""
 
-Stage = Literal["structure", "offsets", "layout", "plan"]
-"""Structure needs no offsets. Layout is that of the special nodes. A plan check looks at many nodes at once."""
+Stage = Literal["structure", "offsets", "layout", "graph"]
+"""`structure` needs no offsets, `layout` covers tensors that lie side by side, and `graph` compares nodes."""
 
 Failures = defaultdict[Site, list["Check"]]
 
 
 class Tally:
-    """What one check saw in one scope, graph by graph."""
+    """The counts and findings of one check in one scope, graph by graph."""
 
     def __init__(self, check: "Check", scope: Scope, failures: Failures) -> None:
         self.check, self.scope, self.failures = check, scope, failures
@@ -38,7 +42,7 @@ class Tally:
         self._examined[site.body.position] += 1
 
     def report(self, site: Site, describe: Callable[[], Finding]) -> None:
-        """Counts a finding. It is only put into words if there is room to list it."""
+        """Counts a finding. `describe` is called only if the finding is also listed."""
         self._found[site.body.position] += 1
         if self.check not in self.failures[site]:
             self.failures[site].append(self.check)
@@ -47,8 +51,6 @@ class Tally:
         finding = describe()
         finding.code, finding.graph, finding.node_index = self.check.code, site.body.position, site.index
         finding.node, finding.node_type = site.node.name, site.node.type
-        finding.expected, finding.actual = exact(finding.expected), exact(finding.actual)
-        finding.base = exact(finding.base)
         if self.check.needs_sizes and self.scope.model.sizes_are_estimates:
             finding.severity = "warning"
             finding.message += " (sizes are estimates, as this file stores none)"
@@ -56,7 +58,7 @@ class Tally:
             finding.severity = "warning"
             finding.message += " (judged by the operator's own inputs, as its producers are unknown)"
         self._listed[site.body.position] += 1
-        self.findings.append(finding)
+        self.findings.append(exact(finding))
 
     def skip(self, site: Site, reason: str) -> None:
         self._skipped.setdefault(site.body.position, reason)
@@ -99,9 +101,9 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PlanCheck(Check):
+class GraphCheck(Check):
     inspect: Callable[[Scope, Tally], None]
-    stage: Stage = "plan"
+    stage: Stage = "graph"
 
     def run(self, scope: Scope, tally: Tally) -> None:
         self.inspect(scope, tally)
@@ -116,10 +118,10 @@ class NodeCheck(Check):
     kind: SpecialKind | None = None
     side: Literal["input", "output"]
     after: Check | None = None
-    """A node that failed this one is not looked at."""
+    """Nodes that failed that check are skipped."""
 
     def run(self, scope: Scope, tally: Tally) -> None:
-        first_ffts = scope.first_ffts_step if self.stage == "layout" else None
+        first_ffts = scope.first_ffts_node_step if self.stage == "layout" else None
         for site in scope.sites:
             try:
                 if not self.applies(site) or (self.stage == "layout" and uses_buffer_pool(site.node)):
@@ -132,26 +134,61 @@ class NodeCheck(Check):
                 finding = Finding(message=str(error))
             tally.examine(site)
             if finding:
-                self._report(site, finding, tally)
+                tally.report(site, partial(self._with_table, site, finding))
 
     def _reason_to_skip(self, site: Site, tally: Tally, first_ffts: int | None) -> str | None:
-        if first_ffts is not None and site.step >= first_ffts:
+        if first_ffts is not None and site.node_step >= first_ffts:
             return "nodes from an FFTS subgraph onward are laid out by rules that are not public"
         for failed in tally.failures.get(site, ()):
             if failed is self.after or (failed.stage == "structure" and self.stage in ("offsets", "layout")):
                 return f"{site.node.name} failed {failed.code}"
         return None
 
-    def _report(self, site: Site, finding: Finding, tally: Tally) -> None:
-        def with_table() -> Finding:
-            finding.tables.insert(0, self._table(site))
-            return finding
-
-        tally.report(site, with_table)
-
-    def _table(self, site: Site) -> PortTable:
-        return (input_table if self.side == "input" else output_table)(site, self.kind)
+    def _with_table(self, site: Site, finding: Finding) -> Finding:
+        finding.tables.insert(0, port_table(site, self.side, self.kind))
+        return finding
 
 
 def on_nodes(predicate: Callable[[Node], bool]) -> Callable[[Site], bool]:
     return lambda site: predicate(site.node)
+
+
+def port_table(site: Site, side: Literal["input", "output"], kind: SpecialKind | None) -> PortTable:
+    """All inputs or all outputs of a node. Values that a malformed node lacks are left empty."""
+    inputs, outputs = starmap(_input_row, enumerate(site.sources)), map(_output_row, site.outputs)
+    rows, opposite = (inputs, outputs) if side == "input" else (outputs, inputs)
+    node = site.node
+    return PortTable(
+        node.name, node.id, node.type, kind, side, or_none(integer, node, DIM), next(opposite, None), [*rows]
+    )
+
+
+def _input_row(slot: int, source: Output | None) -> PortRow:
+    if source is None:
+        return PortRow(slot)
+    producer = source.site.node
+    return replace(
+        _row(slot, source.offset, source.tensor),
+        producer=producer.name,
+        producer_port=source.port,
+        fusion_stride=or_none(entry, producer, FUSION, source.port),
+        listed_position=or_none(entry, producer, OUTPUT_POSITIONS, source.port),
+    )
+
+
+def _output_row(output: Output) -> PortRow:
+    row = _row(output.port, output.offset, output.tensor)
+    return replace(row, listed_position=or_none(listed_position, output), unread=not output.readers)
+
+
+def _row(port: int, offset: int | None, tensor: Tensor) -> PortRow:
+    stored = tensor.stored_size
+    return PortRow(
+        port,
+        offset=offset,
+        stored_size=stored if stored > 0 else None,
+        aligned_size=or_none(aligned_size, stored),
+        raw_size=raw_size(tensor),
+        shape=list(tensor.shape),
+        data_type=tensor.data_type,
+    )

@@ -1,6 +1,6 @@
 from npuscope.checks.check import NodeCheck, on_nodes
+from npuscope.checks.layout import all_sources
 from npuscope.memory_plan.kinds import FUSION, OUTPUT_POSITIONS, is_concat
-from npuscope.memory_plan.layout import all_sources
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Site

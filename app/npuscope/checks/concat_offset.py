@@ -1,11 +1,10 @@
 from npuscope.checks.check import NodeCheck, on_nodes
+from npuscope.checks.layout import all_sources, by_list, by_stride
 from npuscope.memory_plan.attributes import required_entry
-from npuscope.memory_plan.kinds import DIM, FUSION, OUTPUT_POSITIONS, is_concat
-from npuscope.memory_plan.layout import all_sources, by_list, by_stride
+from npuscope.memory_plan.kinds import DIM, FUSION, OUTPUT_POSITIONS, concat_stride, is_concat
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Site
-from npuscope.memory_plan.strides import concat_stride
 
 
 def _inspect(site: Site, scope: Scope) -> Finding | None:

@@ -19,7 +19,7 @@ CHECK = NodeCheck(
     subject="concat",
     summary="A concat does not have exactly one output.",
     explanation="""
-        The inputs of a concat are pieces of one buffer, which is its output. With no output, or several, nothing says
+        The inputs of a concat are parts of one buffer, which is its output. With no output, or several, nothing says
         which buffer that is.
     """,
     remedy="Give the node one output, or compile it as a kernel that copies.",

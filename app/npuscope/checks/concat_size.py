@@ -1,9 +1,8 @@
 from npuscope.checks import concat_offset
-from npuscope.checks.check import NodeCheck
+from npuscope.checks.check import NodeCheck, port_table
+from npuscope.checks.layout import beyond_buffer, nested
 from npuscope.memory_plan.attributes import Malformed
 from npuscope.memory_plan.kinds import is_concat
-from npuscope.memory_plan.layout import beyond_buffer, nested
-from npuscope.memory_plan.port_tables import input_table
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Output, Site
@@ -29,7 +28,7 @@ def _inspect(site: Site, scope: Scope) -> Finding | None:
     if (size := raw_size(last.tensor)) is None:
         raise Malformed(f"the size of {last.name} is unknown")
     if finding := beyond_buffer(last, size, Output(site, 0)):
-        finding.tables += [input_table(inner, "concat") for inner in path[1:]]
+        finding.tables += [port_table(inner, "input", "concat") for inner in path[1:]]
     return finding
 
 

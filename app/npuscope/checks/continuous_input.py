@@ -1,10 +1,9 @@
 from npuscope.checks.check import NodeCheck, on_nodes
-from npuscope.memory_plan.kinds import FUSION, has_continuous_input
-from npuscope.memory_plan.layout import all_sources, by_stride, padded_stride
+from npuscope.checks.layout import all_sources, by_stride, padded_stride
+from npuscope.memory_plan.kinds import FUSION, continuous_input_stride, has_continuous_input
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Site
-from npuscope.memory_plan.strides import continuous_input_stride
 
 
 def _inspect(site: Site, scope: Scope) -> Finding | None:

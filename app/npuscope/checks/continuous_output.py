@@ -1,10 +1,9 @@
 from npuscope.checks.check import NodeCheck, on_nodes
-from npuscope.memory_plan.kinds import has_continuous_output
-from npuscope.memory_plan.layout import by_stride, padded_stride
+from npuscope.checks.layout import by_stride, padded_stride
+from npuscope.memory_plan.kinds import aligned_size, has_continuous_output
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Site
-from npuscope.memory_plan.strides import aligned_size
 
 
 def _inspect(site: Site, scope: Scope) -> Finding | None:

@@ -1,9 +1,8 @@
-from collections.abc import Iterator
-
 from npuscope.checks import offset_valid
 from npuscope.checks.check import NodeCheck
+from npuscope.memory_plan.aliasing import subgraph_edges
 from npuscope.memory_plan.attributes import entry, integer
-from npuscope.memory_plan.kinds import CONSTANT_TYPES, DATA_TYPES, NET_OUTPUT, PARENT_PORT
+from npuscope.memory_plan.kinds import CONSTANT_TYPES, DATA_TYPES
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Input, Output, Site
@@ -21,22 +20,9 @@ def _is_comparable(site: Site, slot: int, source: Output) -> bool:
     )
 
 
-def _handovers(parent: Site) -> Iterator[tuple[Output, Output]]:
-    """Each tensor that enters or leaves a subgraph, and the output that stands for it on the other side."""
-    for site in (site for body in parent.bodies for site in body.sites):
-        if site.node.type in DATA_TYPES and site.readers:
-            slot = integer(site.node, PARENT_PORT)
-            if slot is not None and 0 <= slot < len(parent.sources) and (source := parent.sources[slot]):
-                yield source, Output(site, 0)
-        elif site.node.type == NET_OUTPUT:
-            for tensor, source in zip(site.node.inputs, site.sources, strict=True):
-                port = integer(tensor, PARENT_PORT)
-                if source and port is not None and 0 <= port < len(parent.readers):
-                    yield source, Output(parent, port)
-
-
-def _misplaced_handover(parent: Site) -> Finding | None:
-    for source, target in _handovers(parent):
+def _misplaced_subgraph_edge(parent: Site) -> Finding | None:
+    edges = (edge for body in parent.bodies for site in body.sites for edge in subgraph_edges(site, parent))
+    for source, target in edges:
         if source.offset != target.offset and source.site.node.type not in CONSTANT_TYPES:
             return Finding(
                 severity="warning",
@@ -69,12 +55,12 @@ def _inspect(site: Site, scope: Scope) -> Finding | None:
                 ports=[Input(site, slot).ref(actual), source.ref()],
             )
     # No real file has shown yet that GE always gives both sides of a subgraph's edge one offset.
-    return _misplaced_handover(site) if scope.model.form == "json" else None
+    return _misplaced_subgraph_edge(site) if scope.model.form == "json" else None
 
 
 CHECK = NodeCheck(
     code="edge-offset",
-    stage="plan",
+    stage="graph",
     subject="node with a connected input and input offsets",
     summary="A node reads an input from another offset than its producer writes to.",
     explanation="""

@@ -20,7 +20,7 @@ from npuscope.storage.upload_files import list_files
 CLEAN, FINDINGS, UNCHECKED = 0, 1, 2
 
 _GRAPH_NAMES = ("*.om", "*.om2", "*.air", "ge_proto_*.txt")
-"""A file named like this is never passed over, so a damaged one fails the run."""
+"""A file named like this is never skipped, so a damaged one fails the command."""
 
 
 @dataclass
@@ -88,7 +88,7 @@ def _graph_files(folder: Path, report: Report) -> list[UploadedFile]:
         try:
             kind = identify(file, file.head())
         except OSError:
-            graphs.append(file)  # It may be a graph, so reading it must fail the run.
+            graphs.append(file)  # It may be a graph, so reading it must fail the command.
             continue
         if (kind and kind != ONNX_DUMP) or any(fnmatchcase(file.name.lower(), name) for name in _GRAPH_NAMES):
             graphs.append(replace(file, kind=kind or file.kind))

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from npuscope.checks.check import NodeCheck
 from npuscope.memory_plan.blocks import is_addressable
 from npuscope.memory_plan.kinds import CONSTANT_TYPES, NET_OUTPUT
-from npuscope.memory_plan.results import Finding, PortRef, Side, exact
+from npuscope.memory_plan.results import Finding, PortRef, Side
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Output, Site
 from npuscope.memory_plan.spaces import output_space, workspace_space
@@ -38,7 +38,7 @@ def _inspect(site: Site, scope: Scope) -> Finding | None:
             problem = f"ends at {offset + max(size, 0)}, beyond any device's memory"
         else:
             continue
-        ref = PortRef(site.node.name, side, port, exact(offset), exact(size) or None)
+        ref = PortRef(site.node.name, side, port, offset, size or None)
         return Finding(message=f"{side} {port} {problem}", actual=offset, ports=[ref])
     return None
 
@@ -51,7 +51,7 @@ CHECK = NodeCheck(
     explanation="""
         The planner leaves -1 where it assigned no memory, and a kernel that is launched with it touches memory that is
         not the model's. Any negative offset is reported, and so are a missing one and a tensor that ends beyond 2^53.
-        Such a tensor is left out of the whole-plan checks.
+        Such a tensor is left out of the `overlap` and `arena-bounds` checks.
     """,
     remedy="Assign the tensor an offset, or give it a size of 0 if it needs no memory.",
     needs_attributes=False,

@@ -1,17 +1,16 @@
 from functools import partial
 from itertools import islice
 
-from npuscope.checks.check import PlanCheck, Tally
+from npuscope.checks.check import GraphCheck, Tally
 from npuscope.errors import LimitExceeded
 from npuscope.memory_plan.attributes import flag, text
 from npuscope.memory_plan.blocks import Arena, Block, Context, Member
-from npuscope.memory_plan.collisions import Tenant, find_collisions
+from npuscope.memory_plan.collisions import Occupant, find_collisions, touches_memory, unordered_moments
 from npuscope.memory_plan.kinds import VIEW_TYPES
 from npuscope.memory_plan.order import Order
 from npuscope.memory_plan.results import ByteRange, Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Site
-from npuscope.memory_plan.tenure import touches_memory, unordered_moments
 
 COUNTED_PAIRS = 100_000
 
@@ -20,11 +19,11 @@ def _member_at(block: Block, start: int, end: int) -> Member:
     return next((member for member in block.members if member.start < end and start < member.end), block.members[0])
 
 
-def _unordered_nodes(earlier: Tenant, later: Tenant, order: Order) -> tuple[Site, Site, str]:
+def _unordered_nodes(earlier: Occupant, later: Occupant, order: Order) -> tuple[Site, Site, str]:
     """A user of the earlier block, a writer of the later one, and why that is not safe."""
-    moments = unordered_moments(earlier.tenure, later.tenure, order)
+    moments = unordered_moments(earlier.usage, later.usage, order)
     if moments is None:
-        user = max(earlier.block.writers + earlier.block.readers, key=lambda site: site.step)
+        user = max(earlier.block.writers + earlier.block.readers, key=lambda site: site.node_step)
         if later.block.is_input:
             return user, later.block.owner, "both are model inputs, which are in place before the first node runs"
         return user, later.block.owner, "the first is a model output, which must outlast every node"
@@ -39,7 +38,7 @@ def _unordered_nodes(earlier: Tenant, later: Tenant, order: Order) -> tuple[Site
     return user, writer, f"nothing orders {first} (stream {streams[0]}) before {second} (stream {streams[1]})"
 
 
-def _describe(arena: Arena, earlier: Tenant, later: Tenant, order: Order, switches_streams: bool) -> Finding:
+def _describe(arena: Arena, earlier: Occupant, later: Occupant, order: Order, switches_streams: bool) -> Finding:
     start, end = max(earlier.block.start, later.block.start), min(earlier.block.end, later.block.end)
     first, second = _member_at(earlier.block, start, end), _member_at(later.block, start, end)
     user, writer, why = _unordered_nodes(earlier, later, order)
@@ -108,7 +107,7 @@ def _inspect(scope: Scope, tally: Tally) -> None:
             raise LimitExceeded(f"counting stopped at {COUNTED_PAIRS:,} pairs, and there are more")
 
 
-CHECK = PlanCheck(
+CHECK = GraphCheck(
     code="overlap",
     subject="block",
     summary="Two blocks share bytes while both may be in use.",

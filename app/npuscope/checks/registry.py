@@ -1,43 +1,14 @@
-"""Every check, in the order they run."""
+"""Every check, in the order they run. A check is `CHECK` in the module that is named after its code."""
 
-from npuscope.checks import (
-    arena_bounds,
-    atomic_clean,
-    concat_attrs,
-    concat_offset,
-    concat_output_count,
-    concat_size,
-    continuous_input,
-    continuous_output,
-    edge_offset,
-    offset_valid,
-    overlap,
-    ref_offset,
-    split_attrs,
-    split_input_count,
-    split_offset,
-    split_size,
-)
+from importlib import import_module
+
 from npuscope.checks.check import Check
 
-CHECKS: dict[str, Check] = {
-    check.code: check
-    for check in (
-        concat_attrs.CHECK,
-        split_attrs.CHECK,
-        concat_output_count.CHECK,
-        split_input_count.CHECK,
-        offset_valid.CHECK,
-        ref_offset.CHECK,
-        continuous_input.CHECK,
-        continuous_output.CHECK,
-        concat_offset.CHECK,
-        concat_size.CHECK,
-        split_offset.CHECK,
-        split_size.CHECK,
-        overlap.CHECK,
-        arena_bounds.CHECK,
-        atomic_clean.CHECK,
-        edge_offset.CHECK,
-    )
-}
+_MODULES = (
+    *("concat_attrs", "split_attrs", "concat_output_count", "split_input_count"),
+    *("offset_valid", "ref_offset"),
+    *("continuous_input", "continuous_output", "concat_offset", "concat_size", "split_offset", "split_size"),
+    *("overlap", "arena_bounds", "atomic_clean", "edge_offset"),
+)
+
+CHECKS: dict[str, Check] = {name.replace("_", "-"): import_module(f"npuscope.checks.{name}").CHECK for name in _MODULES}

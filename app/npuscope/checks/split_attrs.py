@@ -6,7 +6,7 @@ from npuscope.memory_plan.sites import Output, Site
 
 
 def _is_listed(output: Output) -> bool | None:
-    """None for an output that has no say: it is unread, or split further."""
+    """None for an output that does not count: it is unread, or split further."""
     for reader, _ in output.readers:
         if is_split(reader.node):
             return None

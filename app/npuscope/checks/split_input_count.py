@@ -19,7 +19,7 @@ CHECK = NodeCheck(
     subject="split",
     summary="A split does not have exactly one input.",
     explanation="""
-        The outputs of a split are pieces of one buffer, which is its input. With no input, or several, nothing says
+        The outputs of a split are parts of one buffer, which is its input. With no input, or several, nothing says
         which buffer that is. An unused optional input does not count.
     """,
     remedy="Give the node one input, or compile it as a kernel that copies.",

@@ -1,11 +1,10 @@
 from npuscope.checks.check import NodeCheck, on_nodes
+from npuscope.checks.layout import by_list, by_stride
 from npuscope.memory_plan.aliasing import listed_position
-from npuscope.memory_plan.kinds import DIM, INPUT_POSITIONS, is_split
-from npuscope.memory_plan.layout import by_list, by_stride
+from npuscope.memory_plan.kinds import DIM, INPUT_POSITIONS, is_split, split_stride
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Site
-from npuscope.memory_plan.strides import split_stride
 
 
 def _inspect(site: Site, scope: Scope) -> Finding | None:
@@ -21,7 +20,7 @@ CHECK = NodeCheck(
     code="split-offset",
     stage="layout",
     subject="split",
-    summary="An output of a split is not where its piece of the input lies.",
+    summary="An output of a split is not where its part of the input lies.",
     explanation=f"""
         A split runs no kernel, so each consumer must read from exactly the right place. If any consumer has
         `{INPUT_POSITIONS}`, every output that is read lies at its listed position from a common base (the *list* form).

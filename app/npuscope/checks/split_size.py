@@ -1,12 +1,10 @@
 from npuscope.checks import split_offset
-from npuscope.checks.check import NodeCheck
-from npuscope.memory_plan.kinds import is_split
-from npuscope.memory_plan.layout import beyond_buffer, nested
-from npuscope.memory_plan.port_tables import output_table
+from npuscope.checks.check import NodeCheck, port_table
+from npuscope.checks.layout import beyond_buffer, nested
+from npuscope.memory_plan.kinds import is_split, split_stride
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Site
-from npuscope.memory_plan.strides import split_stride
 
 
 def _is_outermost(site: Site) -> bool:
@@ -21,7 +19,7 @@ def _inspect(site: Site, scope: Scope) -> Finding | None:
     path = list(nested(site, _inner))
     last = path[-1].outputs[-1]
     if finding := beyond_buffer(last, split_stride(last.site.node, last.port), site.source(0)):
-        finding.tables += [output_table(inner, "split") for inner in path[1:]]
+        finding.tables += [port_table(inner, "output", "split") for inner in path[1:]]
     return finding
 
 

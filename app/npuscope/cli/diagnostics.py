@@ -22,7 +22,7 @@ Cell = str | int | None
 
 
 def as_json(run: CheckRun) -> str:
-    """ASCII, so that no name can act on a terminal."""
+    """ASCII, so that a name cannot send control codes to a terminal."""
     skipped = [{"path": entry.path, "reason": entry.reason} for entry in run.skipped]
     totals = {"errors": run.count("error"), "warnings": run.count("warning")}
     return json.dumps({"files": [asdict(file) for file in run.files], "skipped": skipped, **totals}, indent=2)
@@ -57,7 +57,7 @@ def _file(file: CheckedFile) -> Iterator[str]:
 
 
 def _gaps(file: CheckedFile) -> Iterator[str]:
-    """What did not run, or not to its end. Graphs and codes with the same reason share a line."""
+    """The checks that did not run or did not finish. Graphs and codes with the same reason share a line."""
     codes: dict[tuple[int, str, str], list[str]] = {}
     for result in file.checks:
         if result.reason and (result.outcome == "not_run" or result.obstructed):

@@ -1,50 +1,71 @@
 """The demo's compiled graph, with a first-fit memory plan and one planted fault."""
 
 from math import prod
+from pathlib import Path
+from typing import Any
 
+from npuscope.decoders.ge import om
+from npuscope.decoders.ge.identify import OM_MAGIC
+from npuscope.decoders.ge.wire import encode
 from npuscope.demo.capture.work import PlanRow
 from npuscope.demo.encoder import Operation, last_readers
-from npuscope.demo.plans import Placed, PlanBuilder, at
-from npuscope.memory_plan.strides import round_up
-from npuscope.schema.graph import Model, Port
+from npuscope.memory_plan.kinds import round_up
 from npuscope.schema.tensor_sizes import usual_stored_size
 
 OVERWRITES, OVERWRITTEN = "encoder/layer_3/mlp/down", "encoder/layer_3/attention/residual"
 """The fault: the first is given the memory of the second, which the layer's last Add has yet to read."""
 
+OpDef = dict[str, Any]
 
-def compiled(operations: list[Operation]) -> Model:
+
+def compiled(operations: list[Operation]) -> tuple[dict[str, OpDef], int]:
+    """The graph's nodes by name, and the size of its arena."""
     offsets, memory_size = _first_fit(operations)
     offsets[OVERWRITES] = offsets[OVERWRITTEN]
-    plan = PlanBuilder("synthetic_encoder")
-    ports: dict[str, Port] = {}
+    nodes: dict[str, OpDef] = {}
+
+    def add(name: str, kind: str, reads: list[str], shape: tuple[int, ...] | None, **fields: Any) -> None:
+        nodes[name] = {"name": name, "type": kind, "id": len(nodes), "input": [f"{read}:0" for read in reads], **fields}
+        nodes[name] |= {f"input_{key}": [nodes[read][f"output_{key}"] for read in reads] for key in ("i", "desc")}
+        if shape:
+            size = usual_stored_size(2 * prod(shape))
+            descriptor = {"dtype": "DT_FLOAT16", "shape": {"dim": list(shape)}, "layout": "ND", "size": size}
+            nodes[name] |= {"output_i": offsets.get(name, 0), "output_desc": descriptor}
+
     for operation in operations:
-        name, reads = operation.name, [ports[read] for read in operation.reads]
+        name, reads = operation.name, list(operation.reads)
         if operation.weight:
-            reads.append(plan.add(f"{name}/weight", _half(0, operation.weight), type="Const", stream=-1))
-        scratch = [(offsets[f"{name} workspace"], operation.workspace_bytes)] if operation.workspace_bytes else []
-        output = _half(offsets[name], operation.shape)
-        ports[name] = plan.add(name, output, type=operation.type, reads=reads, workspaces=scratch)
-    plan.add("output", type="NetOutput", reads=[ports[operations[-1].name]])
-    model = plan.model(memory_size)
-    model.attrs = {**model.attrs, "soc_version": "synthetic", "stream_num": 1}
-    return model
+            reads.append(f"{name}/weight")
+            add(reads[-1], "Const", [], operation.weight, stream_id=-1)
+        scratch = {"workspace": offsets.get(f"{name} workspace"), "workspace_bytes": operation.workspace_bytes or None}
+        add(name, operation.type, reads, operation.shape, **scratch)
+    add("output", "NetOutput", [operations[-1].name], None)
+    return nodes, memory_size
 
 
-def static_plan(model: Model) -> list[PlanRow]:
-    """What the compiler would report of that graph."""
-    nodes = model.root.nodes
-    ends = {port.node: position for position, node in enumerate(nodes) for port in node.producers if port}
+def write_model(path: Path, nodes: dict[str, OpDef], memory_size: int) -> None:
+    """Writes an .om file that has a graph and no weights."""
+    values = {"memory_size": {"i": memory_size}, "soc_version": {"s": "synthetic"}, "stream_num": {"i": 1}}
+    attrs = [{"key": key, "value": value} for key, value in values.items()]
+    graph = {"name": path.stem, "op": list(nodes.values())}
+    model = encode("ModelDef", {"name": path.stem, "graph": graph, "attr": attrs})
+    body = om.WIDE_COUNT.pack(1) + om.WIDE_ENTRY.pack(om.MODEL_DEF, 0, len(model)) + model
+    path.write_bytes(
+        om.HEADER.pack(OM_MAGIC, om.HEADER.size, om.VERSION_WITH_MODEL_COUNT, 0, 0, 0, 1, len(body)) + body
+    )
+
+
+def static_plan(nodes: dict[str, OpDef]) -> list[PlanRow]:
+    """The buffers of that graph, as the profiler would report them."""
+    ends = {edge: node["id"] for node in nodes.values() for edge in node["input"]}
+    ends |= dict.fromkeys(nodes["output"]["input"])
     rows = []
-    for position, node in enumerate(nodes):
-        end = None if ends.get(position) == len(nodes) - 1 else ends.get(position)
-        rows += [PlanRow(node.name, out.stored_size, position, end) for out in node.outputs if node.type != "Const"]
-        rows += [PlanRow(node.name, size, position, position) for size in node.workspace_sizes]
+    for name, node in nodes.items():
+        if node["type"] not in ("Const", "NetOutput"):
+            rows.append(PlanRow(name, node["output_desc"]["size"], node["id"], ends.get(f"{name}:0")))
+        if size := node.get("workspace_bytes"):
+            rows.append(PlanRow(name, size, node["id"], node["id"]))
     return rows
-
-
-def _half(offset: int, shape: tuple[int, ...]) -> Placed:
-    return at(offset, *shape, data_type="DT_FLOAT16", stored_size=usual_stored_size(2 * prod(shape)))
 
 
 def _first_fit(operations: list[Operation]) -> tuple[dict[str, int], int]:

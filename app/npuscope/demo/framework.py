@@ -39,12 +39,12 @@ def _binary(records: Records) -> pa.Array:
 
 
 def write_framework(
-    folder: Path, work: Sequence[Work], plan: Schedule, memory: MemoryEvents, rank: int | None, device: int
+    folder: Path, work: Sequence[Work], timing: Schedule, memory: MemoryEvents, rank: int | None, device: int
 ) -> None:
     """An operator, an enqueue and a dequeue for each launch, and a ProfilerStep for each iteration."""
     (folder / "FRAMEWORK").mkdir(parents=True, exist_ok=True)
-    (folder / "FRAMEWORK/torch.op_range").write_bytes(_operators(work, plan))
-    (folder / "FRAMEWORK/torch.op_mark").write_bytes(_queue_marks(work, plan))
+    (folder / "FRAMEWORK/torch.op_range").write_bytes(_operators(work, timing))
+    (folder / "FRAMEWORK/torch.op_mark").write_bytes(_queue_marks(work, timing))
     if len(memory.time):
         (folder / "FRAMEWORK/torch.memory_usage").write_bytes(_memory_usage(memory, device))
     info = {
@@ -61,7 +61,7 @@ def write_framework(
     (folder / ("profiler_info.json" if rank is None else f"profiler_info_{rank}.json")).write_bytes(orjson.dumps(info))
 
 
-def _operators(work: Sequence[Work], plan: Schedule) -> bytes:
+def _operators(work: Sequence[Work], timing: Schedule) -> bytes:
     fields = []
     for item in work:
         inputs = item.inputs if isinstance(item, Kernel) else ()
@@ -72,27 +72,27 @@ def _operators(work: Sequence[Work], plan: Schedule) -> bytes:
             8: item.call_stack,
         }
         fields.append({number: text for number, text in texts.items() if text})
-    step_starts = plan.launch[first_of_group(plan.iteration)] - 100
-    step_ends = np.append(step_starts[1:], plan.end.max() + 100)
+    step_starts = timing.launch[first_of_group(timing.iteration)] - 100
+    step_ends = np.append(step_starts[1:], timing.end.max() + 100)
     fields += [{2: f"ProfilerStep#{step + 1}"} for step in range(len(step_starts))]
-    choice = np.append(plan.work, np.arange(len(work), len(fields)))
-    starts, ends = np.append(plan.launch, step_starts), np.append(plan.launch + 1_000, step_ends)
+    choice = np.append(timing.work, np.arange(len(work), len(fields)))
+    starts, ends = np.append(timing.launch, step_starts), np.append(timing.launch + 1_000, step_ends)
     times = {"start": host_ticks(starts), "end": host_ticks(ends)}
     fixed = filled(layouts.TORCH_OPERATOR[0], len(choice), **times, sequence=-1, thread=PROCESS)
     return encode_items(1, fixed, fields, choice)
 
 
-def _queue_marks(work: Sequence[Work], plan: Schedule) -> bytes:
-    launch, category = np.divmod(np.arange(4 * len(plan.work)), 4)
+def _queue_marks(work: Sequence[Work], timing: Schedule) -> bytes:
+    launch, category = np.divmod(np.arange(4 * len(timing.work)), 4)
     fixed = filled(
         layouts.TORCH_MARK,
         len(launch),
-        tick=host_ticks(plan.launch[launch] + np.array([400, 700, 1_100, 3_800])[category]),
+        tick=host_ticks(timing.launch[launch] + np.array([400, 700, 1_100, 3_800])[category]),
         category=category,
         correlation=launch,
         thread=np.where(category < 2, PROCESS, LAUNCH_THREAD),
     )
-    return encode_items(2, fixed, [{1: item.name} for item in work], plan.work[launch])
+    return encode_items(2, fixed, [{1: item.name} for item in work], timing.work[launch])
 
 
 def _memory_usage(memory: MemoryEvents, device: int) -> bytes:

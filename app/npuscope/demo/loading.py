@@ -1,4 +1,4 @@
-"""Sends the demo through the same door as any upload."""
+"""Imports the demo as an ordinary upload."""
 
 import time
 from contextlib import suppress
@@ -21,7 +21,7 @@ def load_demo(library: Library) -> None:
         for file in list_files(write_demo(scratch)):
             receiver.start_file(file.path)
             receiver.write(file.location.read_bytes())
-        with suppress(IntegrityError):  # another server of the cluster was quicker
+        with suppress(IntegrityError):  # another server of the cluster added it first
             library.add(receiver, NAME, DEMO_ID)
     deadline = time.monotonic() + WAIT_SECONDS
     while library.catalogue.count(*PENDING, name=NAME) and time.monotonic() < deadline:

@@ -1,4 +1,4 @@
-"""The demo: a synthetic capture of two ranks, with the model's static plan and its compiled graph."""
+"""The demo: a synthetic capture of two ranks, with the model's static memory plan and its compiled graph."""
 
 from math import prod
 from pathlib import Path
@@ -6,8 +6,7 @@ from pathlib import Path
 from npuscope.demo.capture.work import Allocation, Collective, Kernel, Tensor, Work
 from npuscope.demo.capture.write import write_capture
 from npuscope.demo.encoder import ALL_REDUCE, CUBE_TYPES, Operation, encoder, last_readers
-from npuscope.demo.encoder_graph import compiled, static_plan
-from npuscope.demo.graph_writer import write_om
+from npuscope.demo.encoder_graph import compiled, static_plan, write_model
 from npuscope.limits import MIB
 
 STEPS = 5
@@ -19,9 +18,9 @@ MODULE_MEMORY = {"HCCL": 402 * MIB, "RUNTIME": 131 * MIB, "SLOG": 24 * MIB}
 
 def write_demo(folder: Path) -> Path:
     operations = encoder()
-    model = compiled(operations)
+    nodes, memory_size = compiled(operations)
     folder.mkdir(parents=True, exist_ok=True)
-    write_om(folder / "synthetic_encoder.om", [model])
+    write_model(folder / "synthetic_encoder.om", nodes, memory_size)
     ends = last_readers(operations)
     allocations = [
         Allocation(operation.output_bytes, position, ends[operation.name] - 1 if operation.name in ends else None)
@@ -32,7 +31,7 @@ def write_demo(folder: Path) -> Path:
             folder / f"synthetic_rank{rank}_ascend_pt",
             _work(operations, SLOWNESS[rank]),
             STEPS,
-            static_plan=() if rank else static_plan(model),
+            static_plan=() if rank else static_plan(nodes),
             allocations=allocations,
             module_memory=MODULE_MEMORY,
             framework=True,

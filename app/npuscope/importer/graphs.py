@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from npuscope.checks.verify import verify
 from npuscope.columns.arrays import stacked
 from npuscope.importer.plans import plan_tables
-from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor, private_details
+from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor, public_attributes
 from npuscope.memory_plan.kinds import DATA_TYPES, NET_OUTPUT
-from npuscope.memory_plan.public_attributes import public_attributes
-from npuscope.memory_plan.scopes import DYNAMIC, find_scopes
+from npuscope.memory_plan.scopes import DYNAMIC, Scope
 from npuscope.memory_plan.sites import Body, Output, Site
 from npuscope.runtime.garbage import collector_paused
 from npuscope.schema import tables
@@ -29,21 +29,22 @@ _pack = msgspec.msgpack.encode
 @collector_paused()
 def graph_part(name: str, models: Sequence[Model]) -> Part:
     part = Part(name)
-    pieces: dict[str, list[pa.Table]] = {"graphs": [], "nodes": [], "checks": [], "findings": []}
+    parts: dict[str, list[pa.Table]] = {"graphs": [], "nodes": [], "checks": [], "findings": []}
     first_graph = 0
     for model in models:
-        checks, findings, pools = plan_tables(model, first_graph, models)
-        graphs, nodes = _model_tables(name, model, first_graph)
-        for table_name, table in zip(pieces, (graphs, nodes, checks, findings), strict=True):
-            pieces[table_name].append(table)
+        verdict = verify(model, models)
+        checks, findings, pools = plan_tables(verdict, first_graph)
+        graphs, nodes = _model_tables(name, model, verdict.scopes, first_graph)
+        for table_name, table in zip(parts, (graphs, nodes, checks, findings), strict=True):
+            parts[table_name].append(table)
         part.pools += pools
         first_graph += len(graphs)
-    part.graph_tables = {table_name: stacked(found) for table_name, found in pieces.items()}
+    part.graph_tables = {table_name: stacked(found) for table_name, found in parts.items()}
     return part
 
 
-def _model_tables(file: str, model: Model, first_graph: int) -> tuple[pa.Table, pa.Table]:
-    scopes = {body.position: (scope, body) for scope in find_scopes(model) for body in scope.bodies}
+def _model_tables(file: str, model: Model, model_scopes: list[Scope], first_graph: int) -> tuple[pa.Table, pa.Table]:
+    scopes = {body.position: (scope, body) for scope in model_scopes for body in scope.bodies}
     parents = {
         subgraph: (first_graph + position, site.index)
         for position, (_, body) in scopes.items()
@@ -77,7 +78,7 @@ def _model_tables(file: str, model: Model, first_graph: int) -> tuple[pa.Table, 
 
 
 def _node_tables(graph: int, body: Body, describer: NodeDescriber) -> Iterator[pa.Table]:
-    """In pieces, so that few rows are Python objects at a time."""
+    """In batches, so that few rows are Python objects at a time."""
     waiting = defaultdict(list)
     for site in body.sites:
         for index in site.node.control_inputs:
@@ -90,10 +91,10 @@ def _node_tables(graph: int, body: Body, describer: NodeDescriber) -> Iterator[p
             "type": [site.node.type for site in sites],
             "topological_id": [site.node.id for site in sites],
             "stream_id": [None if site.node.stream_id == -1 else site.node.stream_id for site in sites],
-            "step": [site.step for site in sites],
+            "step": [site.node_step for site in sites],
             "ports": [_pack(describer.ports(site)) for site in sites],
             "edges": [_pack(_edges(site, waiting.get(site.index, []))) for site in sites],
-            "details": [_pack(private_details(site)) for site in sites],
+            "details": [_pack(describer.details(site)) for site in sites],
         }
         yield tables.build(NODES, columns)
 
@@ -136,7 +137,7 @@ def graph_details(model: Model, body: Body) -> Row:
 
 
 def _declared_port(tensor: Tensor) -> Row:
-    """A package counts no elements in an empty or unknown shape, and states a size that it derives from neither."""
+    """An .om2 package counts 0 elements for an empty or unknown shape, and states the size separately."""
     described = describe_tensor(tensor)
     count = (described["element_count"] or 0) if tensor.shape else 0
     return described | {

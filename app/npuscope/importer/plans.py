@@ -1,35 +1,27 @@
 """A model's checks, findings and arenas, as tables."""
 
-from collections.abc import Sequence
-
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from npuscope.checks.verify import verify
+from npuscope.checks.verify import Verdict
 from npuscope.columns.arrays import numbers
 from npuscope.columns.intervals import sweep
 from npuscope.errors import BadInput
 from npuscope.memory_plan.blocks import Arena, Block
 from npuscope.memory_plan.replan import possible_headroom
-from npuscope.memory_plan.results import exact
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.spaces import FEATURE_MAP
-from npuscope.runtime.garbage import collector_paused
 from npuscope.schema import tables
-from npuscope.schema.graph import Model
+from npuscope.schema.json_values import exact
 from npuscope.schema.lifetimes import live_ranges
 from npuscope.schema.part import Pool, PoolInfo
 from npuscope.schema.tables import CHECKS, FINDINGS
 from npuscope.schema.tensor_sizes import raw_size
 
 
-@collector_paused()
-def plan_tables(
-    model: Model, first_graph: int, file_models: Sequence[Model] = ()
-) -> tuple[pa.Table, pa.Table, list[Pool]]:
+def plan_tables(verdict: Verdict, first_graph: int) -> tuple[pa.Table, pa.Table, list[Pool]]:
     """`checks`, `findings` and one pool per arena. `first_graph` is the row of the model's root in `graphs`."""
-    verdict = verify(model, file_models)
     tops = {body.position: scope.top.position for scope in verdict.scopes for body in scope.bodies}
     checks = {name: [getattr(result, name) for result in verdict.checks] for name in CHECKS.names}
     findings = {name: [getattr(finding, name) for finding in verdict.findings] for name in FINDINGS.names[:-2]}
@@ -47,11 +39,11 @@ def _arenas(scope: Scope) -> list[Arena]:
     try:
         return scope.arenas
     except BadInput:
-        return []  # The whole-plan checks give the reason.
+        return []  # The `overlap` check gives the reason.
 
 
 def _pool(scope: Scope, arena: Arena, first_graph: int) -> Pool:
-    name, blocks, last = scope.top.graph.name, arena.blocks, arena.last_step
+    name, blocks, last = scope.top.graph.name, arena.blocks, arena.last_node_step
     info = PoolInfo(
         name if arena.space is FEATURE_MAP else f"{name} ({arena.space.name})",
         "arena",
@@ -92,12 +84,12 @@ def _padding(block: Block) -> int | None:
     return block.start + block.length - data_end
 
 
-def _one_branch_at_a_time(lifetimes: pa.Table, last_step: int) -> pa.Table:
-    """At each step, what every branch needs plus what the most demanding one does."""
+def _one_branch_at_a_time(lifetimes: pa.Table, last_node_step: int) -> pa.Table:
+    """At each node step, the bytes that all branches share plus those of the largest branch."""
     (starts, stops), sizes = live_ranges(lifetimes, "node"), numbers(lifetimes["size_bytes"])
     branches = numbers(lifetimes["branch"])
     by_branch = np.argsort(branches, kind="stable")
-    common, largest = np.zeros((2, last_step + 2), np.int64)
+    common, largest = np.zeros((2, last_node_step + 2), np.int64)
     for rows in np.split(by_branch, np.flatnonzero(np.diff(branches[by_branch])) + 1):
         at, in_use = sweep(starts[rows], stops[rows], sizes[rows])
         steps = (common if branches[rows[0]] < 0 else largest)[at[0] : at[-1]]

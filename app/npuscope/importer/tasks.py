@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from npuscope.columns.arrays import Ints, matching, null_where, numbers, reordered, text, with_columns
 from npuscope.columns.sorting import group_starts, sort_order
 from npuscope.importer.clock import Clock, spans
-from npuscope.memory_plan.results import exact
 from npuscope.schema import tables
+from npuscope.schema.json_values import exact
 from npuscope.schema.manifest import StoredTrack
 from npuscope.schema.part import Track
 

@@ -1,34 +1,22 @@
 """Which tensors share memory by design."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
-from npuscope.memory_plan.attributes import Malformed, entry, flag, integer, text
-from npuscope.memory_plan.kinds import (
-    DATA_TYPES,
-    FUSION,
-    INPUT_POSITIONS,
-    LOOP_TYPES,
-    NET_OUTPUT,
-    NO_PADDING_INPUT,
-    NO_PADDING_OUTPUT,
-    OUTPUT_POSITIONS,
-    OUTPUT_REUSES_INPUT,
-    PARENT_PORT,
-    VARIABLE_SOURCE,
-    has_continuous_input,
-    is_concat,
-    is_split,
-)
+from npuscope.memory_plan import kinds
+from npuscope.memory_plan.attributes import Malformed, entry, flag, integer, required_entry, text
 from npuscope.memory_plan.sites import Body, Output, Site
 from npuscope.schema.graph import Node
+
+Item = TypeVar("Item", bound=Hashable)
 
 
 def aliased_inputs(site: Site) -> dict[int, int]:
     """For each output that lives in the memory of one of the node's inputs, that input's slot."""
     node = site.node
-    if node.type in LOOP_TYPES:
+    if node.type in kinds.LOOP_TYPES:
         return {port: port for port in range(len(node.outputs))}
-    if node.type == NET_OUTPUT:
+    if node.type == kinds.NET_OUTPUT:
         # Models from 2020 convert each result into a buffer of the NetOutput's own.
         pairs = zip(site.outputs, site.input_offsets, strict=False)
         return {output.port: output.port for output, offset in pairs if output.offset in (offset, None)}
@@ -46,19 +34,19 @@ def aliased_inputs(site: Site) -> dict[int, int]:
 
 
 def has_custom_offset(node: Node) -> bool:
-    return flag(node, "_custom_input_output_offset") and flag(node, OUTPUT_REUSES_INPUT)
+    return flag(node, "_custom_input_output_offset") and flag(node, kinds.OUTPUT_REUSES_INPUT)
 
 
 def _is_view(node: Node) -> bool:
-    return flag(node, OUTPUT_REUSES_INPUT) and (
-        flag(node, NO_PADDING_INPUT) or flag(node, NO_PADDING_OUTPUT) or has_custom_offset(node)
+    return flag(node, kinds.OUTPUT_REUSES_INPUT) and (
+        flag(node, kinds.NO_PADDING_INPUT) or flag(node, kinds.NO_PADDING_OUTPUT) or has_custom_offset(node)
     )
 
 
 def required_offsets(site: Site) -> Iterator[tuple[int, int, int]]:
-    """Port, slot and offset for each aliasing output whose offset its input dictates."""
+    """Port, slot and offset for each aliasing output whose offset must follow from its input's."""
     node = site.node
-    if node.type in DATA_TYPES or node.type == NET_OUTPUT:
+    if node.type in kinds.DATA_TYPES or node.type == kinds.NET_OUTPUT:
         return
     shift = _custom_shift(site) if has_custom_offset(node) else 0
     for port, slot in aliased_inputs(site).items():
@@ -74,36 +62,36 @@ def _custom_shift(site: Site) -> int:
         raise Malformed("a node with _custom_input_output_offset must have one input and one output")
     source = site.source(0)
     inside_input = listed_position(Output(site, 0))
-    inside_output = entry(source.site.node, OUTPUT_POSITIONS, source.port)
+    inside_output = entry(source.site.node, kinds.OUTPUT_POSITIONS, source.port)
     if inside_input is not None and inside_output is not None:
-        raise Malformed(f"its producer has {OUTPUT_POSITIONS} and its consumer has {INPUT_POSITIONS}; one at most may")
+        raise Malformed(
+            f"its producer has {kinds.OUTPUT_POSITIONS} and its consumer has {kinds.INPUT_POSITIONS}; one at most may"
+        )
     return (inside_input or 0) - (inside_output or 0)
 
 
 def listed_position(output: Output) -> int | None:
-    """Where the first consumer that states it expects this output, inside a split's buffer."""
+    """The output's position inside a split's buffer, as given by the first consumer that lists one."""
     for reader, slot in output.readers:
-        if reader.node.attrs.get(INPUT_POSITIONS):
-            if (position := entry(reader.node, INPUT_POSITIONS, slot)) is None:
-                raise Malformed(f"{reader.node.name} has no entry {slot} in {INPUT_POSITIONS}")
-            return position
+        if reader.node.attrs.get(kinds.INPUT_POSITIONS):
+            return required_entry(reader.node, kinds.INPUT_POSITIONS, slot)
     return None
 
 
 def packed_outputs(sites: Sequence[Site]) -> set[Output]:
     """Outputs that feed a concat or leave a split. Their padding lies over a neighbour, so only raw bytes count."""
-    packed = {source for site in sites if is_concat(site.node) for source in site.sources if source}
+    packed = {source for site in sites if kinds.is_concat(site.node) for source in site.sources if source}
     pending = list(packed)
     aliases: dict[Site, dict[int, int]] = {}
     while pending:
         site, port = pending.pop()
         if site not in aliases:
-            aliases[site] = {} if is_split(site.node) else aliased_inputs(site)
+            aliases[site] = {} if kinds.is_split(site.node) else aliased_inputs(site)
         source = _source_at(site, aliases[site].get(port))
         if source and source not in packed:
             packed.add(source)
             pending.append(source)
-    return packed.union(output for site in sites if is_split(site.node) for output in site.outputs)
+    return packed.union(output for site in sites if kinds.is_split(site.node) for output in site.outputs)
 
 
 def shared_pairs(sites: Sequence[Site]) -> Iterator[tuple[Output, Output]]:
@@ -115,32 +103,58 @@ def shared_pairs(sites: Sequence[Site]) -> Iterator[tuple[Output, Output]]:
             yield from ((members[0], member) for member in members[1:])
 
 
+def connected_groups(items: Iterable[Item], pairs: Iterable[tuple[Item, Item]]) -> Iterable[list[Item]]:
+    """Groups the items that the pairs join, by union-find. Groups and their items keep the given order."""
+    parents: dict[Item, Item] = {}
+
+    def root(item: Item) -> Item:
+        while item in parents:
+            parents[item] = item = parents.get(parents[item], parents[item])
+        return item
+
+    for one, other in pairs:
+        if root(one) != root(other):
+            parents[root(other)] = root(one)
+    groups: dict[Item, list[Item]] = {}
+    for item in items:
+        groups.setdefault(root(item), []).append(item)
+    return groups.values()
+
+
 def _groups(site: Site, named: dict[tuple[Body, str], Site]) -> Iterator[Sequence[Output | None]]:
     node, parent = site.node, site.body.parent
     if slots := aliased_inputs(site):
         misplaced = _misplaced_ports(site)
         yield from ((Output(site, p), _source_at(site, slot)) for p, slot in slots.items() if p not in misplaced)
-    if is_concat(node):
+    if kinds.is_concat(node):
         yield site.sources
-    if is_split(node):
+    if kinds.is_split(node):
         yield site.outputs
-    if has_continuous_input(node) and any(FUSION in source.site.node.attrs for source in site.sources if source):
+    if kinds.has_continuous_input(node) and any(
+        kinds.FUSION in source.site.node.attrs for source in site.sources if source
+    ):
         yield site.sources
     if node.type in ("Merge", "StreamMerge"):
         back_edge = named.get((site.body, text(node, "_next_iteration_node")))
         yield [*site.sources, Output(back_edge, 0) if back_edge else None, *site.outputs[:1]]
-    if parent and node.type in DATA_TYPES and site.readers:
-        yield Output(site, 0), _source_at(parent, integer(node, PARENT_PORT))
-        if node.type == "RefData":
+    if parent:
+        yield from subgraph_edges(site, parent)
+        if node.type == "RefData" and site.readers:
             yield [Output(site, 0), *(Output(data, 0) for data in site.controls if _is_data(data))]
-    if parent and node.type == NET_OUTPUT:
-        for tensor, source in zip(node.inputs, site.sources, strict=True):
-            port = integer(tensor, PARENT_PORT)
-            if port is not None and 0 <= port < len(parent.readers):
-                yield source, Output(parent, port)
     for port, tensor in enumerate(node.outputs):
-        if (name := text(tensor, VARIABLE_SOURCE)) and (data := _ref_data(site.body, name, named)):
+        if (name := text(tensor, kinds.VARIABLE_SOURCE)) and (data := _ref_data(site.body, name, named)):
             yield Output(site, port), Output(data, 0)
+
+
+def subgraph_edges(site: Site, parent: Site) -> Iterator[tuple[Output, Output]]:
+    """Each tensor that enters or leaves a subgraph at this node, and the output that it is on the other side."""
+    if _is_data(site) and (source := _source_at(parent, integer(site.node, kinds.PARENT_PORT))):
+        yield source, Output(site, 0)
+    elif site.node.type == kinds.NET_OUTPUT:
+        for tensor, source in zip(site.node.inputs, site.sources, strict=True):
+            port = integer(tensor, kinds.PARENT_PORT)
+            if source and port is not None and 0 <= port < len(parent.readers):
+                yield source, Output(parent, port)
 
 
 def _misplaced_ports(site: Site) -> set[int]:
@@ -152,7 +166,7 @@ def _misplaced_ports(site: Site) -> set[int]:
 
 
 def _is_data(site: Site) -> bool:
-    return site.node.type in DATA_TYPES and bool(site.readers)
+    return site.node.type in kinds.DATA_TYPES and bool(site.readers)
 
 
 def _ref_data(body: Body, name: str, named: dict[tuple[Body, str], Site]) -> Site | None:

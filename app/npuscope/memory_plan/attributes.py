@@ -1,14 +1,17 @@
 """Typed access to attributes, which come from a file and may hold anything."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from npuscope.errors import BadInput
 from npuscope.schema.graph import Attrs
 
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
 
 class Malformed(BadInput):
-    """The graph lacks, or garbles, something that a rule needs."""
+    """Something that a rule needs is missing from the graph, or has the wrong type."""
 
 
 class HasAttrs(Protocol):
@@ -56,6 +59,14 @@ def required_entry(owner: HasAttrs, key: str, index: int) -> int:
     if value is None:
         raise Malformed(f"{owner.name} has no entry {index} in {key}")
     return value
+
+
+def or_none(read: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Value | None:
+    """For values that are only displayed: None if the graph is too malformed to give one."""
+    try:
+        return read(*args, **kwargs)
+    except Malformed:
+        return None
 
 
 def wrong_type(owner: HasAttrs, key: str, wanted: str) -> Malformed:

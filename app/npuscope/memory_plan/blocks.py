@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from npuscope.memory_plan.aliasing import aliased_inputs, shared_pairs
+from npuscope.memory_plan.aliasing import aliased_inputs, connected_groups, shared_pairs
 from npuscope.memory_plan.atomics import OUTPUTS, atomic_inputs, atomic_workspaces, cleaners, needs_cleaning
 from npuscope.memory_plan.attributes import entry, integers, text
 from npuscope.memory_plan.kinds import (
@@ -14,13 +14,13 @@ from npuscope.memory_plan.kinds import (
     NET_OUTPUT,
     VARIABLE_SOURCE,
     VARIABLE_TYPES,
+    round_up,
     uses_buffer_pool,
 )
-from npuscope.memory_plan.results import LARGEST_EXACT, BlockRef, ByteRange, PortRef, Side
+from npuscope.memory_plan.results import BlockRef, ByteRange, PortRef, Side
 from npuscope.memory_plan.sites import Output, Site
 from npuscope.memory_plan.spaces import SPACES, Space, output_size, output_space, workspace_space
-from npuscope.memory_plan.strides import round_up
-from npuscope.memory_plan.union_find import Groups
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 from npuscope.schema.tensor_sizes import raw_size
 
 
@@ -40,13 +40,13 @@ class Member(NamedTuple):
 
 
 class Context(NamedTuple):
-    """The conditions under which a block exists at all."""
+    """The batch label and the If or Case branches that a block belongs to."""
 
     batch_label: str = ""
     branches: tuple[tuple[Site, int], ...] = ()
 
     def excludes(self, other: "Context") -> bool:
-        """Whether a run can only ever have one of the two."""
+        """Whether the two never occur in the same execution of the model."""
         if self.batch_label and other.batch_label and self.batch_label != other.batch_label:
             return True
         for mine, theirs in zip(self.branches, other.branches, strict=False):
@@ -61,7 +61,7 @@ ALWAYS = Context()
 @dataclass(slots=True, eq=False)
 class Block:
     members: list[Member]
-    """By step."""
+    """In the order of node steps."""
     start: int
     end: int
     writers: list[Site]
@@ -74,7 +74,7 @@ class Block:
     first_use: int = 0
     last_use: int = 0
     loops: tuple[Site, ...] = ()
-    """The loops that use it and that it comes into from outside. It must last until they end."""
+    """The loops that use it but do not create it. It must last until they end."""
 
     @property
     def owner(self) -> Site:
@@ -101,15 +101,15 @@ class Block:
 class Arena:
     space: Space
     declared_size: int | None
-    last_step: int
+    last_node_step: int
     blocks: list[Block] = field(default_factory=list)
-    """By the step of their first tensor. A block's id is its position here."""
+    """Ordered by the node step of their first tensor. A block's id is its position here."""
     id: int = 0
     """Its position among the arenas of its scope."""
 
 
 def is_addressable(offset: int, size: int = 0) -> bool:
-    return 0 <= offset <= LARGEST_EXACT - max(size, 0)
+    return 0 <= offset <= LARGEST_JSON_INTEGER - max(size, 0)
 
 
 def find_arenas(
@@ -118,7 +118,7 @@ def find_arenas(
     """One arena per address space that holds a block."""
     arenas = {space: Arena(space, declared_size(space), len(sites) - 1) for space in SPACES}
     found = [*_tensor_blocks(sites, packed), *_workspace_blocks(sites)]
-    found.sort(key=lambda pair: pair[1].owner.step)
+    found.sort(key=lambda pair: pair[1].owner.node_step)
     _add_cleaners(sites, (block for _, block in found))
     for space, block in found:
         block.id = len(arenas[space].blocks)
@@ -132,8 +132,7 @@ def find_arenas(
 
 def _tensor_blocks(sites: Sequence[Site], packed: set[Output]) -> Iterator[tuple[Space, Block]]:
     results = set(_model_outputs(sites))
-    groups = Groups(shared_pairs(sites))
-    for outputs in groups.of(output for site in sites for output in site.outputs):
+    for outputs in connected_groups((output for site in sites for output in site.outputs), shared_pairs(sites)):
         if _is_weight_or_variable(outputs):
             continue
         members: dict[Space, list[Member]] = {}
@@ -204,9 +203,9 @@ def _add_cleaners(sites: Sequence[Site], blocks: Iterable[Block]) -> None:
 
 def _set_lifetime(block: Block) -> None:
     users = block.writers + block.readers
-    block.first_use = min(site.step for site in block.writers)
-    block.loops = tuple({loop: None for site in users for loop in site.body.loops if block.first_use <= loop.step})
-    block.last_use = max([site.step for site in users] + [loop.last_step for loop in block.loops])
+    block.first_use = min(site.node_step for site in block.writers)
+    block.loops = tuple({loop: None for site in users for loop in site.body.loops if block.first_use <= loop.node_step})
+    block.last_use = max([site.node_step for site in users] + [loop.last_node_step for loop in block.loops])
     labels = {text(member.site.node, "_batch_label") for member in block.members}
     branches = block.owner.body.branches
     for site in users:

@@ -1,22 +1,42 @@
-"""Nodes and tensors as the API describes them."""
+"""Nodes and tensors as the API describes them, without the text that identifies the machine that built them."""
 
-from contextlib import suppress
+import math
+import re
+from functools import lru_cache
 from typing import Any
 
-from npuscope.memory_plan import strides
-from npuscope.memory_plan.attributes import Malformed
-from npuscope.memory_plan.kinds import SpecialKind, special_kinds
-from npuscope.memory_plan.public_attributes import public_attributes
+from npuscope.memory_plan.attributes import or_none
+from npuscope.memory_plan.kinds import (
+    SpecialKind,
+    aligned_size,
+    concat_stride,
+    continuous_input_stride,
+    special_kinds,
+    split_stride,
+)
 from npuscope.memory_plan.sites import Output, Site
-from npuscope.schema.graph import Tensor
-from npuscope.schema.json_values import Row
+from npuscope.schema.graph import Attrs, Tensor
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.schema.tensor_sizes import element_count, raw_size
+
+HIDDEN = "<hidden>"
+
+_PRIVATE_KEY = re.compile(
+    r"cmd|command|options$|path|file$|location|traceback|stack_?trace|call_?stack|rank_?table|host_?name|user_?name"
+    r"|(?:^|[_.])(?:dir|ip|mac|env)$",
+    re.IGNORECASE,
+)
+_PRIVATE_TEXT = re.compile(
+    r"(?<!\w)/(?:home|root|Users|usr|opt|mnt|tmp|var|data\d*|workspace)/|~/|(?<!\w)[A-Za-z]:[\\/]"
+    r"|(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?![\w.])|(?<![\w:])(?:[0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}(?![\w:])"
+)
+_ABSOLUTE_PATH = re.compile(r"(?<![\w/])/[\w.@+-]++/")
+_OPERATOR_NAMES = re.compile(r"names?$", re.IGNORECASE)
+"""ONNX names its operators like absolute paths: /backbone/conv1/Conv."""
 
 
 def describe_tensor(tensor: Tensor) -> Row:
-    raw, aligned = raw_size(tensor), None
-    with suppress(Malformed):
-        aligned = strides.aligned_size(tensor.stored_size)
+    raw = raw_size(tensor)
     return {
         "data_type": tensor.data_type,
         "format": tensor.format,
@@ -29,15 +49,17 @@ def describe_tensor(tensor: Tensor) -> Row:
         "element_count": element_count(tensor.shape),
         "raw_size": raw,
         "stored_size": tensor.stored_size if tensor.stored_size > 0 or tensor.stored_size == raw else None,
-        "aligned_size": aligned,
+        "aligned_size": or_none(aligned_size, tensor.stored_size),
     }
 
 
 class NodeDescriber:
-    """Describes the nodes of one model, working out each shared descriptor once."""
+    """Describes the nodes of one model, which must outlive it. Shared descriptors and attributes are converted once."""
 
     def __init__(self) -> None:
         self._tensors: dict[int, Row] = {}
+        self._tensor_attributes: dict[int, Row] = {}
+        self._attributes: dict[tuple[str, int], Any] = {}
 
     def tensor(self, tensor: Tensor) -> Row:
         if id(tensor) not in self._tensors:
@@ -45,8 +67,8 @@ class NodeDescriber:
         return self._tensors[id(tensor)]
 
     def ports(self, site: Site) -> Row:
-        """What a list of nodes shows."""
-        node, kinds = site.node, _special_kinds(site)
+        """The fields that a list of nodes shows."""
+        node, kinds = site.node, or_none(special_kinds, site.node) or []
         input_names = {slot: name for name, slot in node.input_names.items()}
         output_names = {port: name for name, port in node.output_names.items()}
         inputs = [
@@ -54,7 +76,7 @@ class NodeDescriber:
                 "port": slot,
                 "name": input_names.get(slot),
                 "offset": site.input_offsets[slot],
-                "stride": _input_stride(site, kinds, slot) if kinds else None,
+                "stride": or_none(_input_stride, site, kinds, slot) if kinds else None,
                 **self.tensor(tensor),
             }
             for slot, tensor in enumerate(node.inputs)
@@ -64,7 +86,7 @@ class NodeDescriber:
                 "port": port,
                 "name": output_names.get(port),
                 "offset": Output(site, port).offset,
-                "stride": _output_stride(site, kinds, port) if kinds else None,
+                "stride": or_none(_output_stride, site, kinds, port) if kinds else None,
                 "reuses_input": tensor.reuse_input_index,
                 **self.tensor(tensor),
             }
@@ -72,48 +94,60 @@ class NodeDescriber:
         ]
         return {"special_kinds": kinds, "inputs": inputs, "outputs": outputs}
 
+    def details(self, site: Site) -> Row:
+        """The fields that only a single node shows."""
+        node, known = site.node, self._attributes
+        attributes = {}
+        for key, value in sorted(node.attrs.items()):
+            if (public := known.get((key, id(value)))) is None:
+                public = known[key, id(value)] = _public(key, value)
+            attributes[key] = public
+        workspaces = zip(node.workspace_offsets, node.workspace_sizes, strict=False)
+        return {
+            "workspaces": [{"offset": offset, "size": size} for offset, size in workspaces],
+            "attributes": attributes,
+            "input_attributes": [self._attributes_of(tensor) for tensor in node.inputs],
+            "output_attributes": [self._attributes_of(tensor) for tensor in node.outputs],
+        }
 
-def private_details(site: Site) -> Row:
-    """What only a single node shows. It holds the attributes as the file has them, so serve it through `disclose`."""
-    node = site.node
-    workspaces = zip(node.workspace_offsets, node.workspace_sizes, strict=False)
-    return {
-        "workspaces": [{"offset": offset, "size": size} for offset, size in workspaces],
-        "attributes": node.attrs,
-        "input_attributes": [tensor.attrs for tensor in node.inputs],
-        "output_attributes": [tensor.attrs for tensor in node.outputs],
-    }
-
-
-def disclose(details: Row) -> dict[str, Any]:
-    return details | {
-        "attributes": public_attributes(details["attributes"]),
-        "input_attributes": [public_attributes(attrs) for attrs in details["input_attributes"]],
-        "output_attributes": [public_attributes(attrs) for attrs in details["output_attributes"]],
-    }
-
-
-def _special_kinds(site: Site) -> list[SpecialKind]:
-    try:
-        return special_kinds(site.node)
-    except Malformed:
-        return []
+    def _attributes_of(self, tensor: Tensor) -> Row:
+        if id(tensor) not in self._tensor_attributes:
+            self._tensor_attributes[id(tensor)] = public_attributes(tensor.attrs)
+        return self._tensor_attributes[id(tensor)]
 
 
 def _input_stride(site: Site, kinds: list[SpecialKind], slot: int) -> int | None:
-    with suppress(Malformed):
-        source = site.source(slot)
-        if "continuous_input" in kinds:
-            return strides.continuous_input_stride(source.site.node, source.port)
-        if "concat" in kinds:
-            return strides.concat_stride(site.node, source.site.node, source.port)
-    return None
+    source = site.source(slot)
+    if "continuous_input" in kinds:
+        return continuous_input_stride(source.site.node, source.port)
+    return concat_stride(site.node, source.site.node, source.port) if "concat" in kinds else None
 
 
 def _output_stride(site: Site, kinds: list[SpecialKind], port: int) -> int | None:
-    with suppress(Malformed):
-        if "continuous_output" in kinds:
-            return strides.aligned_size(site.node.outputs[port].stored_size)
-        if "split" in kinds:
-            return strides.split_stride(site.node, port)
-    return None
+    if "continuous_output" in kinds:
+        return aligned_size(site.node.outputs[port].stored_size)
+    return split_stride(site.node, port) if "split" in kinds else None
+
+
+def public_attributes(attrs: Attrs) -> dict[str, Any]:
+    """Build commands, options, paths and addresses are hidden. A number that JSON cannot carry becomes text."""
+    return {key: _public(key, value) for key, value in sorted(attrs.items())}
+
+
+def _public(key: str, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_public(key, item) for item in value]
+    if isinstance(value, dict):
+        return HIDDEN if _PRIVATE_KEY.search(key) else public_attributes(value)
+    if isinstance(value, str):
+        return HIDDEN if value and _is_private(key, value) else value
+    return value if math.isfinite(value) and abs(value) <= LARGEST_JSON_INTEGER else str(value)
+
+
+@lru_cache(maxsize=4096)
+def _is_private(key: str, text: str) -> bool:
+    if key.endswith("_version"):  # 1.82.22.2 is a version, not an address
+        return "/" in text
+    if _PRIVATE_KEY.search(key) or _PRIVATE_TEXT.search(text):
+        return True
+    return bool(_ABSOLUTE_PATH.search(text)) and not _OPERATOR_NAMES.search(key)

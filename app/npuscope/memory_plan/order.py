@@ -1,7 +1,7 @@
 """Which nodes are sure to run before which, across streams.
 
 Every node carries a vector clock: for each stream, the latest of its nodes that is known to have run. A node that
-learns nothing from another stream shares the clock of the node before it, so the cost follows the synchronisations.
+waits for no other stream shares the clock of the node before it, so the cost follows the synchronisations.
 """
 
 import heapq
@@ -21,18 +21,18 @@ _RECEIVES = {"Recv": "event_id", "RecvNotify": "notify_id"}
 
 
 class Order:
-    """A *moment* is a node's run, or the end of a parent's subgraphs. Moments are numbered in an order that can happen.
+    """A *moment* is a node's execution, or the end of a parent's subgraphs. Moments are numbered in topological order.
 
-    A *chain* is a stream, or several that follow one another whole. Nodes without a stream only pass order on.
+    A *chain* is a stream, or several streams that run one after another. A node without a stream is on no chain.
     """
 
     def __init__(self, top: Body, sites: Sequence[Site]) -> None:
         visits = list(walk(top, by_id=True))
         starts, ends = [0] * len(sites), [0] * len(sites)
         for visit, (site, leaving) in enumerate(visits):
-            ends[site.step] = visit
+            ends[site.node_step] = visit
             if not leaving:
-                starts[site.step] = visit
+                starts[site.node_step] = visit
         streams = [_stream(site, leaving) for site, leaving in visits]
         earlier = _direct_predecessors(visits, streams, starts, ends)
         sequence = _topological_order(earlier, visits)
@@ -44,20 +44,20 @@ class Order:
         self.sites = [visits[visit][0] for visit in sequence]
         self.chains: list[int] = []
         self.clocks: list[Clock] = []
-        self._wind_clocks([streams[v] for v in sequence], ([moments[e] for e in earlier[v]] for v in sequence))
+        self._compute_clocks([streams[v] for v in sequence], ([moments[e] for e in earlier[v]] for v in sequence))
 
     def start(self, site: Site) -> int:
-        return self._starts[site.step]
+        return self._starts[site.node_step]
 
     def end(self, site: Site) -> int:
-        return self._ends[site.step]
+        return self._ends[site.node_step]
 
     def before(self, first: int, second: int) -> bool:
-        """Whether moment `first`, which must be on a chain, is strictly before `second` in every run."""
+        """Whether moment `first`, which must be on a chain, is strictly before `second` in every execution."""
         chain = self.chains[first]
         return first < second if chain == self.chains[second] else first <= self.clocks[second].get(chain, -1)
 
-    def _wind_clocks(self, streams: list[int | None], predecessors: Iterator[list[int]]) -> None:
+    def _compute_clocks(self, streams: list[int | None], predecessors: Iterator[list[int]]) -> None:
         chains, clocks = self.chains, self.clocks
         stream_chains: dict[int, int] = {}
         stream_ends = {stream: moment for moment, stream in enumerate(streams) if stream is not None}
@@ -96,7 +96,7 @@ def _stream(site: Site, leaving: bool) -> int | None:
     if site.node.stream_id >= 0:
         return site.node.stream_id
     # Blocks last until a loop ends, so that moment needs a chain even if the loop has no stream.
-    return -1 - site.step if leaving else None
+    return -1 - site.node_step if leaving else None
 
 
 def _direct_predecessors(
@@ -106,12 +106,12 @@ def _direct_predecessors(
     latest: dict[int, int] = {}
     for visit, ((site, leaving), stream) in enumerate(zip(visits, streams, strict=True)):
         if leaving:
-            found = [starts[site.step], *(ends[inner.step] for body in site.bodies for inner in body.sites)]
+            found = [starts[site.node_step], *(ends[inner.node_step] for body in site.bodies for inner in body.sites)]
         else:
-            found = [ends[source.site.step] for source in site.sources if source]
-            found += [ends[control.step] for control in site.controls]
+            found = [ends[source.site.node_step] for source in site.sources if source]
+            found += [ends[control.node_step] for control in site.controls]
             if site.body.parent:
-                found.append(starts[site.body.parent.step])
+                found.append(starts[site.body.parent.node_step])
         if stream is not None:
             if stream in latest:
                 found.append(latest[stream])
@@ -142,7 +142,7 @@ def _events(visits: list[tuple[Site, bool]]) -> Iterator[tuple[int, int]]:
 
 
 def _topological_order(earlier: list[list[int]], visits: list[tuple[Site, bool]]) -> list[int]:
-    """As close to id order as the edges allow."""
+    """Sorts the visits as close to id order as the edges allow."""
     later: list[list[int]] = [[] for _ in earlier]
     for visit, found in enumerate(earlier):
         for other in found:

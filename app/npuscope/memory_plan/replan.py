@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npuscope.errors import BadInput, LimitExceeded
+from npuscope.memory_plan.aliasing import connected_groups
 from npuscope.memory_plan.blocks import ALWAYS, Arena, Block, Context
-from npuscope.memory_plan.kinds import has_continuous_input, has_continuous_output
+from npuscope.memory_plan.collisions import Usage, usage_of
+from npuscope.memory_plan.kinds import has_continuous_input, has_continuous_output, round_up
 from npuscope.memory_plan.order import Order
 from npuscope.memory_plan.scopes import Scope
-from npuscope.memory_plan.strides import round_up
-from npuscope.memory_plan.tenure import Tenure, tenure
-from npuscope.memory_plan.union_find import Groups
 
 Ints = NDArray[np.int64]
 
@@ -28,16 +27,16 @@ class Unit(NamedTuple):
 
     blocks: list[Block]
     size: int
-    tenure: Tenure
+    usage: Usage
     context: Context
 
     @property
     def is_pinned(self) -> bool:
-        return any(block.pinned for block in self.blocks) or not self.tenure.first_writes
+        return any(block.pinned for block in self.blocks) or not self.usage.first_writes
 
 
 def possible_headroom(scope: Scope, arena: Arena) -> int | None:
-    """None where no honest figure can be given: sizes are estimates, the graph has no order, or it costs too much."""
+    """None if sizes are estimates, if the graph has a cycle, or if the work is over the limit."""
     if scope.model.sizes_are_estimates:
         return None
     try:
@@ -49,9 +48,9 @@ def possible_headroom(scope: Scope, arena: Arena) -> int | None:
 
 def units_of(scope: Scope, arena: Arena) -> list[Unit]:
     units = []
-    for blocks in Groups(_side_by_side(scope, arena)).of(arena.blocks):
+    for blocks in connected_groups(arena.blocks, _side_by_side(scope, arena)):
         context = blocks[0].context if all(block.context == blocks[0].context for block in blocks) else ALWAYS
-        units.append(Unit(blocks, sum(block.length for block in blocks), tenure(blocks, scope.order), context))
+        units.append(Unit(blocks, sum(block.length for block in blocks), usage_of(blocks, scope.order), context))
     return units
 
 
@@ -86,13 +85,14 @@ def _best_fit(units: Sequence[Unit], order: Order) -> list[int]:
     starts, ends = np.full((2, len(units)), _UNPLACED)
     for index in sorted(range(len(units)), key=lambda index: -units[index].size):
         size, others = units[index].size, concurrency.around(index)
-        # Sorted apart, starts and ends still bound the gaps. The unit itself is among the others and not yet placed,
-        # which makes the open top the last gap.
+        # Starts and ends bound the gaps even when sorted separately. The unit itself is among the others and not yet
+        # placed, which makes the open top the last gap.
         gap_ends, gap_starts = starts.take(others), np.concatenate([(0,), ends.take(others)])
         gap_ends.sort()
         gap_starts.sort()
+        # Viewed as unsigned, the negative spare of a gap that is too small is never the least.
         spare = gap_ends - gap_starts[:-1] - size
-        starts[index] = offset = gap_starts[spare.view(np.uint64).argmin()]  # Unsigned, a shortfall is never least.
+        starts[index] = offset = gap_starts[spare.view(np.uint64).argmin()]
         ends[index] = offset + size
     return list(starts.tolist())
 
@@ -100,12 +100,12 @@ def _best_fit(units: Sequence[Unit], order: Order) -> list[int]:
 class _Concurrency:
     """Finds the units that may be live together with one, looking only at those written near it.
 
-    There is a row for each first write of each unit, in the order of moments. Two units meet when a write of one comes
-    after a write of the other, but before its chain knows that the other is done.
+    There is a row for each first write of each unit, in the order of moments. Two units are concurrent if a write of
+    one comes after a write of the other, but is not ordered after the other's last use.
     """
 
     def __init__(self, units: Sequence[Unit], order: Order) -> None:
-        writes = sorted((moment, index) for index, unit in enumerate(units) for moment in unit.tenure.first_writes)
+        writes = sorted((moment, index) for index, unit in enumerate(units) for moment in unit.usage.first_writes)
         moments, self._units = np.array(writes).T.copy()
         chain_ids, self._chains = np.unique(np.array(order.chains)[moments], return_inverse=True)
         contexts = {context: code for code, context in enumerate(dict.fromkeys(unit.context for unit in units))}
@@ -125,7 +125,7 @@ class _Concurrency:
         last_met = self._last_rows_met(units, order, moments, chain_ids)
         self._last_met: NDArray[np.int32] = np.ascontiguousarray(last_met[:, self._units])
         self._reach = np.maximum(self._last_met.max(axis=0), self._rows)
-        # Looking back, a window finds the short-lived. The few long-lived ones are listed apart.
+        # Earlier short-lived units are found within a window. The few long-lived ones are listed separately.
         spans = self._reach - self._rows
         ranked = np.sort(spans)
         self._window = int(ranked[np.argmin(ranked - self._rows)])
@@ -138,7 +138,7 @@ class _Concurrency:
         """By chain and unit, the last row on that chain that is not sure to come after every use of the unit."""
         uses: dict[int, list[tuple[int, int]]] = {}
         for index, unit in enumerate(units):
-            for moment in unit.tenure.last_uses:
+            for moment in unit.usage.last_uses:
                 uses.setdefault(order.chains[moment], []).append((index, moment))
         if len(uses) > MOST_CHAINS:
             raise LimitExceeded(_TOO_CONCURRENT)
@@ -154,7 +154,7 @@ class _Concurrency:
         return last_met
 
     def around(self, unit: int) -> Ints:
-        """The unit itself among them. Some may repeat."""
+        """The units that may be live together with this one, including itself. Some may repeat."""
         found = []
         for row in self._rows_of[unit]:
             met_on_my_chain = self._last_met[self._chains[row]]

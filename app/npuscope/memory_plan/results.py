@@ -9,13 +9,6 @@ Severity = Literal["error", "warning"]
 Outcome = Literal["passed", "failed", "not_applicable", "not_run"]
 Side = Literal["input", "output", "workspace"]
 
-LARGEST_EXACT = 2**53
-
-
-def exact(number: int | None) -> int | None:
-    """None for a number that a JSON client would round. Only a broken graph holds one, and messages spell it out."""
-    return number if number is not None and abs(number) <= LARGEST_EXACT else None
-
 
 @dataclass(frozen=True)
 class PortRef:

@@ -9,13 +9,13 @@ from npuscope.memory_plan.attributes import flag
 from npuscope.memory_plan.blocks import Arena, find_arenas
 from npuscope.memory_plan.kinds import CONSTANT_TYPES
 from npuscope.memory_plan.order import Order
-from npuscope.memory_plan.sites import Body, Output, Site, called_body, connect, stand_in_for_producers, walk
+from npuscope.memory_plan.sites import Body, Output, Site, add_placeholder_producers, called_body, connect, walk
 from npuscope.memory_plan.spaces import Space
 from npuscope.schema.graph import Graph, Model, Node
 
 DYNAMIC = "the graph has dynamic shapes, so its memory is allocated at run time"
 NO_OFFSETS = "the graph has no offsets, so its memory is planned by a later compiler stage, or at run time"
-COMPILED_APART = "the subgraph is checked as a model of its own, later in the same file"
+COMPILED_SEPARATELY = "the subgraph is checked as a model of its own, later in the same file"
 _FFTS_MARKS = frozenset({"_ffts_sub_graph", "_ffts_plus_sub_graph"})
 
 
@@ -24,9 +24,9 @@ class Scope:
     model: Model
     bodies: list[Body]
     sites: list[Site] = field(default_factory=list)
-    """By step."""
+    """In the order of node steps."""
     unplanned: str | None = None
-    """Why the offsets mean nothing, if so."""
+    """Why the scope has no memory plan to check, or None if it has one."""
 
     @property
     def top(self) -> Body:
@@ -49,9 +49,9 @@ class Scope:
         return packed_outputs(self.sites)
 
     @cached_property
-    def first_ffts_step(self) -> int | None:
+    def first_ffts_node_step(self) -> int | None:
         calls = (site for site in self.sites if site.node.type == "PartitionedCall")
-        return next((call.step for call in calls if not _FFTS_MARKS.isdisjoint(call.node.attrs)), None)
+        return next((call.node_step for call in calls if not _FFTS_MARKS.isdisjoint(call.node.attrs)), None)
 
     def _declared_size(self, space: Space) -> int | None:
         owner = self.model if self.top.graph is self.model.root else self.top.graph
@@ -60,7 +60,7 @@ class Scope:
 
 
 def find_scopes(model: Model, file_models: Sequence[Model] = ()) -> list[Scope]:
-    apart = {other.root.name for other in file_models if other is not model}
+    separate = {other.root.name for other in file_models if other is not model}
     positions = {graph: position for position, graph in enumerate(model.graphs())}
     scopes = []
     tops = [(model.root, _is_dynamic(model.root))]
@@ -75,14 +75,14 @@ def find_scopes(model: Model, file_models: Sequence[Model] = ()) -> list[Scope]:
                     else:
                         scope.bodies.append(called_body(site, branch, positions[subgraph]))
                         site.bodies += (scope.bodies[-1],)
-        _number_steps(scope)
+        _number_nodes(scope)
         if scope.is_lone_operator:
             for site in scope.sites:
-                stand_in_for_producers(site)
+                add_placeholder_producers(site)
                 dynamic |= flag(site.node, "_is_unknown_shape")
         scope.unplanned = DYNAMIC if dynamic else None if _has_offsets(scope) else NO_OFFSETS
-        if not scope.unplanned and graph is not model.root and graph.name in apart:
-            scope.unplanned = COMPILED_APART
+        if not scope.unplanned and graph is not model.root and graph.name in separate:
+            scope.unplanned = COMPILED_SEPARATELY
         scopes.append(scope)
     return scopes
 
@@ -95,16 +95,16 @@ def _calls_static_graphs(parent: Node) -> bool:
     return "_is_unknown_shape" in parent.attrs and not flag(parent, "_is_unknown_shape")
 
 
-def _number_steps(scope: Scope) -> None:
+def _number_nodes(scope: Scope) -> None:
     for site, leaving in walk(scope.top):
         if not leaving:
-            site.step = len(scope.sites)
+            site.node_step = len(scope.sites)
             scope.sites.append(site)
-        site.last_step = len(scope.sites) - 1
+        site.last_node_step = len(scope.sites) - 1
 
 
 def _has_offsets(scope: Scope) -> bool:
-    # A root without offsets has no plan, even if it shows subgraphs that were planned apart.
+    # A root without offsets has no memory plan, even if its subgraphs were compiled separately.
     sites = scope.top.sites if any(site.readers for site in scope.top.sites) else scope.sites
     nodes = [site.node for site in sites if site.node.type not in CONSTANT_TYPES]
     if scope.model.form not in ("dump", "air"):

@@ -1,4 +1,4 @@
-"""Nodes in their place: with their edges resolved both ways, their step, and the subgraphs around them."""
+"""Nodes with their context: their producers and readers, their node step, and the subgraphs around them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from npuscope.memory_plan.attributes import Malformed
 from npuscope.memory_plan.kinds import CHOICE_TYPES, LOOP_TYPES
-from npuscope.memory_plan.results import NodeRef, PortRef, exact
+from npuscope.memory_plan.results import NodeRef, PortRef
 from npuscope.schema.graph import Graph, Node, Tensor
 
 
@@ -38,7 +38,7 @@ class Output(NamedTuple):
 
     def ref(self, size: int | None = None) -> PortRef:
         size = self.tensor.stored_size if size is None else size
-        return PortRef(self.site.node.name, "output", self.port, exact(self.offset), exact(size))
+        return PortRef(self.site.node.name, "output", self.port, self.offset, size)
 
 
 class Input(NamedTuple):
@@ -46,7 +46,7 @@ class Input(NamedTuple):
     slot: int
 
     def ref(self, offset: int | None, size: int | None = None) -> PortRef:
-        return PortRef(self.site.node.name, "input", self.slot, exact(offset), exact(size))
+        return PortRef(self.site.node.name, "input", self.slot, offset, size)
 
 
 @dataclass(slots=True, eq=False)
@@ -66,19 +66,22 @@ class Body:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Site:
+    """One node, with its edges resolved in both directions."""
+
     node: Node
     body: Body
     index: int
     sources: list[Output | None]
     """One per input slot."""
     input_offsets: list[int | None]
-    """One per input slot, where the file has one per connected slot."""
+    """One per input slot. The file stores one per connected slot."""
     readers: list[list[Input]]
     """One list per output."""
     bodies: tuple[Body, ...] = ()
-    step: int = 0
-    last_step: int = 0
-    """The last step of its subgraphs, or its own."""
+    node_step: int = 0
+    """Its number in file order, counting the nodes of a subgraph right after their parent."""
+    last_node_step: int = 0
+    """The last node step of its subgraphs, or its own."""
 
     @property
     def outputs(self) -> list[Output]:
@@ -96,7 +99,7 @@ class Site:
         return source
 
     def ref(self) -> NodeRef:
-        return NodeRef(self.node.name, self.node.type, exact(self.node.stream_id), self.step)
+        return NodeRef(self.node.name, self.node.type, self.node.stream_id, self.node_step)
 
 
 def connect(body: Body) -> None:
@@ -122,8 +125,8 @@ def connect(body: Body) -> None:
         _spread_input_offsets(site)
 
 
-def stand_in_for_producers(site: Site) -> None:
-    """Gives a lone operator one made-up producer per valid input, from its own descriptors and offsets."""
+def add_placeholder_producers(site: Site) -> None:
+    """Gives a lone operator one placeholder producer per valid input, from its own descriptors and offsets."""
     offsets = iter(site.node.input_offsets)
     for slot, tensor in enumerate(site.node.inputs):
         if tensor.is_valid:

@@ -90,7 +90,7 @@ class Model:
     unreached_graphs: list[str] = field(default_factory=list)
     """The names of graphs in the file that no node calls, and that are therefore left out."""
     unresolved_edges: list[str] = field(default_factory=list)
-    """A lone OpDef's edges as it spells them, since there is no graph to find them in."""
+    """A lone OpDef's edges as text, since there is no graph to resolve them in."""
     unresolved_subgraphs: list[str] = field(default_factory=list)
 
     @property

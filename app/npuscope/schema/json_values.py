@@ -1,5 +1,6 @@
 """Values as JSON carries them."""
 
+from dataclasses import is_dataclass
 from typing import Any
 
 Row = dict[str, Any]
@@ -12,4 +13,6 @@ def exact(value: Any) -> Any:
         return value if abs(value) <= LARGEST_JSON_INTEGER else None
     if isinstance(value, list | tuple):
         return [exact(item) for item in value]
+    if is_dataclass(type(value)):
+        return type(value)(**exact(vars(value)))
     return {key: exact(item) for key, item in value.items()} if isinstance(value, dict) else value

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from npuscope.memory_plan.descriptions import disclose
 from npuscope.memory_plan.kinds import SpecialKind
 from npuscope.schema.graph import Form
 from npuscope.schema.json_values import Row, exact
@@ -192,7 +191,7 @@ def get_node(profile: Profile, graph: int, node: int) -> Row:
     task_ids = np.flatnonzero(equal_to(tasks["name"], record["name"]))
     return {
         **record,
-        **exact(disclose(_unpack(nodes["details"][node].as_py()))),
+        **exact(_unpack(nodes["details"][node].as_py())),
         "subgraphs": called.tolist(),
         "tasks": records(tasks.select(_TASK_COLUMNS), task_ids[:MOST_TASKS_SHOWN]),
         "task_count": len(task_ids),

@@ -9,7 +9,7 @@ from npuscope.checks.registry import CHECKS
 from npuscope.checks.verify import verify
 from npuscope.decoders.ge.op_def import read_lone_op
 from npuscope.errors import BadInput, LimitExceeded
-from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor, disclose, private_details
+from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor
 from npuscope.schema import tensor_formats
 from npuscope.schema.data_types import BITS, BY_GE_NUMBER, data_type_named
 from npuscope.schema.graph import Tensor
@@ -54,7 +54,7 @@ def decode_op(data: bytes) -> Row:
         "topological_id": node.id,
         "stream_id": None if node.stream_id == -1 else node.stream_id,
         **NodeDescriber().ports(site),
-        **disclose(private_details(site)),
+        **NodeDescriber().details(site),
         "attributes_are_complete": model.attrs_are_readable,
         "edges": model.unresolved_edges,
         "subgraph_names": model.unresolved_subgraphs,

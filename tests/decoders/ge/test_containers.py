@@ -1,19 +1,20 @@
 import contextlib
 import random
 import zipfile
+from codecs import BOM_UTF8
 from dataclasses import replace
 
 import pytest
 
-from npuscope.decoders.ge.identify import BOM, identify
+from npuscope.decoders.ge.identify import identify
 from npuscope.decoders.ge.op_def import read_lone_op
 from npuscope.decoders.ge.wire import encode
-from npuscope.demo.graph_writer import model_def, op_def, write_om
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.schema.graph import Tensor
 from npuscope.schema.upload import UploadedFile
 from tests.decoders.ge.samples import ATTRS, read, same_graph, sample_model
 from tests.synthetic.graph_exports import atc_json, text_dump, visual_json, write_om2
+from tests.synthetic.graph_writer import model_def, op_def, write_om
 
 SAMPLE = sample_model()
 CONV = op_def(SAMPLE.root.nodes[2], SAMPLE.root)
@@ -38,7 +39,7 @@ def test_lossless_containers(path, write, form):
 @pytest.mark.parametrize(
     "resave",
     [
-        lambda text: BOM + text.replace(b"\n", b"\r\n"),
+        lambda text: BOM_UTF8 + text.replace(b"\n", b"\r\n"),
         lambda text: text.replace(b"\n", b" "),
         lambda text: b"# saved by hand\n\n" + text.replace(b" {\n", b": {  # opens\n"),
         lambda text: text.replace(b"  op {\n", b'  op {\nnew_field { deeper { name: "x" } }\nnew_number: 1e3\n'),
@@ -66,7 +67,7 @@ def test_a_damaged_dump_names_the_line(path, ending, cause):
 
 
 def test_atc_json_has_estimated_sizes_and_no_workspaces(path):
-    (model,) = read(path, BOM + atc_json(SAMPLE))
+    (model,) = read(path, BOM_UTF8 + atc_json(SAMPLE))
     conv = model.root.nodes[2]
     assert model.sizes_are_estimates
     assert [tensor.stored_size for tensor in conv.outputs] == [400, -1]

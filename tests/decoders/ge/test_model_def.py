@@ -56,7 +56,7 @@ def test_unset_attributes_are_absent_and_payloads_are_summarised():
         "event_id": 0,
         "kernel": "<3 bytes>",
         "value": {"data_type": "DT_FLOAT16", "format": "ND", "shape": [2]},
-        "bad": "\\xff",
+        "bad": "\ufffd",
     }
 
 
@@ -110,3 +110,10 @@ def test_deep_nesting_is_refused():
 def test_graphs_that_nothing_calls_are_named():
     model = model_of(calling("root", "", "used"), calling("spare"), calling("used"))
     assert ([graph.name for graph in model.graphs()], model.unreached_graphs) == (["root", "used"], ["spare"])
+
+
+def test_names_that_are_not_utf8_keep_their_own_edges():
+    first, second = "卷".encode("gbk") + b"\xfe", "卷".encode("gbk") + b"\xff"
+    nodes = model_of({"op": [op(first), op(second), op("reader", input=[first + b":0"])]}).root.nodes
+    assert nodes[0].name == nodes[1].name
+    assert nodes[2].producers == [Port(0, 0)]

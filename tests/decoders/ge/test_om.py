@@ -4,9 +4,9 @@ import tracemalloc
 import pytest
 
 from npuscope.decoders.ge.wire import encode
-from npuscope.demo.graph_writer import write_om
 from npuscope.errors import BadInput, LimitExceeded
 from tests.decoders.ge.samples import read, same_graph, sample_model
+from tests.synthetic.graph_writer import write_om
 
 
 @pytest.fixture

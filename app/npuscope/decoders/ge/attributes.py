@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from npuscope.decoders.ge.bounds import NodeBudget
-from npuscope.decoders.ge.memo import Memo
-from npuscope.decoders.ge.schema import as_text, parse
+from npuscope.decoders.ge.bounds import Memo, NodeBudget
+from npuscope.decoders.ge.wire import parse
 from npuscope.errors import BadInput
 from npuscope.schema.data_types import BY_WIRE_NUMBER
 from npuscope.schema.graph import Attrs
+from npuscope.schema.text import to_text
 
 UNKNOWN_TYPE = "DT_UNKNOWN"
 DICTIONARY = ("attr_name_enum", "attr_value_enum", "attrs_use_string_value")
@@ -39,7 +39,7 @@ class AttributeReader:
         if value is None:
             return None
         if not key.startswith(b"\0"):
-            return as_text(key), value
+            return to_text(key), value
         self.met_compressed_names = True
         if not self._has_model:
             return None
@@ -82,29 +82,29 @@ def _list(message: Any) -> list[Any]:
 
 
 def _named_attrs(message: Any) -> dict[str, Any]:
-    pairs = ((as_text(entry.key), _value(entry.value)) for entry in message.attr)
+    pairs = ((to_text(entry.key), _value(entry.value)) for entry in message.attr)
     return {name: value for name, value in pairs if value is not None}
 
 
 def _tensor_summary(descriptor: Any) -> dict[str, Any]:
     return {
         "data_type": BY_WIRE_NUMBER.get(descriptor.dtype, UNKNOWN_TYPE),
-        "format": as_text(descriptor.layout),
+        "format": to_text(descriptor.layout),
         "shape": descriptor.shape.dim[:],
     }
 
 
 # Numbers and booleans need no conversion. Weights, binaries and embedded graphs are summarised, never kept.
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    "s": as_text,
-    "expression": as_text,
+    "s": to_text,
+    "expression": to_text,
     "bt": lambda data: f"<{len(data)} bytes>",
     "list": _list,
     "func": _named_attrs,
     "na": _named_attrs,
     "td": _tensor_summary,
     "t": lambda tensor: _tensor_summary(tensor.desc),
-    "g": lambda graph: {"graph": as_text(graph.name)},
+    "g": lambda graph: {"graph": to_text(graph.name)},
     "list_list_int": lambda rows: [row.list_i[:] for row in rows.list_list_i],
     "list_list_float": lambda rows: [row.list_f[:] for row in rows.list_list_f],
 }

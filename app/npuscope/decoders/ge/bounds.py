@@ -1,6 +1,7 @@
-"""Refusals of graphs that are past a limit."""
+"""Keeps the time and memory of decoding a graph within limits."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 from msgspec import Meta
 
@@ -36,7 +37,7 @@ def check_dims(count: int) -> None:
 
 
 class NodeBudget:
-    """Counts the nodes of one file, across its graphs and models, and the text that it holds once but uses often."""
+    """Counts the nodes of one file, and the length that its shared names and strings have once expanded."""
 
     def __init__(self, limits: Limits) -> None:
         self._limit = self._left = limits.graph_nodes
@@ -65,3 +66,28 @@ class NodeBudget:
             if longest > LONGEST_NAME:
                 raise LimitExceeded(f"A name in the graph is over {LONGEST_NAME:,} characters long. Shorten it.")
             self.repeat_text(repeated)
+
+
+Key = TypeVar("Key", bytes, str)
+Value = TypeVar("Value")
+
+_LONGEST_KEY = 2048
+_MOST_KEYS = 1 << 16
+
+
+class Memo(dict[Key, Value]):
+    """Caches `convert(key)`, since graphs repeat themselves. Its size is bounded, as weights pass through too."""
+
+    def __init__(self, convert: Callable[[Key], Value], expanded: Callable[[], int] = lambda: 0) -> None:
+        """`expanded` gives the total of expanded text. A large expansion is not cached, so each use of it counts."""
+        self._convert: Callable[[Key], Value] = convert
+        self._expanded = expanded
+
+    def __missing__(self, key: Key) -> Value:
+        before = self._expanded()
+        value = self._convert(key)
+        if len(key) + self._expanded() - before <= _LONGEST_KEY:
+            if len(self) >= _MOST_KEYS:
+                self.clear()
+            self[key] = value
+        return value

@@ -1,9 +1,10 @@
-"""Tells the containers of compiled graphs apart by their content."""
+"""Identifies the container of a compiled graph by its content."""
 
 import re
 import zipfile
 from collections.abc import Iterator
 
+from npuscope.schema.text import to_text
 from npuscope.schema.upload import UploadedFile
 
 OM, OM2, AIR, OP = "graph_om", "graph_om2", "graph_air", "graph_op"
@@ -12,17 +13,14 @@ ONNX_DUMP, FOREIGN_OM = "graph_onnx_dump", "graph_foreign_om"
 """Recognised only so that they can be refused by name."""
 
 OM_MAGIC = b"IMOD"
-BOM = b"\xef\xbb\xbf"
 OM2_META = re.compile(r"(?:^|/)data/model_(\d{1,9})/model_meta\.json$")
 
-_JSON_TOKEN = re.compile(rb'"((?:[^"\\]++|\\.)*+)"?\s*+(:\s*+(?=(.?)))?|([\[{])|([\]}])', re.DOTALL)
-_ATC_ATTRIBUTES = re.compile(rb'\{\s*"attr"\s*:\s*\[\s*\{\s*"key"')
-_COMMENTS = rb"(?:\s|#[^\n]*+)*+"
-_DUMP = re.compile(
-    rb'%s(?:(?:name|version|custom_version)\s*:\s*(?:"(?:[^"\\]|\\.)*+"|\d+)%s){0,3}graph\s*:?\s*\{%s(?:name|input|output|op)\b'
-    % ((_COMMENTS,) * 3)
-)
-_ONNX_DUMP = re.compile(_COMMENTS + rb"ir_version\s*:")
+_JSON_TOKEN = re.compile(r'"((?:[^"\\]++|\\.)*+)"?\s*+(:\s*+(?=(.?)))?|([\[{])|([\]}])', re.DOTALL)
+_ATC_ATTRIBUTES = re.compile(r'\{\s*"attr"\s*:\s*\[\s*\{\s*"key"')
+_COMMENTS = r"(?:\s|#[^\n]*+)*+"
+_HEADER_FIELD = r'(?:name|version|custom_version)\s*:\s*(?:"(?:[^"\\]|\\.)*+"|\d+)' + _COMMENTS
+_DUMP = re.compile(rf"{_COMMENTS}(?:{_HEADER_FIELD}){{0,3}}graph\s*:?\s*\{{{_COMMENTS}(?:name|input|output|op)\b")
+_ONNX_DUMP = re.compile(_COMMENTS + r"ir_version\s*:")
 _OP_TYPE = re.compile(rb"[A-Za-z_][\w.:/-]{0,255}")
 
 _VARINT, _BYTES = 0, 2
@@ -43,8 +41,8 @@ def _by_content(file: UploadedFile, head: bytes) -> str | None:
         return OM
     if head.startswith(b"PK\x03\x04"):
         return OM2 if _is_om2(file) else None
-    text = head.removeprefix(BOM).lstrip()
-    if text.startswith(b"{") and (kind := _json_kind(text)):
+    text = to_text(head).lstrip()
+    if text.startswith("{") and (kind := _json_kind(text)):
         return kind
     if _DUMP.match(text):
         return DUMP
@@ -69,20 +67,20 @@ def _is_om2(file: UploadedFile) -> bool:
     return all(name.startswith((top, "__MACOSX/")) for name in names)
 
 
-def _json_kind(text: bytes) -> str | None:
+def _json_kind(text: str) -> str | None:
     if _ATC_ATTRIBUTES.match(text):
         return ATC_JSON
-    if not any(word in text for word in (b'"graph"', b'"nodes"', b'"ge_visual_json"')):
+    if not any(word in text for word in ('"graph"', '"nodes"', '"ge_visual_json"')):
         return None
     members = dict(_top_level_members(text))
-    if b"model" in members and b'"ge_visual_json"' in text:
+    if "model" in members and '"ge_visual_json"' in text:
         return VISUAL_JSON
-    if members.get(b"graph") == b"[":
+    if members.get("graph") == "[":
         return ATC_JSON
-    return JSON if b"nodes" in members and b"traceEvents" not in members else None
+    return JSON if "nodes" in members and "traceEvents" not in members else None
 
 
-def _top_level_members(text: bytes) -> Iterator[tuple[bytes, bytes]]:
+def _top_level_members(text: str) -> Iterator[tuple[str, str]]:
     """Each key of the outermost object, with the first character of its value. The text may stop anywhere."""
     depth = 0
     for token in _JSON_TOKEN.finditer(text):

@@ -15,19 +15,19 @@ _LISTS = {
 }  # fmt: skip
 
 
-def encode_atc_json(text: bytes) -> bytes:
+def encode_atc_json(text: str) -> bytes:
     """atc writes the schema's own field names, and a map as a list of keys and values."""
     return encode("ModelDef", _load(text))
 
 
-def encode_visual_json(text: bytes) -> bytes:
+def encode_visual_json(text: str) -> bytes:
     model = _load(text).get("model")
     if not isinstance(model, dict):
         raise BadInput("The visual JSON has no 'model' object. Build the package again.")
     return encode("ModelDef", _as_atc_json(model))
 
 
-def _load(text: bytes) -> dict[str, Any]:
+def _load(text: str) -> dict[str, Any]:
     try:
         document = orjson.loads(text)
     except orjson.JSONDecodeError as error:

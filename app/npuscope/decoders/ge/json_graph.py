@@ -69,10 +69,10 @@ class _Document(_Graph):
     memory_size: Count | None = None
 
 
-def read_json_graph(text: bytes, budget: NodeBudget) -> Model:
+def read_json_graph(text: str, budget: NodeBudget) -> Model:
     try:
         document = msgspec.json.decode(text, type=_Document)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except msgspec.DecodeError as error:
         raise BadInput(f"The JSON graph is not valid: {error}. See docs/formats/json-graph.md.") from None
     builder = _Builder(budget)
     root = builder.graph(document, "$", depth=0)

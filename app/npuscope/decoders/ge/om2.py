@@ -19,6 +19,7 @@ from npuscope.limits import Limits
 from npuscope.schema.data_types import UNDEFINED, data_type_named
 from npuscope.schema.graph import Graph, Model, Tensor
 from npuscope.schema.tensor_formats import RESERVED, split_format
+from npuscope.schema.text import to_text
 
 _GRAPH_ENTRY = re.compile(r"(.*)debug/(?:ge_visual_\w+|visual)\.json")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, RuntimeError)
@@ -34,7 +35,7 @@ class _Port(msgspec.Struct):
     index: Int64 = 0
 
     def tensor(self) -> Tensor:
-        """The package keeps no separate origin, so that is the shape and format themselves."""
+        """The package keeps no separate origin, so the origin shape and format equal the stored ones."""
         shape, (format, sub_format) = self.shape or (), split_format(self.format)
         return Tensor(
             data_type=data_type_named(self.data_type) or UNKNOWN_TYPE,
@@ -62,7 +63,7 @@ def read_om2(location: Path, limits: Limits, budget: NodeBudget) -> list[Model]:
     return [_model(meta, graph, budget) for meta, graph in _entries(location, limits)]
 
 
-def _entries(location: Path, limits: Limits) -> list[tuple[bytes, bytes | None]]:
+def _entries(location: Path, limits: Limits) -> list[tuple[str, str | None]]:
     """Each model's description, and its graph if the package has it."""
     try:
         with zipfile.ZipFile(location) as package:
@@ -73,18 +74,18 @@ def _entries(location: Path, limits: Limits) -> list[tuple[bytes, bytes | None]]
             sizes = {name: package.getinfo(name).file_size for pair in pairs for name in pair if name}
             check_size("The package's JSON", sum(sizes.values()), limits.graph_text_bytes, "graph_text_bytes")
 
-            def inflate(name: str) -> bytes:
-                return b"".join(member_blocks(package, package.getinfo(name)))
+            def inflate(name: str) -> str:
+                return to_text(b"".join(member_blocks(package, package.getinfo(name))))
 
             return [(inflate(meta), inflate(graph) if graph else None) for meta, graph in pairs]
     except _ZIP_ERRORS:
         raise BadInput("The .om2 package is a damaged or encrypted ZIP. Copy the file again, in binary mode.") from None
 
 
-def _model(description: bytes, graph: bytes | None, budget: NodeBudget) -> Model:
+def _model(description: str, graph: str | None, budget: NodeBudget) -> Model:
     try:
         meta = msgspec.json.decode(description, type=_Meta)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except msgspec.DecodeError as error:
         raise BadInput(f"The package's model_meta.json is damaged: {error}. Build the package again.") from None
     name = without_folders(meta.name)
     if graph is None:

@@ -13,6 +13,7 @@ from npuscope.errors import BadInput, LimitExceeded
 from npuscope.limits import Limits
 from npuscope.runtime.garbage import collector_paused
 from npuscope.schema.graph import Model
+from npuscope.schema.text import ENCODING, ERRORS
 from npuscope.schema.upload import UploadedFile
 
 _REFUSALS = {
@@ -30,7 +31,7 @@ _REFUSALS = {
 
 @collector_paused()
 def read_models(file: UploadedFile, limits: Limits) -> list[Model]:
-    """The file's models, at least one. The kind is told from the content, whatever `file.kind` says."""
+    """The file's models, at least one. The container is identified by content, whatever `file.kind` says."""
     if not file.size:
         raise BadInput("The file is empty. Copy it again.")
     kind = kinds.identify(file, file.head())
@@ -55,13 +56,12 @@ def _read(file: UploadedFile, kind: str, limits: Limits, budget: NodeBudget) -> 
         if kind in (kinds.AIR, kinds.OP):
             check_size("The graph", file.size, limits.graph_bytes, "graph_bytes")
             return [read_lone_op(stream.read()) if kind == kinds.OP else read_model_def(stream.read(), "air", budget)]
-        check_size("The graph's text", file.size, limits.graph_text_bytes, "graph_text_bytes")
-        if stream.read(len(kinds.BOM)) != kinds.BOM:
-            stream.seek(0)
+    check_size("The graph's text", file.size, limits.graph_text_bytes, "graph_text_bytes")
+    with file.location.open(encoding=ENCODING, errors=ERRORS) as text:
         if kind == kinds.DUMP:
-            return [read_model_def(encode_dump(stream), "dump", budget)]
+            return [read_model_def(encode_dump(text), "dump", budget)]
         if kind == kinds.ATC_JSON:
-            return [read_model_def(encode_atc_json(stream.read()), "atc_json", budget)]
+            return [read_model_def(encode_atc_json(text.read()), "atc_json", budget)]
         if kind == kinds.VISUAL_JSON:
-            return [read_model_def(encode_visual_json(stream.read()), "om2", budget)]
-        return [read_json_graph(stream.read(), budget)]
+            return [read_model_def(encode_visual_json(text.read()), "om2", budget)]
+        return [read_json_graph(text.read(), budget)]

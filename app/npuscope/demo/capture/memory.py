@@ -29,18 +29,18 @@ class MemoryEvents(NamedTuple):
     reserved: Ints
 
 
-def memory_events(allocations: Sequence[Allocation], plan: Schedule, work_count: int) -> MemoryEvents:
+def memory_events(allocations: Sequence[Allocation], timing: Schedule, work_count: int) -> MemoryEvents:
     """A block that is never freed is allocated in the first iteration alone."""
     rows = [(size, first, -1 if last is None else last) for size, first, last in allocations]
     sizes, firsts, lasts = np.array(rows, np.int64).reshape(-1, 3).T
     addresses = (0x12C0 << 32) + np.cumsum(sizes + 512) - sizes - 512
-    iteration, block = np.divmod(np.arange(len(plan.work) // work_count * len(sizes)), max(len(sizes), 1))
+    iteration, block = np.divmod(np.arange(len(timing.work) // work_count * len(sizes)), max(len(sizes), 1))
     opened, closed = (iteration == 0) | (lasts[block] >= 0), lasts[block] >= 0
     launches = np.concatenate([firsts[block][opened], lasts[block][closed]])
     launches += np.concatenate([iteration[opened], iteration[closed]]) * work_count
     blocks, signs = np.concatenate([block[opened], block[closed]]), np.repeat([1, -1], [opened.sum(), closed.sum()])
-    times, changes = plan.launch[launches] + np.where(signs > 0, 200, 900), sizes[blocks] * signs
-    unsorted = MemoryEvents(times, plan.work[launches], addresses[blocks], changes, changes, changes)
+    times, changes = timing.launch[launches] + np.where(signs > 0, 200, 900), sizes[blocks] * signs
+    unsorted = MemoryEvents(times, timing.work[launches], addresses[blocks], changes, changes, changes)
     events = rows_of(unsorted, np.argsort(times, kind="stable"))
     allocated = np.cumsum(events.size)
     reserved = -(-np.maximum.accumulate(allocated) // _SEGMENT_BYTES) * _SEGMENT_BYTES

@@ -31,10 +31,10 @@ _OTHER_CORE_BLOCKS = 2
 
 
 class TaskWriter:
-    def __init__(self, files: CaptureFiles, work: Sequence[Work], plan: Schedule, rng: np.random.Generator) -> None:
-        self.files, self.work, self.plan, self.rng = files, work, plan, rng
+    def __init__(self, files: CaptureFiles, work: Sequence[Work], timing: Schedule, rng: np.random.Generator) -> None:
+        self.files, self.work, self.timing, self.rng = files, work, timing, rng
         self.cores = [item.core if isinstance(item, Kernel) else "COMMUNICATION" for item in work]
-        self.names = files.hashes(item.name for item in work)[plan.work]
+        self.names = files.hashes(item.name for item in work)[timing.work]
         self.streams = self._each([item.stream for item in work])
         self.batches, self.tasks = np.divmod(ordinals(self.streams), 1 << 16)
         self.blocks = self._each([item.blocks if isinstance(item, Kernel) else 0 for item in work])
@@ -50,14 +50,14 @@ class TaskWriter:
 
     def _each(self, values: Sequence[Any]) -> Column:
         """One value per work item, repeated for each of its launches."""
-        return np.array(values)[self.plan.work]
+        return np.array(values)[self.timing.work]
 
     def _host(self, layout: layouts.Layout, rows: Column, after_ns: int, **fields: Any) -> None:
-        ticks = host_ticks(self.plan.launch[rows] + after_ns)
+        ticks = host_ticks(self.timing.launch[rows] + after_ns)
         self.files.host(layout, len(rows), thread=LAUNCH_THREAD, tick=ticks, **fields)
 
     def _call(self, rows: Column, begin_ns: int, end_ns: int, **fields: Any) -> None:
-        self._host(layouts.API, rows, begin_ns, end=host_ticks(self.plan.launch[rows] + end_ns), **fields)
+        self._host(layouts.API, rows, begin_ns, end=host_ticks(self.timing.launch[rows] + end_ns), **fields)
 
     def _write_launches(self) -> None:
         files, rows = self.files, np.arange(len(self.names))
@@ -72,7 +72,7 @@ class TaskWriter:
             type=files.type(enums.NODE_LEVEL, "node_basic_info"),
             name=self.names,
             core=self._each([number_of(enums.CORES, core) for core in self.cores]),
-            op_type=files.hashes(op_types)[self.plan.work],
+            op_type=files.hashes(op_types)[self.timing.work],
             blocks=self.blocks | np.where(self.context_types > 0, _OTHER_CORE_BLOCKS << 16, 0),
         )
         mixed = np.flatnonzero(self.context_types)
@@ -107,8 +107,8 @@ class TaskWriter:
             for slot, (role, tensor) in enumerate(tensors, first * 5):
                 slots[slot] = (role, formats[tensor.format], types[tensor.data_type], (*tensor.shape, *[0] * 8)[:8])
                 used[slot] = True
-        rows, places = spread(counts[self.plan.work])
-        templates = firsts[self.plan.work[rows]] + places
+        rows, places = spread(counts[self.timing.work])
+        templates = firsts[self.timing.work[rows]] + places
         self._host(
             layouts.TENSOR_INFO,
             rows,
@@ -123,7 +123,7 @@ class TaskWriter:
         files, level = self.files, enums.COMMUNICATION_LEVEL
         items = [item if isinstance(item, Collective) else Collective() for item in self.work]
         rows = np.flatnonzero(self._each([isinstance(item, Collective) for item in self.work]))
-        groups = files.hashes(item.group for item in items)[self.plan.work[rows]]
+        groups = files.hashes(item.group for item in items)[self.timing.work[rows]]
         elements, ranks = self._each([item.elements for item in items]), self._each([item.ranks for item in items])
         shared = {"group": groups, "data_type": number_of(enums.HCCL_DATA_TYPES, "FP16")}
         self._call(rows, 2_000, 2_800, level=level, type=files.type(level, "master"), item=self.names[rows])
@@ -151,11 +151,13 @@ class TaskWriter:
         self.files.device(self.files.devices[0], layout, len(rows), head=head | counter, **ids, **fields)
 
     def _write_task_log(self) -> None:
-        """A mixed kernel's context lasts as scheduled, inside a slightly longer run of its task."""
-        mixed, plan = self.context_types > 0, self.plan
+        """A mixed kernel's context lasts as scheduled, and its task is slightly longer."""
+        mixed, timing = self.context_types > 0, self.timing
         every, inner = np.arange(len(mixed)), np.flatnonzero(mixed)
         rows = np.concatenate([every, inner, inner, every])
-        times = np.concatenate([plan.start - 20 * mixed, plan.start[inner], plan.end[inner], plan.end + 20 * mixed])
+        times = np.concatenate(
+            [timing.start - 20 * mixed, timing.start[inner], timing.end[inner], timing.end + 20 * mixed]
+        )
         functions = np.repeat(
             [layouts.TASK_START, layouts.CONTEXT_START, layouts.CONTEXT_END, layouts.TASK_END],
             [len(every), len(inner), len(inner), len(every)],
@@ -170,14 +172,14 @@ class TaskWriter:
         """One record for each task on a core, then one for each block of a mixed kernel's other core."""
         ffts_types = self._each([_FFTS_TYPES.get(core, -1) for core in self.cores])
         rows, places = spread((ffts_types >= 0) + (self.context_types > 0) * self.blocks * _OTHER_CORE_BLOCKS)
-        plan, is_block = rows_of(self.plan, rows), places > 0
+        timing, is_block = rows_of(self.timing, rows), places > 0
         on_vector = self._each([core in ("AI_VECTOR_CORE", "MIX_AIV") for core in self.cores])[rows] ^ is_block
         blocks = self.blocks[rows] * np.where(is_block, _OTHER_CORE_BLOCKS, 1)
         waves = -(-blocks // np.where(on_vector, VECTOR_CORES, CUBE_CORES))
-        cycles = (plan.end - plan.start) * 9 // 10 * CORE_MHZ // 1000 * np.where(is_block, 1, blocks) // waves
+        cycles = (timing.end - timing.start) * 9 // 10 * CORE_MHZ // 1000 * np.where(is_block, 1, blocks) // waves
         # Percent of the cycles, event by event, for cube and vector cores.
         ceilings = np.array([[90, 0, 30, 45, 90, 25, 2, 1], [90, 0, 35, 0, 90, 40, 2, 1]])[on_vector.astype(int)]
-        shares = self.rng.integers(30, 100, (len(self.work), 8))[plan.work] * ceilings
+        shares = self.rng.integers(30, 100, (len(self.work), 8))[timing.work] * ceilings
         shares[:, 6] += 500
         self._device(
             layouts.FFTS_PROFILE,
@@ -186,24 +188,24 @@ class TaskWriter:
             ffts=ffts_types[rows] << 13 | (is_block & on_vector),
             cycles=cycles,
             counters=cycles[:, None] * shares // 10_000,
-            start=device_ticks(plan.start + 20),
-            end=device_ticks(plan.end - 20),
+            start=device_ticks(timing.start + 20),
+            end=device_ticks(timing.end - 20),
         )
 
     def _write_scheduler_log(self) -> None:
-        files, plan, flips = self.files, self.plan, self._wraps()
-        firsts = np.flatnonzero(first_of_group(plan.iteration))
-        bounds = [np.minimum.reduceat(plan.start, firsts) - 100, np.maximum.reduceat(plan.end, firsts) + 100]
+        files, timing, flips = self.files, self.timing, self._wraps()
+        firsts = np.flatnonzero(first_of_group(timing.iteration))
+        bounds = [np.minimum.reduceat(timing.start, firsts) - 100, np.maximum.reduceat(timing.end, firsts) + 100]
         files.device(
             files.devices[0],
             layouts.TS_TRACK,
             2 * len(firsts),
             tag=layouts.STEP_TRACE,
             tick=device_ticks(np.stack(bounds, axis=1).ravel()),
-            iteration=np.repeat(plan.iteration[firsts] + 1, 2),
+            iteration=np.repeat(timing.iteration[firsts] + 1, 2),
             model=NONE32,
             point=np.tile([enums.STEP_START, enums.STEP_END], len(firsts)),
         )
         ids = {"stream_word": self.streams[flips], "flip": self.batches[flips]}
-        ticks = device_ticks(plan.start[flips] - 40)
+        ticks = device_ticks(timing.start[flips] - 40)
         files.device(files.devices[0], layouts.TS_TRACK, len(flips), tag=layouts.TASK_FLIP, tick=ticks, **ids)

@@ -1,4 +1,4 @@
-"""What a synthetic capture is to hold, and when each piece of it happens."""
+"""What a synthetic capture is to hold, and when each launch happens."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ Work = Kernel | Collective
 
 
 class PlanRow(NamedTuple):
-    """A buffer of a static graph's plan, live from node `start` to node `end`, or to the graph's end."""
+    """A buffer of a static graph's memory plan, live from node `start` to node `end`, or to the graph's end."""
 
     name: str
     size_bytes: int
@@ -83,7 +83,7 @@ class Schedule(NamedTuple):
 
 
 def schedule(work: Sequence[Work], launches: int, rng: np.random.Generator, jitter: float) -> Schedule:
-    """The list of work over and over, each item launched as late as keeps the device fed."""
+    """The list of work over and over, with each item launched as late as possible without delaying the device."""
     iteration, item = np.divmod(np.arange(launches), len(work))
     durations = np.array([entry.duration_ns for entry in work])[item] * rng.uniform(1 - jitter, 1 + jitter, launches)
     lengths = np.maximum(durations.astype(np.int64) // 20, 4) * 20

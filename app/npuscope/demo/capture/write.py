@@ -34,14 +34,14 @@ def write_capture(
     `jitter` is the fraction by which durations vary. `launches` stops part-way through an iteration.
     """
     rng = np.random.default_rng(seed)
-    plan = schedule(work, launches or iterations * len(work), rng, jitter)
-    end_ns = int(plan.end.max()) + 1_000_000
+    timing = schedule(work, launches or iterations * len(work), rng, jitter)
+    end_ns = int(timing.end.max()) + 1_000_000
     files = CaptureFiles(folder / f"PROF_{(rank or 0) + 1:06}_20260101000000000_SYNTHETIC", rank, [device])
-    TaskWriter(files, work, plan, rng).write()
+    TaskWriter(files, work, timing, rng).write()
     write_static_plan(files, static_plan)
-    events = memory_events(allocations, plan, len(work))
+    events = memory_events(allocations, timing, len(work))
     if framework:
-        write_framework(folder, work, plan, events, rank, device)
+        write_framework(folder, work, timing, events, rank, device)
     else:
         write_operator_memory(files, events, work)
     if module_memory is not None:

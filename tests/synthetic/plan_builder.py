@@ -1,4 +1,4 @@
-"""Synthetic memory plans: a builder for small ones, and a generator of large, sound ones."""
+"""Builds small synthetic graphs with a memory plan."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import Literal
 
 from npuscope.memory_plan.attributes import Malformed
-from npuscope.memory_plan.results import ByteRange, Finding, exact
+from npuscope.memory_plan.kinds import round_up
+from npuscope.memory_plan.results import ByteRange, Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Input, Output, Site
-from npuscope.memory_plan.strides import round_up
 from npuscope.schema.tensor_sizes import usual_stored_size
 
 DEEPEST_NESTING = 256
@@ -45,7 +45,7 @@ def by_list(site: Site, side: Side, tensors: Sequence[Output], positions: dict[i
 
 
 def padded_stride(scope: Scope, tensors: Sequence[Output], stride: Callable[[Output], int]) -> Callable[[Output], int]:
-    """Where sizes are estimates, a tensor's usual padding may carry it into one more unit of alignment."""
+    """Where sizes are estimates, a tensor's usual padding may add one more 512-byte unit to its stride."""
     if not scope.model.sizes_are_estimates:
         return stride
     gaps = {one: other.required_offset() - one.required_offset() for one, other in pairwise(tensors)}
@@ -91,5 +91,5 @@ def beyond_buffer(tensor: Output, size: int, buffer: Output) -> Finding | None:
         expected=limit,
         actual=end,
         ports=[tensor.ref(size), buffer.ref()],
-        permitted=[ByteRange(exact(buffer_start), exact(limit))],
+        permitted=[ByteRange(buffer_start, limit)],
     )

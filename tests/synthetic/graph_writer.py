@@ -7,8 +7,8 @@ from pathlib import Path
 from npuscope.decoders.ge import om
 from npuscope.decoders.ge.identify import OM_MAGIC
 from npuscope.decoders.ge.wire import encode
-from npuscope.demo.graph_messages import Messages
 from npuscope.schema.graph import Graph, Model, Node
+from tests.synthetic.graph_messages import Messages
 
 _WEIGHTS = 1
 
