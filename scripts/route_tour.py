@@ -1,4 +1,4 @@
-"""One telling GET request for each route, made from the OpenAPI document so that none can be forgotten."""
+"""One example GET request for each route. The routes come from the OpenAPI document, so none is missed."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ API = "/api/v1"
 
 
 def tour(client: httpx.Client, profile_id: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Each operation's id, path and required query. Those that the profile has nothing for are left out."""
+    """Each operation's id, path and required query. Routes that the profile has no data for are left out."""
     values = _values(client, profile_id)
     for template, operations in client.get("/openapi.json").json()["paths"].items():
         if operation := operations.get("get"):

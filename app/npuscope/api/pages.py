@@ -10,7 +10,7 @@ WEB = Path(__file__).parent.parent / "web"
 
 
 class _RevalidatedFiles(StaticFiles):
-    """File names carry no version, so a browser must ask before it reuses its copy."""
+    """File names have no version in them, so a browser must revalidate its cached copy."""
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)

@@ -35,14 +35,14 @@ class Problem(BaseModel):
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    detail = detail.encode(errors="replace").decode()  # a request can smuggle in half a surrogate pair
+    detail = detail.encode(errors="replace").decode()  # Text from a request may hold a lone surrogate.
     document = Problem(type="about:blank", title=HTTPStatus(status).phrase, status=status, detail=detail)
     return JSONResponse(document.model_dump(), status, headers, MEDIA_TYPE)
 
 
 def map_errors(app: FastAPI) -> None:
     @app.exception_handler(errors.NpuscopeError)
-    async def ours(request: Request, error: errors.NpuscopeError) -> JSONResponse:
+    async def own_error(request: Request, error: errors.NpuscopeError) -> JSONResponse:
         status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 500)
         return problem(status, str(error), {"Retry-After": "5"} if status == 503 else None)
 
@@ -57,7 +57,7 @@ def map_errors(app: FastAPI) -> None:
         return problem(error.status_code, detail if error.status_code in (404, 405) else error.detail, error.headers)
 
     @app.exception_handler(ClientDisconnect)
-    async def hung_up(request: Request, error: ClientDisconnect) -> JSONResponse:
+    async def disconnected(request: Request, error: ClientDisconnect) -> JSONResponse:
         return problem(400, "The connection closed before the whole body arrived. Nothing was stored.")
 
 
