@@ -13,37 +13,33 @@ from pathlib import Path
 
 import httpx
 
-STOP_SECONDS = 40
+START_SECONDS, STOP_SECONDS = 90, 40
 
 
 @dataclass
-class LiveServer:
-    url: str
+class LiveProcess:
     process: subprocess.Popen[str]
     log_file: Path
+    url: str = ""
+    """A server's address."""
 
     def log(self) -> str:
         return self.log_file.read_text()
 
 
 @contextmanager
-def live_server(data_dir: Path, *args: str, env: Mapping[str, str] | None = None) -> Iterator[LiveServer]:
-    """Serves on a free loopback port, with no setting taken from the caller's own variables."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("NPUSCOPE_")}
-    command = [sys.executable, "-m", "npuscope", "serve", "--port", "0", "--data-dir", str(data_dir), *args]
+def _launched(launcher: Sequence[str], *args: str, env: Mapping[str, str] | None) -> Iterator[LiveProcess]:
+    """Runs an npuscope command, with no setting taken from the caller's own variables."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("NPUSCOPE_")} | dict(
+        env or {}
+    )
+    command = [*launcher, sys.executable, "-m", "npuscope", *args]
     with (
         tempfile.NamedTemporaryFile("w", suffix=".log") as log,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, env=inherited | dict(env or {}), text=True
-        ) as process,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=variables, text=True) as process,
     ):
         try:
-            assert process.stdout is not None
-            if not (address := re.search(r"http://\S+", process.stdout.readline())):
-                process.wait(STOP_SECONDS)
-                raise RuntimeError(f"The server did not start: {Path(log.name).read_text()}")
-            httpx.get(f"{address[0]}/healthz", timeout=STOP_SECONDS, trust_env=False).raise_for_status()
-            yield LiveServer(address[0], process, Path(log.name))
+            yield LiveProcess(process, Path(log.name))
         finally:
             process.terminate()
             try:
@@ -52,36 +48,29 @@ def live_server(data_dir: Path, *args: str, env: Mapping[str, str] | None = None
                 process.kill()
 
 
-START_SECONDS = 90
-
-
-@dataclass
-class LiveWorker:
-    process: subprocess.Popen[bytes]
-    log_file: Path
-
-    def log(self) -> str:
-        return self.log_file.read_text()
+@contextmanager
+def live_server(
+    data_dir: Path, *args: str, env: Mapping[str, str] | None = None, launcher: Sequence[str] = ()
+) -> Iterator[LiveProcess]:
+    """Serves on a free loopback port. `launcher` goes before the command, as taskset does."""
+    with _launched(launcher, "serve", "--port=0", f"--data-dir={data_dir}", *args, env=env) as server:
+        assert server.process.stdout is not None
+        if not (address := re.search(r"http://\S+", server.process.stdout.readline())):
+            server.process.wait(STOP_SECONDS)
+            raise RuntimeError(f"The server did not start: {server.log()}")
+        server.url = address[0]
+        httpx.get(f"{server.url}/healthz", timeout=START_SECONDS, trust_env=False).raise_for_status()
+        yield server
 
 
 @contextmanager
 def live_worker(
     data_dir: Path, env: Mapping[str, str], *, jobs: int = 1, launcher: Sequence[str] = ()
-) -> Iterator[LiveWorker]:
-    """`launcher` goes before the command, as taskset does."""
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("NPUSCOPE_")} | dict(env)
-    command = [*launcher, sys.executable, "-m", "npuscope", "worker", f"--jobs={jobs}", f"--data-dir={data_dir}"]
-    with tempfile.NamedTemporaryFile(suffix=".log") as log:
-        worker = LiveWorker(subprocess.Popen(command, stderr=log, env=variables), Path(log.name))
-        try:
-            deadline = time.monotonic() + START_SECONDS
-            while "worker ready" not in worker.log():
-                if worker.process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"The worker did not start: {worker.log()}")
-                time.sleep(0.05)
-            yield worker
-            worker.process.terminate()
-            worker.process.wait(STOP_SECONDS)
-        finally:
-            worker.process.kill()
-            worker.process.wait()
+) -> Iterator[LiveProcess]:
+    with _launched(launcher, "worker", f"--jobs={jobs}", f"--data-dir={data_dir}", env=env) as worker:
+        deadline = time.monotonic() + START_SECONDS
+        while "worker ready" not in worker.log():
+            if worker.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"The worker did not start: {worker.log()}")
+            time.sleep(0.05)
+        yield worker

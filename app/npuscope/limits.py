@@ -1,4 +1,4 @@
-"""Bounds on what one upload or query may cost. The defaults sit above real use."""
+"""Bounds on what one upload or query may cost. The defaults are higher than real use needs."""
 
 from dataclasses import dataclass
 

@@ -1,5 +1,6 @@
 """Every setting, read from flags or NPUSCOPE_* variables."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from npuscope.errors import CannotStart
 from npuscope.limits import GIB, Limits
+
+CLUSTER_EXTRA = ("obstore", "procrastinate", "psycopg")
 
 
 def _split_commas(value: Any) -> Any:
@@ -41,6 +44,20 @@ class Settings(BaseSettings):
     log_format: Literal["auto", "text", "json"] = "auto"
     max: Limits = Limits()
     """Set one by one, as in NPUSCOPE_MAX_UPLOAD_BYTES."""
+
+    def require_cluster(self) -> None:
+        """Call this before anything that needs the `cluster` extra is imported."""
+        urls = {"NPUSCOPE_DATABASE_URL": self.database_url, "NPUSCOPE_STORE_URL": self.store_url}
+        if unset := [name for name, url in urls.items() if url is None]:
+            raise CannotStart(
+                f"Set {' and '.join(unset)}. A cluster needs both a database (postgresql://USER:PASSWORD@HOST/NAME) "
+                "and a store (s3://BUCKET or file:///FOLDER); one machine needs neither."
+            )
+        if missing := [name for name in CLUSTER_EXTRA if find_spec(name) is None]:
+            raise CannotStart(
+                f"A cluster needs {', '.join(missing)}. "
+                "Install npuscope with its cluster extra: pip install '.[cluster]'."
+            )
 
 
 def load_settings(**flags: Any) -> Settings:

@@ -16,7 +16,7 @@ import orjson
 from npuscope.storage.upload_files import list_paths
 from scripts.benchmark.measuring import Cost, watching_memory
 from scripts.benchmark.results import Results
-from tests.live import LiveServer, live_server
+from tests.live import LiveProcess, live_server
 from tests.synthetic.trace import write_trace
 
 BOUNDARY = "npuscope-benchmark-0f6b1c7e9a2d"
@@ -62,7 +62,7 @@ class Bench:
 
 
 class Client:
-    def __init__(self, live: LiveServer) -> None:
+    def __init__(self, live: LiveProcess) -> None:
         self.live = live
         self._connection = http.client.HTTPConnection(live.url.removeprefix("http://"))
         self._used = 0.0

@@ -17,7 +17,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from npuscope.jobs.deployment import CLUSTER_EXTRA
+from npuscope.settings import CLUSTER_EXTRA
 
 HOST = "127.0.0.1"
 

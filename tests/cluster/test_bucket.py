@@ -37,9 +37,9 @@ def test_files_of_any_name_and_size_come_back_whole_or_one_by_one(bucket, tmp_pa
 
 
 def test_a_large_file_is_streamed_and_a_stopped_transfer_stores_nothing(bucket, tmp_path):
-    from npuscope.storage.bucket import PIECE_BYTES, PIECES_AT_ONCE
+    from npuscope.storage.bucket import CHUNK_BYTES, CHUNKS_AT_ONCE
 
-    in_flight = (PIECES_AT_ONCE + 2) * PIECE_BYTES
+    in_flight = (CHUNKS_AT_ONCE + 2) * CHUNK_BYTES
     with (tmp_path / "large").open("wb") as file:
         file.truncate(2 * in_flight)
     tracemalloc.start()

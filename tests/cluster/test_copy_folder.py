@@ -1,8 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -59,3 +61,14 @@ def test_a_data_folder_is_copied_whole_and_left_as_it_was(postgres, s3, run, on_
         assert contents(server, ready) == on_one_machine
         assert [server.get(f"{API}/profiles/{profile_id}/upload").content for profile_id in ids] == uploads
         assert snapshot(source) == before
+
+
+def test_a_folder_of_the_first_release_is_copied(postgres, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "reliability/format-1.tar.xz", tmp_path / "old", filter="data")
+    with Cluster(postgres.new_database(), (tmp_path / "store").as_uri()) as cluster:
+        assert copy(tmp_path / "old", cluster).returncode == 0
+        cluster.worker()
+        server = cluster.server()
+        (item,) = server.get(f"{API}/profiles?name=Renamed").json()["items"]
+        tasks = contents(server, item["id"])["tasks?limit=10000"]["items"]
+        assert [task["name"] for task in tasks] == ["matmul", "add"] * 2

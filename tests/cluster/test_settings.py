@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from npuscope.cli.main import cli
 from npuscope.errors import CannotStart
-from npuscope.jobs.deployment import CLUSTER_EXTRA
+from npuscope.settings import CLUSTER_EXTRA
 from tests.client import serving
 from tests.cluster.services import find_program, free_ports, require
 

@@ -210,3 +210,12 @@ def test_a_newer_database_is_refused(postgres, tmp_path):
             connection.execute(sa.text("UPDATE alembic_version SET version_num = '999'"))
         with pytest.raises(CannotStart, match="newer npuscope"):
             cluster.node.catalogue.migrate()
+
+
+def test_a_build_that_an_upgrade_interrupted_starts_again(cluster):
+    from npuscope.jobs.cluster.queue import Job
+
+    profile, old_build = upload(cluster), "0123456789ab"
+    cluster.node.catalogue.update(profile.id, status="running", build=old_build)
+    cluster.node.queue.defer([Job(profile.id, "finish", old_build, sources=2)])
+    assert ended(cluster.servers[0], profile.id)["status"] == "ready"

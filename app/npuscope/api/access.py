@@ -1,4 +1,4 @@
-"""Who may call: anyone on this machine but no foreign web page, or else the holder of a token."""
+"""Access rules. With a token, only its holders may call. Without one, local programs may, but other web pages not."""
 
 import hmac
 import re

@@ -1,4 +1,4 @@
-"""Gives each request an id, a log line and a place in the metrics, and keeps faults from reaching the client."""
+"""Gives each request an id, a log line and a place in the metrics, and turns an unexpected error into a plain 500."""
 
 import logging
 import re
@@ -56,14 +56,14 @@ class Observation:
             await self._app(scope, receive, send)
             return
         given = Headers(scope=scope).get("x-request-id", "")
-        request_id.set(its_id := given if USABLE_ID.fullmatch(given) else secrets.token_hex(8))
+        request_id.set(identifier := given if USABLE_ID.fullmatch(given) else secrets.token_hex(8))
         began, status = time.perf_counter(), 0
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                MutableHeaders(scope=message).update(SECURITY_HEADERS | {"X-Request-Id": its_id})
+                MutableHeaders(scope=message).update(SECURITY_HEADERS | {"X-Request-Id": identifier})
             await send(message)
 
         try:
@@ -75,7 +75,7 @@ class Observation:
             if status:
                 raise
             log.exception("a request failed")
-            detail = f"The server failed to answer. Its log has the cause, under the request id {its_id}."
+            detail = f"The server failed to answer. Its log has the cause, under the request id {identifier}."
             await problem(500, detail)(scope, receive, send_with_headers)
         finally:
             seconds = time.perf_counter() - began

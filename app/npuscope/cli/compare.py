@@ -1,11 +1,20 @@
 """npuscope compare"""
 
+import json
+import re
+from pathlib import Path
+from typing import Any
+
 import click
 
-from npuscope.cli.options import format_option, token_option, url_option
-from npuscope.cli.terminal import errors_as_messages
+from npuscope.cli.options import format_option, limits, token_option, url_option
+from npuscope.cli.terminal import duration, errors_as_messages, plain
+from npuscope.errors import BadInput, NpuscopeError
+from npuscope.limits import MIB
 
 REGRESSED = 1
+OPERATORS_SHOWN = 15
+_BASES = {"step": "per step", "repetition": "for the base's amount of work", "capture": "for the whole capture"}
 
 
 @click.command()
@@ -21,11 +30,74 @@ def compare(base: str, candidate: str, fail_over: float | None, format: str, url
     BASE and CANDIDATE are two files, folders or archives, which need no server, or the ids of two profiles.
     Exits 1 on a regression past --fail-over, and 2 if a side is unreadable or has no kernels.
     """
-    import json
-
-    from npuscope.cli.comparing import as_text, comparison_of
-
     with errors_as_messages():
-        comparison = comparison_of(base, candidate, fail_over, url, token)
-    click.echo(json.dumps(comparison, indent=2) if format == "json" else as_text(comparison))
+        comparison = _comparison(base, candidate, fail_over, url, token)
+    click.echo(json.dumps(comparison, indent=2) if format == "json" else _as_text(comparison))
     raise click.exceptions.Exit(REGRESSED if comparison["regressed"] else 0)
+
+
+def _comparison(base: str, candidate: str, fail_over: float | None, url: str, token: str | None) -> Any:
+    if fail_over is not None and not 0 <= fail_over <= 1e6:
+        raise BadInput("--fail-over takes a percentage from 0 to 1000000, such as 5.")
+    ids = [side for side in (base, candidate) if not side or not Path(side).exists()]
+    if invalid := [side for side in ids if not re.fullmatch("[0-9a-f]{12}|demo", side)]:
+        raise BadInput(f"{invalid[0]!r} is neither a file, a folder nor a profile id.")
+    if len(ids) == 1:
+        raise BadInput("Give two paths or two profile ids. `npuscope upload` gives a path its id.")
+    if not ids:
+        return _compare_paths(Path(base), Path(candidate), fail_over)
+    from npuscope.cli.client import Server
+
+    query = {"base": base, "candidate": candidate, "limit": 10_000}
+    return Server(url, token).call(
+        "GET", "/compare", params=query | ({} if fail_over is None else {"fail_over": fail_over})
+    )
+
+
+def _compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Any:
+    from npuscope.jobs.paths import decode_paths
+    from npuscope.services import compare as service
+    from npuscope.services.paging import PageQuery
+
+    profiles = []
+    for path in (base, candidate):
+        try:
+            profiles.append(decode_paths([path], limits()))
+        except (NpuscopeError, OSError) as error:
+            raise BadInput(f"Cannot read {path}. {error}") from error
+        if not profiles[-1].manifest.counts["tasks"]:
+            raise BadInput(
+                f"{path} has no kernels, so there is nothing to compare. Check that the device was profiled."
+            )
+    return service.compare(profiles[0], profiles[1], service.CompareOptions(fail_over=fail_over)).page(
+        PageQuery(limit=10_000)
+    )
+
+
+def _as_text(comparison: dict[str, Any]) -> str:
+    operators = comparison["operators"]
+    shown = [one for place, one in enumerate(operators["items"]) if place < OPERATORS_SHOWN or one["regressed"]]
+    sections = {
+        f"Totals, {_BASES[comparison['basis']]}": comparison["totals"],
+        "Steps": comparison["steps"][:OPERATORS_SHOWN],
+        "Memory": comparison["memory"],
+        f"Operators ({len(shown):,} of {operators['total']:,})": shown,
+    }
+    lines = []
+    for title, changes in sections.items():
+        if changes:
+            lines += [f"{title:<46} {'base':>12} {'candidate':>12} {'change':>9}", *map(_line, changes), ""]
+    lines += [f"note: {plain(note)}" for note in comparison["notes"]]
+    if (limit := comparison["fail_over"]) is not None:
+        names = ", ".join(plain(change["name"]) for change in comparison["regressions"])
+        lines.append(f"Regression past {limit:g}%: {names}." if names else f"No regression past {limit:g}%.")
+    return "\n".join(lines).rstrip()
+
+
+def _line(change: dict[str, Any]) -> str:
+    def amount(value: int | None) -> str:
+        return "-" if value is None else duration(value) if change["unit"] == "ns" else f"{value / MIB:,.2f} MiB"
+
+    percent = "-" if change["change_percent"] is None else f"{change['change_percent']:+.1f}%"
+    sides = f"{amount(change['base']):>12} {amount(change['candidate']):>12}"
+    return f"  {plain(change['name']):<44.44} {sides} {percent:>9}{'  REGRESSED' if change['regressed'] else ''}"

@@ -3,11 +3,10 @@
 import click
 
 from npuscope.cli.check import check
+from npuscope.cli.cluster import copy_folder, worker
 from npuscope.cli.compare import compare
-from npuscope.cli.copy_folder import copy_folder
 from npuscope.cli.serve import serve
 from npuscope.cli.upload import upload
-from npuscope.cli.worker import worker
 
 
 @click.group(commands=[serve, upload, check, compare, worker, copy_folder], context_settings={"max_content_width": 120})

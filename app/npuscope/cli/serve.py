@@ -14,11 +14,10 @@ from npuscope.cli.terminal import errors_as_messages
 @click.option("--demo", is_flag=True, help="Load a synthetic profile to look at.")
 def serve(host: str | None, port: int | None, data_dir: Path | None, demo: bool) -> None:
     """Run the server."""
-    from npuscope.runtime.heap import use_one_heap
-
-    use_one_heap()
-    from npuscope.cli.serving import run_server
-    from npuscope.settings import load_settings
+    from npuscope.cli.startup import prepare_process
 
     with errors_as_messages():
-        run_server(load_settings(host=host, port=port, data_dir=data_dir, demo=demo or None))
+        settings = prepare_process(host=host, port=port, data_dir=data_dir, demo=demo or None)
+        from npuscope.cli.serving import run_server
+
+        run_server(settings)

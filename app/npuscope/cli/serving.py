@@ -16,7 +16,6 @@ from npuscope.api.server import create_app
 from npuscope.errors import CannotStart
 from npuscope.jobs.deployment import open_library
 from npuscope.runtime.hosts import is_loopback
-from npuscope.runtime.logs import configure_logs
 from npuscope.settings import Settings
 from npuscope.storage.housekeeping import apply_retention
 from npuscope.storage.library import Library
@@ -28,8 +27,6 @@ RETENTION_SECONDS = 60
 
 
 def run_server(settings: Settings) -> None:
-    os.umask(0o077)
-    configure_logs(settings.log_format)
     # uvicorn raises the signal again once it has drained, and the workers must still be stopped after that.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with suppress(KeyboardInterrupt), open_library(settings) as library, _bind(settings) as listener:

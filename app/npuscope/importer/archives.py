@@ -1,4 +1,4 @@
-"""Unpacks zip, tar and compressed files. Members are written under numbers, so no name can lead anywhere."""
+"""Unpacks zip, tar and compressed files. Members are written under numbers, so their names cannot escape the folder."""
 
 import bz2
 import errno
@@ -34,7 +34,7 @@ DAMAGE = (
     *(EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError),
     *(NotImplementedError, RuntimeError, ValueError, OverflowError),  # zipfile: methods, passwords, names and offsets
 )
-FREE_BYTES = 256 * MIB  # below this no compression ratio is suspect
+UNCHECKED_BYTES = 256 * MIB  # the compression ratio is not checked below this size
 
 
 def unpack(files: list[UploadedFile], folder: Path, limits: Limits, report: Report) -> list[UploadedFile]:
@@ -81,7 +81,7 @@ class _Unpacker:
             except (*DAMAGE, OSError) as error:
                 if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk, not the archive
                     raise
-                if not _spares_earlier_bytes(error):
+                if not _earlier_bytes_are_sound(error):
                     members.clear()
                 self._damaged(file.path, error, salvaged=bool(members))
             else:
@@ -111,7 +111,7 @@ class _Unpacker:
     def _read_stream(
         self, file: UploadedFile, packed: IO[bytes], content: IO[bytes], members: list[UploadedFile]
     ) -> None:
-        # A bomb shows in the bytes read so far, long before it has used the whole upload's allowance.
+        # Comparing with the bytes read so far finds an archive bomb long before the whole upload's allowance is used.
         def consumed() -> int:
             return self._upload_bytes - max(min(file.size, self._upload_bytes) - packed.tell(), 0)
 
@@ -177,7 +177,7 @@ class _Unpacker:
             raise LimitExceeded(
                 f"The upload unpacks to more than {limits.unpacked_bytes:,} bytes (NPUSCOPE_MAX_UNPACKED_BYTES)."
             )
-        if unpacked > FREE_BYTES + packed * limits.compression_ratio:
+        if unpacked > UNCHECKED_BYTES + packed * limits.compression_ratio:
             raise LimitExceeded(
                 f"The upload unpacks to more than {limits.compression_ratio} times its size, as an archive bomb would. "
                 "Send it unpacked, or raise NPUSCOPE_MAX_COMPRESSION_RATIO."
@@ -201,8 +201,8 @@ def _blocks(content: Any) -> Iterator[bytes]:
     return iter(lambda: content.read1(MIB), b"")
 
 
-def _spares_earlier_bytes(error: Exception) -> bool:
-    """A cut or trailing rubbish does. After a failed checksum, any byte may be wrong."""
+def _earlier_bytes_are_sound(error: Exception) -> bool:
+    """True after a cut or extra bytes at the end. After a failed checksum, any byte may be wrong."""
     return isinstance(error, EOFError | tarfile.ReadError) or str(error).startswith("Not a gzipped file")
 
 

@@ -1,10 +1,16 @@
-"""From uploaded files to stored tables, in three stages: plan, decode each source, finish."""
+"""From uploaded files to stored tables, in three stages: plan, decode each source, finish.
+
+The stages pass data only through their results and through files, so each can run in a process of its own. `ingest`
+runs them on one machine, and a cluster runs each as a job.
+"""
 
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from npuscope.decoders.ge.read import read_models
 from npuscope.errors import BadInput, LimitExceeded
@@ -15,7 +21,7 @@ from npuscope.importer.graphs import graph_part
 from npuscope.importer.identify import find_sources
 from npuscope.importer.selection import decode_run
 from npuscope.limits import Limits
-from npuscope.runtime.processes import process_pool, usable_cores
+from npuscope.runtime.processes import usable_cores
 from npuscope.schema.manifest import Manifest
 from npuscope.schema.part import Part
 from npuscope.schema.report import Report
@@ -25,19 +31,82 @@ from npuscope.storage.table_files import write_tables
 
 log = logging.getLogger(__name__)
 
+Progress = Callable[[float], None]
+Summary = dict[str, Any]
+Runner = Callable[[Callable[[Progress], Any], Progress], Any]
+"""Runs a stage, passes its progress on, and returns its result."""
+
+TABLES = "tables"  # the finished tables' folder, inside the scratch folder
 PLANNED, DECODED = 0.05, 0.85  # progress after those stages
 CAUSES_SHOWN = 5
 
 
-def ingest(
-    files: list[UploadedFile], scratch: Path, tables: Path, limits: Limits, progress: Callable[[float], None]
-) -> Manifest:
+class Plan(NamedTuple):
+    sources: list[Source]
+    report: Report
+
+    def shares(self) -> list[float]:
+        """Each source's fraction of the upload's bytes."""
+        sizes = [sum(file.size for file in source.files) + 1 for source in self.sources]
+        total = sum(sizes)
+        return [size / total for size in sizes]
+
+
+def ingest(files: list[UploadedFile], scratch: Path, limits: Limits, run: Runner, progress: Progress) -> Summary:
+    """Writes the tables to `scratch / TABLES`. The sources are dealt into one batch of similar size for each core."""
+    plan: Plan | Summary = run(partial(plan_stage, files, scratch, limits), progress)
+    if not isinstance(plan, Plan):
+        return plan
+    shares, folders = plan.shares(), [scratch / f"part-{number}" for number in range(len(plan.sources))]
+    count = min(usable_cores(), len(shares))
+    batches: list[dict[Path, Source]] = [{} for _ in range(count)]
+    loads, done = [0.0] * count, [0.0] * count
+    for number in sorted(range(len(shares)), key=shares.__getitem__, reverse=True):
+        lightest = loads.index(min(loads))
+        batches[lightest][folders[number]] = plan.sources[number]
+        loads[lightest] += shares[number]
+
+    def decode_batch(batch: int) -> None:
+        def report_progress(fraction: float) -> None:
+            done[batch] = fraction * loads[batch]
+            progress(overall_progress(sum(done)))
+
+        run(partial(decode_stage, batches[batch], loads[batch], limits), report_progress)
+
+    with ThreadPoolExecutor(count) as threads:
+        list(threads.map(decode_batch, range(count)))
+    summary: Summary = run(partial(finish_stage, folders, plan.report, scratch), progress)
+    return summary
+
+
+def plan_stage(files: list[UploadedFile], scratch: Path, limits: Limits, progress: Progress) -> Plan | Summary:
+    """Finds the sources. An upload with only one is also decoded and finished here, which saves writing its part."""
     report = Report()
     sources = plan(files, scratch / "unpacked", limits, report)
-    progress(PLANNED)
-    parts = _decode_all(sources, scratch, limits, report, lambda done: progress(PLANNED + done * (DECODED - PLANNED)))
-    progress(DECODED)
-    return finish(parts, report, tables)
+    if len(sources) > 1:
+        return Plan(sources, report)
+    context = DecodeContext(report, limits, usable_cores(), lambda done: progress(overall_progress(done)))
+    return finish([decode(source, context) for source in sources], report, scratch / TABLES).summary()
+
+
+def decode_stage(sources: dict[Path, Source], share: float, limits: Limits, progress: Progress) -> None:
+    """Saves each source's part in its folder, using this share of the machine's cores."""
+    for done, (folder, source) in enumerate(sources.items(), 1):
+        context = DecodeContext(limits=limits, cores=max(1, round(usable_cores() * share)))
+        save_part(folder, decode(source, context), context.report)
+        progress(done / len(sources))
+
+
+def finish_stage(folders: list[Path], report: Report, scratch: Path, progress: Progress) -> Summary:
+    parts, reports = zip(*map(load_part, folders), strict=True)
+    for part_report in reports:
+        report.absorb(part_report)
+    return finish(parts, report, scratch / TABLES).summary()
+
+
+def overall_progress(decoded: float) -> float:
+    """An upload's progress when this fraction of it is decoded."""
+    return PLANNED + decoded * (DECODED - PLANNED)
 
 
 def plan(files: list[UploadedFile], unpacked: Path, limits: Limits, report: Report) -> list[Source]:
@@ -72,20 +141,6 @@ def decode(source: Source, context: DecodeContext) -> Part:
     return Part(source.name)
 
 
-def decode_to_folder(source: Source, folder: Path, limits: Limits, cores: int) -> Path:
-    context = DecodeContext(limits=limits, cores=cores)
-    save_part(folder, decode(source, context), context.report)
-    return folder
-
-
-def load_parts(folders: Sequence[Path], report: Report) -> list[Part]:
-    parts = []
-    for part, its_report in map(load_part, folders):
-        report.absorb(its_report)
-        parts.append(part)
-    return parts
-
-
 def finish(parts: Sequence[Part], report: Report, tables: Path) -> Manifest:
     parts = without_copies([part for part in parts if not part.is_empty], report)
     if not parts:
@@ -95,27 +150,6 @@ def finish(parts: Sequence[Part], report: Report, tables: Path) -> Manifest:
         raise _nothing_readable(report)
     write_tables(tables, manifest, assembled)
     return manifest
-
-
-def _decode_all(
-    sources: list[Source], scratch: Path, limits: Limits, report: Report, progress: Callable[[float], None]
-) -> list[Part]:
-    cores = usable_cores()
-    if len(sources) <= 1:
-        return [decode(source, DecodeContext(report, limits, cores, progress)) for source in sources]
-    sizes = [sum(file.size for file in source.files) + 1 for source in sources]
-    done, total = 0, sum(sizes)
-    with process_pool(min(cores, len(sources))) as pool:
-        jobs = {
-            pool.submit(
-                decode_to_folder, source, scratch / f"part-{number}", limits, max(1, round(cores * size / total))
-            ): size
-            for number, (source, size) in enumerate(zip(sources, sizes, strict=True))
-        }
-        for job in as_completed(jobs):
-            done += jobs[job]
-            progress(done / total)
-    return load_parts([job.result() for job in jobs], report)
 
 
 def _nothing_readable(report: Report) -> BadInput:

@@ -1,36 +1,36 @@
-"""Runs one job in a process of its own, under limits on time and memory."""
+"""Runs each stage of a job in a process of its own, under limits on time and memory."""
 
 import errno
 import logging
 import multiprocessing
 import os
 import signal
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar, cast
 
 import psutil
 
 from npuscope.errors import BadInput, LimitExceeded, NpuscopeError, WorkerCrashed
+from npuscope.importer.pipeline import Progress
 from npuscope.limits import Limits
 from npuscope.runtime.processes import exit_with_parent
 from npuscope.storage.data_folder import naming_a_full_disk
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
-Progress = Callable[[float], None]
 
 OUT_OF_MEMORY = "Decoding ran out of memory. Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_BYTES if it is set."
 POLL_SECONDS = 0.1
 NICENESS = 10  # reads come first
 _CONTEXT = multiprocessing.get_context("forkserver")
-# What a worker would otherwise import anew for each job: the decoders, its job and the main module.
-_CONTEXT.set_forkserver_preload(["npuscope.importer.pipeline", "npuscope.jobs.job", "npuscope.cli.main"])
+# Without this, every worker would import the decoders and the main module again.
+_CONTEXT.set_forkserver_preload([__name__, "npuscope.cli.main"])
 
 
 class Cancelled(Exception):
@@ -43,13 +43,50 @@ def warm_up() -> None:
     forkserver.ensure_running()
 
 
-def run_isolated(
-    job: Callable[[Progress], Result], limits: Limits, progress: Progress, cancelled: threading.Event
-) -> Result:
-    """What the picklable `job` returns. Its NpuscopeError is raised here, and its death is WorkerCrashed."""
+class Isolation:
+    """One attempt at a job. Its stages share one time limit, and the first that fails stops the others."""
+
+    def __init__(self, limits: Limits, cancelled: Callable[[], bool] = lambda: False) -> None:
+        self._limits, self._cancelled = limits, cancelled
+        self._deadline = time.monotonic() + limits.decode_seconds
+        self._failure: Exception | None = None
+
+    def run(self, stage: Callable[[Progress], Result], progress: Progress) -> Result:
+        """Returns the picklable stage's result, or raises its NpuscopeError. If it dies, raises WorkerCrashed."""
+        try:
+            with _worker(stage) as (worker, messages):
+                while True:
+                    self._check(worker)
+                    kind, value = _receive(worker, messages)
+                    if kind == "result":
+                        return cast(Result, value)
+                    if kind == "error":
+                        raise value
+                    if kind == "progress":
+                        progress(value)
+        except Exception as error:
+            self._failure = error
+            raise
+
+    def _check(self, worker: BaseProcess) -> None:
+        limits = self._limits
+        if self._cancelled():
+            raise Cancelled
+        if self._failure:
+            raise self._failure
+        if time.monotonic() > self._deadline:
+            raise LimitExceeded(
+                f"Decoding took more than {limits.decode_seconds:,} seconds. "
+                "Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_SECONDS."
+            )
+        if limits.decode_bytes and _memory_of(worker.pid) > limits.decode_bytes:
+            raise LimitExceeded(OUT_OF_MEMORY)
+
+
+@contextmanager
+def _worker(stage: Callable[[Progress], Any]) -> Iterator[tuple[BaseProcess, Connection]]:
     messages, sender = _CONTEXT.Pipe(duplex=False)
-    worker = _CONTEXT.Process(target=_work, args=(job, sender), name="npuscope-worker")
-    deadline = time.monotonic() + limits.decode_seconds
+    worker = _CONTEXT.Process(target=_work, args=(stage, sender), name="npuscope-worker")
     with messages:
         try:
             with sender:
@@ -57,29 +94,7 @@ def run_isolated(
         except (OSError, EOFError) as error:
             raise WorkerCrashed("it could not be started") from error
         try:
-            while not cancelled.is_set():
-                if time.monotonic() > deadline:
-                    raise LimitExceeded(
-                        f"Decoding took more than {limits.decode_seconds:,} seconds. "
-                        "Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_SECONDS."
-                    )
-                if limits.decode_bytes and _memory_of(worker.pid) > limits.decode_bytes:
-                    raise LimitExceeded(OUT_OF_MEMORY)
-                was_alive = worker.is_alive()
-                if not messages.poll(POLL_SECONDS):
-                    if was_alive:
-                        continue
-                    raise EOFError  # its children hold the pipe open
-                kind, value = messages.recv()
-                if kind == "error":
-                    raise value
-                if kind == "result":
-                    return value  # type: ignore[no-any-return]
-                progress(value)
-            raise Cancelled
-        except EOFError:
-            worker.join(1)
-            raise WorkerCrashed(_cause_of_death(worker.exitcode)) from None
+            yield worker, messages
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(worker.pid or 0, signal.SIGKILL)
@@ -88,13 +103,24 @@ def run_isolated(
             worker.close()
 
 
-def _work(job: Callable[[Progress], Any], sender: Connection) -> None:
-    os.setpgid(0, 0)  # out of reach of Ctrl-C, and one signal ends its children too
+def _receive(worker: BaseProcess, messages: Connection) -> tuple[str, Any]:
+    was_alive = worker.is_alive()  # the pipe cannot tell, because a dead worker's children may hold it open
+    with suppress(EOFError, OSError):
+        if messages.poll(POLL_SECONDS):
+            return cast(tuple[str, Any], messages.recv())
+        if was_alive:
+            return "waiting", None
+    worker.join(1)
+    raise WorkerCrashed(_cause_of_death(worker.exitcode))
+
+
+def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
+    os.setpgid(0, 0)  # Ctrl-C does not reach the new group, and one signal ends all of it
     exit_with_parent()
     os.nice(NICENESS)
     try:
         with naming_a_full_disk():
-            sender.send(("result", job(lambda fraction: sender.send(("progress", fraction)))))
+            sender.send(("result", stage(lambda fraction: sender.send(("progress", fraction)))))
     except NpuscopeError as error:
         sender.send(("error", error))
     except MemoryError:
@@ -111,7 +137,7 @@ def _work(job: Callable[[Progress], Any], sender: Connection) -> None:
 
 
 def _memory_of(pid: int | None) -> int:
-    """Watched from outside, because under a kernel limit a thread can fail to start and leave the job hanging."""
+    """Memory is watched from outside. Under a kernel limit, a thread can fail to start and leave the job hanging."""
     with suppress(psutil.NoSuchProcess):
         worker = psutil.Process(pid)
         usage = [process.memory_info() for process in (worker, *worker.children(recursive=True))]

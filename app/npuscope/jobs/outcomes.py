@@ -40,18 +40,18 @@ class Outcomes:
 
         return record
 
-    def succeed(self, profile_id: str, built: Path, its_summary: dict[str, Any]) -> None:
-        """The profile becomes visible in the one update that follows the move of its tables."""
+    def succeed(self, profile_id: str, built: Path, summary: dict[str, Any]) -> None:
+        """Stores the tables first. One update then makes the profile ready."""
         size = sum(file.stat().st_size for file in built.iterdir())
         self._store.keep_tables(profile_id, built, self._build)
         ready = {"status": "ready", "progress": 1.0, "crashes": 0, "format_version": FORMAT_VERSION}
-        if self._record(profile_id, table_bytes=size, summary=its_summary, **ready):
+        if self._record(profile_id, table_bytes=size, summary=summary, **ready):
             log.info("profile ready", extra={"profile": profile_id})
         elif self._catalogue.get(profile_id) is None:
             self._store.delete(profile_id)
 
     def fail(self, profile_id: str, error: NpuscopeError, earlier_crashes: int | None = None) -> bool:
-        """True if the job should be tried again. An upload that is many jobs counts the crashes of each apart."""
+        """True if the job should be tried again. In a cluster, each job of an upload counts its own crashes."""
         message = str(error).replace("\0", "\N{REPLACEMENT CHARACTER}")  # PostgreSQL's text cannot hold it
         if isinstance(error, WorkerCrashed) and (entry := self._catalogue.get(profile_id)):
             log.warning("a worker crashed", extra={"profile": profile_id, "cause": message})

@@ -1,17 +1,17 @@
 """The queue of uploads that wait to be decoded."""
 
-import functools
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from npuscope.errors import NpuscopeError
-from npuscope.jobs.isolation import Cancelled, run_isolated, warm_up
-from npuscope.jobs.job import decode_upload
+from npuscope.importer.pipeline import TABLES, ingest
+from npuscope.jobs.isolation import Cancelled, Isolation, warm_up
 from npuscope.jobs.outcomes import Outcomes
 from npuscope.limits import Limits
 from npuscope.storage.data_folder import DataFolder, naming_a_full_disk
 from npuscope.storage.store import Store
+from npuscope.storage.upload_files import list_files
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ RETRY_SECONDS = 2
 
 
 class LocalQueue:
-    """Decodes on this machine. The catalogue is its memory: what is pending there is submitted again at start-up."""
+    """Decodes on this machine. Profiles that are pending in the catalogue are submitted again at start-up."""
 
     def __init__(self, outcomes: Outcomes, store: Store, folder: DataFolder, limits: Limits, workers: int) -> None:
         self._outcomes, self._store, self._folder, self._limits = outcomes, store, folder, limits
@@ -54,11 +54,12 @@ class LocalQueue:
             del self._cancellations[profile_id]
 
     def _attempt(self, profile_id: str, cancelled: threading.Event) -> bool:
+        """True if the job should be tried again."""
+        run, progress = Isolation(self._limits, cancelled.is_set).run, self._outcomes.progress_recorder(profile_id)
         try:
             with naming_a_full_disk(), self._folder.scratch() as scratch:
-                job = functools.partial(decode_upload, self._store.upload(profile_id), scratch, self._limits)
-                result = run_isolated(job, self._limits, self._outcomes.progress_recorder(profile_id), cancelled)
-                self._outcomes.succeed(profile_id, scratch / "tables", result)
+                summary = ingest(list_files(self._store.upload(profile_id)), scratch, self._limits, run, progress)
+                self._outcomes.succeed(profile_id, scratch / TABLES, summary)
         except NpuscopeError as error:
             return self._outcomes.fail(profile_id, error)
         return False

@@ -1,4 +1,4 @@
-"""Tells this machine's own addresses from all others."""
+"""Recognises this machine's own addresses."""
 
 import ipaddress
 

@@ -12,7 +12,7 @@ WATCH_SECONDS = 0.2
 
 
 class _ChildrenContext(ForkContext):
-    """Remembers a process's pool children, whose exit codes outlast their being reaped."""
+    """Remembers a process's pool children, so that their exit codes can be read after they are reaped."""
 
     children: ClassVar[dict[int, list[ForkProcess]]] = {}
 
@@ -28,7 +28,7 @@ def process_pool(cores: int) -> ProcessPoolExecutor:
 
 
 def exit_with_parent() -> None:
-    """Also with a killed child: a pool can wait for ever for a result that its child was sending or was due to."""
+    """Also exits if a pool's child is killed, because the pool could wait for ever for that child's result."""
     parent = multiprocessing.parent_process()
     assert parent is not None
 

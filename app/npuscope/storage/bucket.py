@@ -22,12 +22,13 @@ from obstore.store import LocalStore, S3Store
 from npuscope.errors import CannotStart, Unavailable
 from npuscope.limits import MIB
 from npuscope.storage.data_folder import PRIVATE_FOLDER, flush
+from npuscope.storage.tar_stream import ENDING, TarStream
+from npuscope.storage.upload_files import list_files
 
 log = logging.getLogger(__name__)
 
 MARKER = "npuscope-store"
-PIECE_BYTES, MOST_PIECES, PIECES_AT_ONCE = 8 * MIB, 9_000, 4  # S3 allows 10,000 pieces
-ENDING = bytes(2 * tarfile.BLOCKSIZE)
+CHUNK_BYTES, MOST_CHUNKS, CHUNKS_AT_ONCE = 8 * MIB, 9_000, 4  # S3 allows 10,000 chunks
 CREDENTIALS = (
     ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
     ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
@@ -53,7 +54,7 @@ class Span(NamedTuple):
 class Bucket:
     objects: LocalStore | S3Store
     between_blocks: Callable[[], None] = lambda: None
-    """May raise, to end a transfer."""
+    """Called during a transfer, which it can stop by raising."""
 
     @classmethod
     def at(cls, url: str) -> "Bucket":
@@ -66,54 +67,43 @@ class Bucket:
         return cls(objects)
 
     def check(self) -> None:
-        with _reaching():
+        with _reporting_outages():
             self.objects.head(MARKER)
 
     def keys(self, prefix: str) -> dict[str, float]:
-        """Each with the time it was written."""
-        with _reaching():
+        """Each key under the prefix, with the time when it was written."""
+        with _reporting_outages():
             return {meta["path"]: meta["last_modified"].timestamp() for meta in self.objects.list(prefix).collect()}
 
     def delete(self, *keys: str) -> None:
-        self.check()  # an unmounted folder must not pass for an empty one
+        self.check()  # an unmounted folder must not be mistaken for an empty one
         for key in keys:
-            with _reaching(), suppress(FileNotFoundError):
+            with _reporting_outages(), suppress(FileNotFoundError):
                 self.objects.delete(key)
 
     def size(self, key: str) -> int:
-        with self._finding():
+        with self._reporting_lost():
             return self.objects.head(key)["size"]
 
     def put_folder(self, key: str, folder: Path) -> None:
-        paths = sorted(path for path in folder.rglob("*") if path.is_file())
-        self.put_files(key, {path.relative_to(folder).as_posix(): path for path in paths})
+        self.put_files(key, {file.path: file.location for file in list_files(folder)})
 
     def put_files(self, key: str, files: Mapping[str, Path]) -> dict[Path, Span]:
-        spans, headers, size = {}, {}, 0
-        for name, path in files.items():
-            member = tarfile.TarInfo(name)
-            member.size, member.mode = path.stat().st_size, 0o600
-            headers[path] = bytes(-size % tarfile.BLOCKSIZE) + member.tobuf(tarfile.GNU_FORMAT, "utf-8")
-            spans[path] = Span(key, size + len(headers[path]), member.size)
-            size += len(headers[path]) + member.size
+        archive = TarStream(files)
 
         def blocks() -> Iterator[bytes]:
-            for path, header in headers.items():
-                yield header
-                with path.open("rb") as file:
-                    while block := file.read(MIB):
-                        self.between_blocks()
-                        yield block
-            yield bytes(-size % tarfile.BLOCKSIZE) + ENDING
+            for block in archive:
+                self.between_blocks()
+                yield block
 
-        self._put(key, blocks(), size)
-        return spans
+        self._put(key, blocks(), archive.size)
+        return {path: Span(key, *place) for path, place in archive.places.items()}
 
     def put_bytes(self, key: str, content: bytes) -> None:
         self._put(key, iter([content]), len(content))
 
     def get_bytes(self, key: str) -> bytes:
-        with self._finding():
+        with self._reporting_lost():
             return bytes(self.objects.get(key).bytes())
 
     def get_folder(self, key: str, folder: Path) -> dict[Path, Span]:
@@ -147,10 +137,10 @@ class Bucket:
     def _put(self, key: str, blocks: Iterator[bytes], size: int) -> None:
         if isinstance(self.objects, LocalStore):
             self.check()  # or an unmounted folder would be made again, on the wrong disk
-        with _reaching():
-            content = blocks if size > PIECE_BYTES else b"".join(blocks)
-            piece = max(PIECE_BYTES, size // MOST_PIECES)
-            self.objects.put(key, content, chunk_size=piece, max_concurrency=PIECES_AT_ONCE)
+        with _reporting_outages():
+            content = blocks if size > CHUNK_BYTES else b"".join(blocks)
+            chunk = max(CHUNK_BYTES, size // MOST_CHUNKS)
+            self.objects.put(key, content, chunk_size=chunk, max_concurrency=CHUNKS_AT_ONCE)
             if isinstance(self.objects, LocalStore) and self.objects.prefix and key.startswith("uploads/"):
                 for path in (Path(key), *Path(key).parents):
                     flush(self.objects.prefix / path)
@@ -158,14 +148,14 @@ class Bucket:
     def _reader(self, key: str) -> io.BufferedReader:
         def read(start: int, end: int) -> Any:
             self.between_blocks()
-            with self._finding():
+            with self._reporting_lost():
                 return self.objects.get_range(key, start=start, end=end)
 
-        return io.BufferedReader(_Ranges(read, self.size(key)), PIECE_BYTES)
+        return io.BufferedReader(_Ranges(read, self.size(key)), CHUNK_BYTES)
 
     @contextmanager
-    def _finding(self) -> Iterator[None]:
-        with _reaching():
+    def _reporting_lost(self) -> Iterator[None]:
+        with _reporting_outages():
             try:
                 yield
             except FileNotFoundError:
@@ -231,7 +221,7 @@ def _connect(url: str) -> LocalStore | S3Store:
             "NPUSCOPE_STORE_URL must look like s3://BUCKET/PREFIX or file:///FOLDER. "
             "The S3 server and its keys go in AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
-    # Left without any, the client would ask a cloud's metadata address, and fail slowly everywhere else.
+    # Without credentials, the client would ask a cloud's metadata address, and fail slowly everywhere else.
     if not any(all(map(os.environ.get, names)) for names in CREDENTIALS):
         raise CannotStart("The S3 store has no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
     return S3Store.from_url(
@@ -242,7 +232,7 @@ def _connect(url: str) -> LocalStore | S3Store:
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _reporting_outages() -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:

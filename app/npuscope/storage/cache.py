@@ -15,7 +15,7 @@ class _Copy:
     folder: Path
     size: int = 0
     users: int = 0
-    whole: bool = False
+    complete: bool = False
     unwanted: bool = False
     filling: threading.Lock = field(default_factory=threading.Lock)
 
@@ -27,12 +27,12 @@ class Cache:
         self._folder, self._most_bytes = folder, most_bytes
         self._copies: OrderedDict[str, _Copy] = OrderedDict()
         self._numbers = itertools.count()
-        self._crowded = False  # the last trim did not get down to the limit
+        self._over_limit = False  # the last trim did not get down to the limit
         self._lock = threading.Lock()
 
     @contextmanager
     def using(self, key: str, size: Callable[[], int], fill: Callable[[Path], object]) -> Iterator[Path]:
-        """Of several callers that want the same missing copy, one fetches it and the rest wait."""
+        """If several callers want the same missing copy, one fetches it and the others wait."""
         with self._lock:
             if key not in self._copies:
                 self._copies[key] = _Copy(self._folder / str(next(self._numbers)))
@@ -41,18 +41,18 @@ class Cache:
             copy.users += 1
         try:
             with copy.filling:
-                if not copy.whole:
+                if not copy.complete:
                     copy.size = size()
                     self._trim()
                     shutil.rmtree(copy.folder, ignore_errors=True)
                     copy.folder.mkdir()
                     fill(copy.folder)
-                    copy.whole = True
+                    copy.complete = True
             yield copy.folder
         finally:
             with self._lock:
                 copy.users -= 1
-            if copy.unwanted or not copy.whole or self._crowded:
+            if copy.unwanted or not copy.complete or self._over_limit:
                 self._trim()
 
     def held(self) -> list[str]:
@@ -68,12 +68,14 @@ class Cache:
     def _trim(self) -> None:
         with self._lock:
             idle = [key for key, copy in self._copies.items() if not copy.users]
-            gone = [self._copies.pop(key) for key in idle if self._copies[key].unwanted or not self._copies[key].whole]
+            gone = [
+                self._copies.pop(key) for key in idle if self._copies[key].unwanted or not self._copies[key].complete
+            ]
             used = sum(copy.size for copy in self._copies.values())
             for key in list(self._copies)[:-1]:
                 if used > self._most_bytes and not self._copies[key].users:
                     gone.append(self._copies.pop(key))
                     used -= gone[-1].size
-            self._crowded = used > self._most_bytes
+            self._over_limit = used > self._most_bytes
         for copy in gone:
             shutil.rmtree(copy.folder, ignore_errors=True)

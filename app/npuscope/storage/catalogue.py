@@ -1,10 +1,10 @@
-"""The list of profiles and their states. Events never come here."""
+"""The list of profiles and their states. Events are stored in tables, never here."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 from alembic import command
@@ -18,29 +18,10 @@ Status = Literal["queued", "running", "ready", "failed"]
 PENDING: tuple[Status, ...] = ("queued", "running")
 HIDDEN = "hidden"
 """The status while files are being stored or deleted. If that is interrupted, they are swept."""
+ALL_STATUSES = (*get_args(Status), HIDDEN)
 
-METADATA = sa.MetaData()
-PROFILES = sa.Table(
-    "profiles",
-    METADATA,
-    sa.Column("id", sa.String(32), primary_key=True),
-    sa.Column("name", sa.Text, nullable=False),
-    sa.Column("status", sa.String(16), nullable=False, index=True),
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("upload_bytes", sa.BigInteger, nullable=False),
-    sa.Column("table_bytes", sa.BigInteger, nullable=False),
-    sa.Column("progress", sa.Double, nullable=False),
-    sa.Column("crashes", sa.Integer, nullable=False),
-    sa.Column("error", sa.Text),
-    sa.Column("error_kind", sa.String(32)),
-    sa.Column("format_version", sa.Integer),
-    sa.Column("summary", sa.JSON),
-    sa.Column("build", sa.String(16)),
-)
 _LARGEST_OFFSET = 2**31 - 1  # PostgreSQL is given it as an integer
 _NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
-_VISIBLE = PROFILES.c.status != HIDDEN
-_BY_ID = sa.select(PROFILES).where(PROFILES.c.id == sa.bindparam("id"), _VISIBLE)
 
 
 @dataclass(frozen=True)
@@ -61,6 +42,14 @@ class Entry:
     """In a cluster, the latest attempt at decoding. It names the tables, and no other attempt may change the entry."""
 
 
+# The migrations declare the columns' types. Queries need to know only which one is JSON.
+PROFILES = sa.table(
+    "profiles", *(sa.column(field.name, sa.JSON if field.name == "summary" else None) for field in fields(Entry))
+)
+_VISIBLE = PROFILES.c.status != HIDDEN
+_BY_ID = sa.select(PROFILES).where(PROFILES.c.id == sa.bindparam("id"), _VISIBLE)
+
+
 class Catalogue:
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
@@ -70,19 +59,19 @@ class Catalogue:
         path.touch(PRIVATE_FILE)
         catalogue = cls(sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 60}))
         try:
-            catalogue.migrate()
+            with catalogue.connection() as connection:
+                upgrade(connection)
             with catalogue.engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         except sa.exc.DatabaseError as error:
             remedy = "Move that file away, and the profiles are listed again from their uploads."
             raise CannotStart(f"The catalogue {path} cannot be read: {error.orig}. {remedy}") from error
         finally:
-            catalogue.engine.dispose()  # an open connection would leave SQLite's side files in a refused folder
+            catalogue.close()  # an open connection would leave SQLite's side files in a refused folder
         return catalogue
 
-    def migrate(self) -> None:
-        with self.connection() as connection:
-            upgrade(connection)
+    def close(self) -> None:
+        self.engine.dispose()
 
     @contextmanager
     def connection(self) -> Iterator[sa.Connection]:

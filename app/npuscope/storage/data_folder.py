@@ -8,13 +8,13 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from npuscope.errors import CannotStart, DiskFull
 from npuscope.schema.manifest import FORMAT_VERSION
 
-MARKER, CATALOGUE = "npuscope-format", "catalogue.sqlite"
+MARKER, CATALOGUE, UPLOADS, TABLES = "npuscope-format", "catalogue.sqlite", "uploads", "tables"
 PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
 
 
@@ -25,49 +25,37 @@ class FolderInUse(CannotStart):
 class DataFolder:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().absolute()
-        self.uploads, self.tables, self._scratch = (self.root / name for name in ("uploads", "tables", "scratch"))
+        self.uploads, self.tables, self._scratch = (self.root / name for name in (UPLOADS, TABLES, "scratch"))
         self.catalogue = self.root / CATALOGUE
         try:
-            self._claim()
+            self.root.mkdir(parents=True, exist_ok=True)
+            with ExitStack() as stack:
+                stack.enter_context(
+                    locked(self.root, f"Another npuscope is using {self.root}. Stop it, or pass --data-dir.")
+                )
+                self._prepare()
+                self.close = stack.pop_all().close
         except OSError as error:
             raise CannotStart(f"Cannot use {self.root}: {error.strerror}. Choose another with --data-dir.") from error
 
-    def _claim(self) -> None:
-        self.root.mkdir(parents=True, exist_ok=True)
-        self._lock = os.open(self.root, os.O_RDONLY)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._check_marker()
-        except BlockingIOError:
-            self.close()
-            raise FolderInUse(f"Another npuscope is using {self.root}. Stop it, or pass --data-dir.") from None
-        except CannotStart:
-            self.close()
-            raise
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        for folder in (self.uploads, self.tables, self._scratch):
-            folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
-
-    def _check_marker(self) -> None:
-        marker = self.root / MARKER
-        if marker.exists():
-            if stored_format(self.root) == str(FORMAT_VERSION):
-                return
-        elif any(folder.exists() for folder in (self.uploads, self.tables, self._scratch)):
+    def _prepare(self) -> None:
+        marker, subfolders = self.root / MARKER, (self.uploads, self.tables, self._scratch)
+        if not marker.exists() and any(folder.exists() for folder in subfolders):
             raise CannotStart(f"{self.root} holds another program's files. Choose an empty folder with --data-dir.")
-        elif not any(self.root.iterdir()) and self.root.stat().st_uid == os.getuid():
+        if not any(self.root.iterdir()) and self.root.stat().st_uid == os.getuid():
             self.root.chmod(PRIVATE_FOLDER)
-        marker.write_text(f"{FORMAT_VERSION}\n")
-        flush(marker)
+        if not marker.exists() or stored_format(self.root) != str(FORMAT_VERSION):
+            marker.write_text(f"{FORMAT_VERSION}\n")
+            flush(marker)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        for folder in subfolders:
+            folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder on the same disk as the rest, so that results move into place in one step."""
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
 
     def token(self) -> str:
         """This folder's own access token, made on first use."""
@@ -76,9 +64,6 @@ class DataFolder:
         if not path.read_text().strip():
             path.write_text(secrets.token_urlsafe(24))
         return path.read_text().strip()
-
-    def close(self) -> None:
-        os.close(self._lock)
 
 
 class NodeFolder(DataFolder):
@@ -93,6 +78,19 @@ class NodeFolder(DataFolder):
 
     def token(self) -> str:
         return self._shared_token()
+
+
+@contextmanager
+def locked(folder: Path, refusal: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FolderInUse(refusal) from None
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def stored_format(root: Path) -> str:

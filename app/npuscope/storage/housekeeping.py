@@ -1,17 +1,17 @@
-"""Picks up after a restart, and applies retention."""
+"""Recovers after a restart, and applies retention."""
 
 import logging
 import time
-from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
+
+from sqlalchemy.exc import IntegrityError
 
 from npuscope.errors import NotFound
 from npuscope.schema.manifest import FORMAT_VERSION
-from npuscope.storage.catalogue import HIDDEN, PENDING, Entry
+from npuscope.storage.catalogue import ALL_STATUSES, HIDDEN, PENDING, Catalogue, Entry
 from npuscope.storage.library import PROFILE_ID, Library
 from npuscope.storage.receiving import default_name
-from npuscope.storage.upload_files import list_files
+from npuscope.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,10 @@ def recover(library: Library) -> None:
     """For a server that has its data folder to itself."""
     for entry in library.catalogue.entries(HIDDEN):
         library.discard(entry.id)
-    _adopt_unlisted_uploads(library)
+    adopt_unlisted_uploads(library.catalogue, library.store)
+    for folder in library.folder.tables.iterdir():
+        if PROFILE_ID.fullmatch(folder.name) and not library.catalogue.get(folder.name):
+            library.store.delete(folder.name)
     for entry in library.catalogue.entries(*PENDING):
         library.queue.submit(entry.id)
     rebuild_old_tables(library)
@@ -29,32 +32,24 @@ def recover(library: Library) -> None:
 def rebuild_old_tables(library: Library) -> None:
     for entry in library.catalogue.entries("ready", sort="-created_at"):
         if (entry.format_version or 0) < FORMAT_VERSION:
+            library.catalogue.update(entry.id, when=["ready"], summary=None)  # its fields belong to the old format
             with suppress(NotFound):
                 library.rebuild(entry.id)
 
 
-def unlisted_entry(profile_id: str, sizes: Mapping[str, int], created_at: float) -> Entry:
-    """For an upload that the catalogue lacks, from its files' paths and sizes."""
-    return Entry(profile_id, default_name(list(sizes)), "queued", created_at, sum(sizes.values()))
+def adopt_unlisted_uploads(catalogue: Catalogue, store: Store) -> None:
+    """Lists the stored uploads that the catalogue lacks, as it does after it was lost.
 
-
-def unlisted_uploads(uploads: Path, listed: set[str]) -> list[Entry]:
-    return [
-        unlisted_entry(folder.name, {file.path: file.size for file in files}, folder.stat().st_mtime)
-        for folder in uploads.iterdir()
-        if folder.name not in listed and PROFILE_ID.fullmatch(folder.name) and (files := list_files(folder))
-    ]
-
-
-def _adopt_unlisted_uploads(library: Library) -> None:
-    """An upload is never swept for want of a catalogue entry: it may be the only copy, and the catalogue lost."""
-    listed = {entry.id for entry in library.catalogue.entries()}
-    for entry in unlisted_uploads(library.folder.uploads, listed):
-        library.catalogue.add(entry)
-        listed.add(entry.id)
-    for folder in library.folder.tables.iterdir():
-        if folder.name not in listed and PROFILE_ID.fullmatch(folder.name):
-            library.store.delete(folder.name)
+    The store is read first. An upload is listed before it is stored, and is deleted before its entry is.
+    """
+    stored = store.upload_times()
+    for profile_id in stored.keys() - {entry.id for entry in catalogue.entries(*ALL_STATUSES)}:
+        if PROFILE_ID.fullmatch(profile_id) and (sizes := store.upload_sizes(profile_id)):
+            with suppress(IntegrityError):  # another worker of the cluster listed it first
+                catalogue.add(
+                    Entry(profile_id, default_name(list(sizes)), "queued", stored[profile_id], sum(sizes.values()))
+                )
+                log.warning("listed an upload that the catalogue lacked", extra={"profile": profile_id})
 
 
 def apply_retention(library: Library, days: float | None, most_bytes: int | None) -> None:

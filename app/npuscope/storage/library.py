@@ -38,8 +38,6 @@ class Queue(Protocol):
 
     def cancel(self, profile_id: str) -> None: ...
 
-    def close(self) -> None: ...
-
 
 class _Opened(NamedTuple):
     profile: Profile
@@ -87,7 +85,7 @@ class Library:
             if not self.catalogue.update(entry.id, when=[HIDDEN], status="queued"):
                 raise Unavailable("Storing the upload took so long that it was given up. Send it again.")
         except Unavailable:
-            raise  # the update may have been made unheard, so the files stay. If it was not, they are swept
+            raise  # The update may have been committed although the call failed. If not, the files are swept later.
         except BaseException:
             self.discard(entry.id)
             raise
@@ -105,13 +103,13 @@ class Library:
         return self.get(profile_id)
 
     def delete(self, profile_id: str) -> None:
-        # A cluster sweeps hidden profiles by age, as a young one may be on its way in. This one need not wait.
+        # A cluster sweeps only old hidden profiles, because new ones are still being stored. This one counts as old.
         hide = functools.partial(self.catalogue.update, self.get(profile_id).id, status=HIDDEN, created_at=0)
         try:
             hide()
         except DiskFull:
             self._forget(profile_id)
-            self.store.delete(profile_id)  # which makes room for the catalogue
+            self.store.delete(profile_id)  # this makes room for the catalogue
             hide()
         with suppress(Unavailable):
             self.queue.cancel(profile_id)
@@ -167,7 +165,7 @@ class Library:
         return opened.profile
 
     def close_removed(self) -> None:
-        """Tables that have left the disk keep their space for as long as they are mapped."""
+        """Deleted tables take disk space for as long as they are mapped."""
         with self._lock:
             for profile_id in [key for key, opened in self._open.items() if not opened.folder.exists()]:
                 del self._open[profile_id]

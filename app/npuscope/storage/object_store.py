@@ -1,4 +1,4 @@
-"""A cluster's uploads and tables: in a bucket, and read through a local cache. No object changes its meaning."""
+"""A cluster's uploads and tables: kept in a bucket and read through a local cache. Objects never change."""
 
 import threading
 from collections.abc import Iterator
@@ -9,9 +9,10 @@ from npuscope.errors import NotFound, Unavailable
 from npuscope.limits import MIB
 from npuscope.storage.bucket import Bucket, Lost
 from npuscope.storage.cache import Cache
+from npuscope.storage.data_folder import TABLES, UPLOADS
 from npuscope.storage.table_files import StaleTables
 
-UPLOADS, TABLES, WORK = "uploads", "tables", "work"
+WORK = "work"
 SLOWEST_DOWNLOAD = 2 * MIB  # bytes a second
 UPLOAD_GONE = "The uploaded files are missing from the store, or damaged there. Upload them again."
 
@@ -25,7 +26,7 @@ def tables_key(profile_id: str, build: str | None) -> str:
 
 
 def work_key(profile_id: str, build: str, name: str) -> str:
-    """For what passes between the jobs of one build."""
+    """For data that passes between the jobs of one build."""
     return f"{WORK}/{profile_id}/{build}/{name}"
 
 
@@ -53,6 +54,17 @@ class ObjectStore:
         release.daemon = True
         release.start()
         return folder
+
+    def upload_times(self) -> dict[str, float]:
+        return {
+            profile_of(key): at for key, at in self.bucket.keys(UPLOADS).items() if key == upload_key(profile_of(key))
+        }
+
+    def upload_sizes(self, profile_id: str) -> dict[str, int]:
+        try:
+            return self.bucket.file_sizes(upload_key(profile_id))
+        except Lost:
+            return {}
 
     def keep_tables(self, profile_id: str, built: Path, build: str | None) -> None:
         self.bucket.put_folder(tables_key(profile_id, build), built)

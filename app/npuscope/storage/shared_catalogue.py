@@ -18,7 +18,7 @@ from npuscope.storage.catalogue import PROFILES, Catalogue, upgrade
 
 log = logging.getLogger(__name__)
 
-AWAY = "The database cannot be reached. Try again shortly."
+DATABASE_DOWN = "The database cannot be reached. Try again shortly."
 # A primary that has become a read-only standby answers a write with an InternalError.
 OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
 MIGRATION_LOCK = int.from_bytes(b"npuscope")
@@ -36,7 +36,7 @@ class SharedCatalogue(Catalogue):
         engine = sa.create_engine(
             "postgresql+psycopg://",
             creator=lambda: psycopg.connect(self.conninfo),
-            isolation_level="AUTOCOMMIT",  # each change is one statement, and a read is spared two round trips
+            isolation_level="AUTOCOMMIT",  # each change is one statement, and a read saves two round trips
             pool_pre_ping=True,
             pool_timeout=10,
             hide_parameters=True,
@@ -44,7 +44,7 @@ class SharedCatalogue(Catalogue):
         super().__init__(engine)
 
     def migrate(self) -> None:
-        """One transaction under a lock: of several that start at once, one migrates and the rest find it done."""
+        """Runs in one transaction under a lock, so several processes can start at once."""
         try:
             with self.engine.execution_options(isolation_level="READ COMMITTED").begin() as connection:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
@@ -60,7 +60,7 @@ class SharedCatalogue(Catalogue):
                 yield connection
         except OUTAGES as error:
             log.warning("the database is away", extra={"cause": _cause(error)})
-            raise Unavailable(AWAY) from None
+            raise Unavailable(DATABASE_DOWN) from None
 
     def token(self) -> str:
         """The access token of every server that is not given one, made on first use."""
@@ -76,12 +76,12 @@ class SharedCatalogue(Catalogue):
         with suppress(sa.exc.IntegrityError), self.connection() as connection:
             connection.execute(sa.insert(UNDECODED).from_select(UNDECODED.c.keys(), rows))
 
-    def tick_off(self, profile_id: str, build: str, number: int) -> int:
-        """How many sources of this build remain. A job that runs twice ticks its source off once."""
-        its = {"profile_id": profile_id, "build": build}
+    def mark_decoded(self, profile_id: str, build: str, number: int) -> int:
+        """Returns how many sources of this build remain. Marking a source twice does no harm."""
+        key = {"profile_id": profile_id, "build": build}
         with self.connection() as connection:
-            connection.execute(sa.delete(UNDECODED).filter_by(**its, number=number))
-            return connection.scalar(sa.select(sa.func.count()).select_from(UNDECODED).filter_by(**its)) or 0
+            connection.execute(sa.delete(UNDECODED).filter_by(**key, number=number))
+            return connection.scalar(sa.select(sa.func.count()).select_from(UNDECODED).filter_by(**key)) or 0
 
     def drop_ended_sources(self) -> None:
         running = sa.exists().where(PROFILES.c.build == UNDECODED.c.build, PROFILES.c.status == "running")
@@ -96,7 +96,7 @@ def driver_connection(connection: sa.Connection) -> psycopg.Connection:
 
 
 def _conninfo(url: str) -> str:
-    """libpq's own messages quote a malformed URL, password and all."""
+    """Checks the URL here, because libpq's error messages would quote the password."""
     malformed = CannotStart(
         "NPUSCOPE_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:PORT/NAME. "
         "In the password, write @ as %40, / as %2F and % as %25."
@@ -106,8 +106,10 @@ def _conninfo(url: str) -> str:
         fields = conninfo_to_dict(url)
     except (psycopg.Error, UnicodeError):
         raise malformed from None
-    spilled = "@" in f"{fields.get('host')}{fields.get('dbname')}" or re.search(r"[^\d,]", str(fields.get("port", "")))
-    if spilled or not is_postgres:
+    password_misread = "@" in f"{fields.get('host')}{fields.get('dbname')}" or re.search(
+        r"[^\d,]", str(fields.get("port", ""))
+    )
+    if password_misread or not is_postgres:
         raise malformed
     return make_conninfo("", **({"application_name": "npuscope"} | TIMEOUTS | fields))
 

@@ -1,4 +1,4 @@
-"""Where uploads and their tables are kept."""
+"""Where uploads and their tables are kept: the interface, and its form for one machine."""
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
-from npuscope.storage.data_folder import DataFolder, flush
+from npuscope.storage.data_folder import TABLES, UPLOADS, flush
+from npuscope.storage.upload_files import list_files
 
 FLUSHING_THREADS = 16  # flushes that wait together share one journal commit
 
@@ -18,6 +19,12 @@ class Store(Protocol):
     def upload(self, profile_id: str) -> Path:
         """A local folder with the upload's files."""
 
+    def upload_times(self) -> dict[str, float]:
+        """When each upload was stored, by profile id."""
+
+    def upload_sizes(self, profile_id: str) -> dict[str, int]:
+        """The size of each uploaded file, by path. It is empty if the upload is missing."""
+
     def keep_tables(self, profile_id: str, built: Path, build: str | None) -> None:
         """Takes over a folder."""
 
@@ -27,31 +34,39 @@ class Store(Protocol):
     def delete(self, profile_id: str) -> None: ...
 
     def forget(self, profile_id: str) -> None:
-        """Drops whatever this machine holds only as a copy."""
+        """Drops this machine's cached copies, if it has any."""
+        return
 
     def check(self) -> None:
-        """Raises Unavailable if the store cannot be reached."""
+        """Raises Unavailable if the store is remote and cannot be reached."""
+        return
 
 
-class FolderStore:
-    def __init__(self, folder: DataFolder) -> None:
-        self._folder = folder
+class FolderStore(Store):
+    def __init__(self, root: Path) -> None:
+        self._uploads, self._tables = root / UPLOADS, root / TABLES
 
     def keep_upload(self, profile_id: str, received: Path) -> None:
         with ThreadPoolExecutor(FLUSHING_THREADS) as threads:
             list(threads.map(flush, [received, *received.rglob("*")]))
         received.rename(self.upload(profile_id))
-        flush(self._folder.uploads)
+        flush(self._uploads)
 
     def upload(self, profile_id: str) -> Path:
-        return self._folder.uploads / profile_id
+        return self._uploads / profile_id
 
-    def keep_tables(self, profile_id: str, built: Path, build: str | None = None) -> None:
+    def upload_times(self) -> dict[str, float]:
+        return {folder.name: folder.stat().st_mtime for folder in self._uploads.glob("*")}
+
+    def upload_sizes(self, profile_id: str) -> dict[str, int]:
+        return {file.path: file.size for file in list_files(self.upload(profile_id))}
+
+    def keep_tables(self, profile_id: str, built: Path, build: str | None) -> None:
         shutil.rmtree(self.tables(profile_id), ignore_errors=True)
         built.rename(self.tables(profile_id))
 
     def tables(self, profile_id: str) -> Path:
-        return self._folder.tables / profile_id
+        return self._tables / profile_id
 
     def reading_tables(self, profile_id: str, build: str | None) -> AbstractContextManager[Path]:
         return nullcontext(self.tables(profile_id))
@@ -59,9 +74,3 @@ class FolderStore:
     def delete(self, profile_id: str) -> None:
         shutil.rmtree(self.tables(profile_id), ignore_errors=True)
         shutil.rmtree(self.upload(profile_id), ignore_errors=True)
-
-    def forget(self, profile_id: str) -> None:
-        """Nothing here is a copy."""
-
-    def check(self) -> None:
-        """The folder is held open for as long as the server runs."""

@@ -21,7 +21,7 @@ def list_files(root: Path, prefix: str = "") -> list[UploadedFile]:
 
 
 def list_paths(paths: Sequence[Path]) -> list[UploadedFile]:
-    """The files that a user names, each under as much of its path as tells them apart."""
+    """The files that a user names, each under its path from their common parent folder."""
     roots = list(dict.fromkeys(Path(os.path.abspath(path)) for path in paths))  # noqa: PTH100  (links keep their names)
     base = os.path.commonpath([root.parent for root in roots])
     files: dict[str, UploadedFile] = {}
@@ -67,5 +67,5 @@ def relative_path(name: str) -> str:
 
 
 def numbered_copy(path: str, number: int) -> str:
-    """Where the nth file of one name goes. The name stays, as it can tell a file's role."""
+    """Where the nth file of one name goes. The name stays, because it can identify the file's role."""
     return path if number == 1 else f"copy {number}/{path}"

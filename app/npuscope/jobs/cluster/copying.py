@@ -1,12 +1,10 @@
 """Copies the profiles of a single machine's data folder into a cluster."""
 
-import fcntl
-import os
 import secrets
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -14,60 +12,41 @@ from typing import Literal
 from npuscope.errors import CannotStart
 from npuscope.jobs.cluster.node import Node
 from npuscope.storage.catalogue import HIDDEN, PENDING, Catalogue, Entry
-from npuscope.storage.data_folder import CATALOGUE, MARKER, stored_format
-from npuscope.storage.housekeeping import unlisted_uploads
+from npuscope.storage.data_folder import CATALOGUE, MARKER, locked, stored_format
+from npuscope.storage.housekeeping import adopt_unlisted_uploads
+from npuscope.storage.store import FolderStore
 from npuscope.storage.table_files import StaleTables, read_tables
 
 Verdict = Literal["copied", "copied, to be decoded", "already there", "not copied: its files are gone"]
 
 
 def copy_profiles(source: Path, node: Node) -> Iterator[tuple[Entry, Verdict]]:
-    """Only reads the source. What an interrupted run left unfinished, the next one does again."""
-    with _holding(source):
-        for entry in _entries(source, node):
-            yield entry, _copy(source, entry, node)
-
-
-@contextmanager
-def _holding(source: Path) -> Iterator[None]:
+    """Only reads the source. Running it again completes an interrupted copy."""
     if not (source / MARKER).is_file():
         raise CannotStart(f"{source} is not a data folder of npuscope. Name the folder that --data-dir named.")
     stored_format(source)
-    descriptor = os.open(source, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CannotStart(f"A server is using {source}. Stop it, then copy.") from None
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _entries(source: Path, node: Node) -> list[Entry]:
-    """From a copy of the catalogue, since opening it would migrate it."""
-    with node.folder.scratch() as scratch:
-        for file in source.glob(f"{CATALOGUE}*"):
+    store = FolderStore(source)
+    with locked(source, f"A server is using {source}. Stop it, then copy."), node.folder.scratch() as scratch:
+        for file in source.glob(f"{CATALOGUE}*"):  # opening the catalogue migrates it, so a copy is opened
             shutil.copyfile(file, scratch / file.name)
-        catalogue = Catalogue.in_file(scratch / CATALOGUE)
-        entries, hidden = catalogue.entries(), catalogue.entries(HIDDEN)
-        catalogue.engine.dispose()
-    uploads = source / "uploads"
-    return entries + (unlisted_uploads(uploads, {entry.id for entry in entries + hidden}) if uploads.is_dir() else [])
+        with closing(Catalogue.in_file(scratch / CATALOGUE)) as catalogue:
+            adopt_unlisted_uploads(catalogue, store)
+            for entry in catalogue.entries():
+                yield entry, _copy(store, entry, node)
 
 
-def _copy(source: Path, entry: Entry, node: Node) -> Verdict:
-    upload, tables = source / "uploads" / entry.id, source / "tables" / entry.id
+def _copy(source: FolderStore, entry: Entry, node: Node) -> Verdict:
+    tables = source.tables(entry.id)
     if node.catalogue.get(entry.id):
         return "already there"
-    if not any(path.is_file() for path in upload.rglob("*")):
+    if not source.upload_sizes(entry.id):
         return "not copied: its files are gone"
     if entry.status in PENDING or (entry.status == "ready" and not _are_sound(tables)):
         entry = Entry(entry.id, entry.name, "queued", entry.created_at, entry.upload_bytes)
     entry = replace(entry, build=secrets.token_hex(6))
     node.catalogue.remove(entry.id)
     node.catalogue.add(replace(entry, status=HIDDEN, created_at=time.time()))
-    node.store.keep_upload(entry.id, upload)
+    node.store.keep_upload(entry.id, source.upload(entry.id))
     if entry.status == "ready":
         node.store.keep_tables(entry.id, tables, entry.build)
     node.catalogue.update(entry.id, when=[HIDDEN], status=entry.status, created_at=entry.created_at)

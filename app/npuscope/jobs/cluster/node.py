@@ -3,11 +3,9 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 
 from npuscope.errors import Unavailable
 from npuscope.jobs.cluster.queue import SharedQueue
-from npuscope.limits import Limits
 from npuscope.settings import Settings
 from npuscope.storage.bucket import Bucket
 from npuscope.storage.cache import Cache
@@ -18,13 +16,10 @@ from npuscope.storage.object_store import ObjectStore, profile_of, tables_key, u
 from npuscope.storage.shared_catalogue import SharedCatalogue
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Library):
     catalogue: SharedCatalogue
     store: ObjectStore
     queue: SharedQueue
-    folder: NodeFolder
-    limits: Limits
 
 
 @contextmanager
@@ -32,8 +27,7 @@ def join_cluster(settings: Settings) -> Iterator[Node]:
     assert settings.database_url is not None
     assert settings.store_url is not None
     with ExitStack() as stack:
-        catalogue = SharedCatalogue(settings.database_url.get_secret_value())
-        stack.callback(catalogue.engine.dispose)
+        catalogue = stack.enter_context(closing(SharedCatalogue(settings.database_url.get_secret_value())))
         catalogue.migrate()
         bucket = Bucket.at(settings.store_url.get_secret_value())
         folder = stack.enter_context(closing(NodeFolder(settings.data_dir, catalogue.token)))
@@ -44,26 +38,25 @@ def join_cluster(settings: Settings) -> Iterator[Node]:
 @contextmanager
 def serving_library(settings: Settings) -> Iterator[Library]:
     with join_cluster(settings) as node:
-        library = Library(node.catalogue, node.store, node.queue, node.folder, node.limits)
-        rebuild_old_tables(library)
+        rebuild_old_tables(node)
         stopping = threading.Event()
 
         def keep_cache_current() -> None:
             while not stopping.wait(settings.stall_seconds):
                 with suppress(Unavailable):
                     _drop_outdated_copies(node)
-                    library.close_removed()
 
         threading.Thread(target=keep_cache_current, daemon=True).start()
         try:
-            yield library
+            yield node
         finally:
             stopping.set()
 
 
 def _drop_outdated_copies(node: Node) -> None:
-    """Reads ask the catalogue first, so these are never served. But what a user deleted should leave every disk."""
+    """Outdated copies are never served, but a deleted profile should also leave every disk."""
     for key in node.store.cache.held():
         entry = node.catalogue.get(profile_of(key))
         if entry is None or key not in (upload_key(entry.id), tables_key(entry.id, entry.build)):
             node.store.cache.drop(key)
+    node.close_removed()

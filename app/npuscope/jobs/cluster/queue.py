@@ -13,7 +13,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from npuscope.errors import Unavailable
 from npuscope.storage.catalogue import PENDING, PROFILES
-from npuscope.storage.shared_catalogue import AWAY, SharedCatalogue, driver_connection
+from npuscope.storage.shared_catalogue import DATABASE_DOWN, SharedCatalogue, driver_connection
 
 Stage = Literal["plan", "decode", "finish"]
 
@@ -22,18 +22,18 @@ PRIORITIES: dict[Stage, int] = {"decode": 0, "plan": 1, "finish": 2}
 """A small upload is one `plan` job, and does not wait behind the ranks of a large one."""
 
 _JOBS = sa.table("procrastinate_jobs", sa.column("id"), sa.column("status"), sa.column("args", JSONB))
-_ITS_PROFILE = _JOBS.c.args["profile_id"].astext
+_JOB_PROFILE = _JOBS.c.args["profile_id"].astext
 _LIVE = sa.cast(_JOBS.c.status, sa.Text).in_(["todo", "doing"])
 
 
 @dataclass(frozen=True)
 class Job:
-    """Running one twice does no harm."""
+    """Running a job twice does no harm."""
 
     profile_id: str
     stage: Stage = "plan"
     build: str = ""
-    """A plan starts a new one each time it runs."""
+    """A `plan` job starts a new build each time it runs."""
     sources: int = 0
     number: int = 0
     crashes: int = 0
@@ -51,7 +51,7 @@ class SharedQueue:
             self.defer([Job(profile_id)])
 
     def defer(self, jobs: Sequence[Job]) -> None:
-        """Jobs of one stage: all of them, or none."""
+        """Queues jobs of one stage in one transaction."""
         stage = jobs[0].stage
         lock = jobs[0].build if stage == "finish" else None  # two ranks that end together may both defer it
         with self._connection() as connection:
@@ -60,21 +60,18 @@ class SharedQueue:
 
     def cancel(self, profile_id: str) -> None:
         with self._catalogue.connection() as connection:
-            job_ids = connection.scalars(sa.select(_JOBS.c.id).where(profile_id == _ITS_PROFILE)).all()
+            job_ids = connection.scalars(sa.select(_JOBS.c.id).where(profile_id == _JOB_PROFILE)).all()
         with self._connection() as driver:
             for job_id in job_ids:
                 self._app.job_manager.cancel_job_by_id(job_id, abort=True, delete_job=True, connection=driver)
 
     def resubmit_forgotten(self) -> None:
-        """Pending profiles without a job: a process died between the two."""
-        forgotten = PROFILES.c.status.in_(PENDING), ~sa.exists().where(PROFILES.c.id == _ITS_PROFILE, _LIVE)
+        """Queues the pending profiles that have no job, because a process died before it could add one."""
+        forgotten = PROFILES.c.status.in_(PENDING), ~sa.exists().where(PROFILES.c.id == _JOB_PROFILE, _LIVE)
         with self._catalogue.connection() as connection:
             profile_ids = connection.scalars(sa.select(PROFILES.c.id).where(*forgotten)).all()
         for profile_id in profile_ids:
             self.submit(profile_id)
-
-    def close(self) -> None:
-        """The jobs go on without this process."""
 
     @contextmanager
     def _connection(self) -> Iterator[psycopg.Connection]:
@@ -83,4 +80,4 @@ class SharedQueue:
                 yield driver_connection(connection)
             except ConnectorException as error:
                 connection.invalidate()
-                raise Unavailable(AWAY) from error
+                raise Unavailable(DATABASE_DOWN) from error

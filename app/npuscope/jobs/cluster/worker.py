@@ -1,9 +1,8 @@
-"""Takes jobs from the queue until it is told to stop, and outlasts the database's absences."""
+"""Takes jobs from the queue until it is told to stop, and waits when the database is down."""
 
 import asyncio
 import logging
 import signal
-import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,27 +16,36 @@ from procrastinate.manager import JobManager
 
 from npuscope.errors import Unavailable, WorkerCrashed
 from npuscope.jobs.cluster.jobs import record_failure, run_job
-from npuscope.jobs.cluster.node import Node
+from npuscope.jobs.cluster.node import Node, join_cluster
 from npuscope.jobs.cluster.queue import PRIORITIES, TASK, Job
 from npuscope.jobs.cluster.sweeping import sweep
 from npuscope.jobs.isolation import Cancelled, warm_up
+from npuscope.runtime.processes import usable_cores
+from npuscope.settings import Settings
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS, POLL_SECONDS, CONNECTION_WAIT_SECONDS = 2, 1, 3
 SWEEP_SCHEDULE = "*/10 * * * *"
-CHORES = max(PRIORITIES.values()) + 1
-AWAY = (Unavailable, ConnectorException, psycopg.OperationalError)
+MAINTENANCE_PRIORITY = max(PRIORITIES.values()) + 1
+OUTAGES = (Unavailable, ConnectorException, psycopg.OperationalError)
+
+
+def run_worker(settings: Settings) -> None:
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # it warns of each attempt to reconnect
+    concurrency = settings.workers if "workers" in settings.model_fields_set else usable_cores()
+    with join_cluster(settings) as node:
+        asyncio.run(Worker(node, concurrency, settings.stall_seconds).run())
 
 
 class Worker:
     def __init__(self, node: Node, concurrency: int, stall_seconds: float) -> None:
         self._node, self._concurrency, self._stall_seconds = node, concurrency, stall_seconds
-        self._unsettled: list[jobs.Job] = []
+        self._interrupted: list[jobs.Job] = []
         self._connected_at = 0.0
 
     async def run(self) -> None:
-        """Until SIGTERM or SIGINT, which hand the running jobs back."""
+        """Until SIGTERM or SIGINT, which put the running jobs back in the queue."""
         warm_up()
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         loop.set_default_executor(ThreadPoolExecutor(self._concurrency + 2))
@@ -46,16 +54,16 @@ class Worker:
         while not stopping.is_set():
             try:
                 await self._work_while_connected(stopping)
-            except AWAY:
+            except OUTAGES:
                 log.warning("waiting for the database")
                 await asyncio.sleep(POLL_SECONDS)
 
     async def _work_while_connected(self, stopping: asyncio.Event) -> None:
         await asyncio.to_thread(self._node.catalogue.count)
         app, broken = self._app(), asyncio.Event()
-        app.job_manager = _RememberingManager(app, self._unsettled, broken)
+        app.job_manager = _RememberingManager(app, self._interrupted, broken)
         async with app.open_async():
-            await self._hand_back(app)
+            await self._requeue_interrupted(app)
             self._connected_at = time.monotonic()
             log.info("worker ready", extra={"jobs": self._concurrency})
             working = asyncio.create_task(
@@ -82,27 +90,28 @@ class Worker:
         app.task(name=TASK, pass_context=True, retry=RetryStrategy(wait=RETRY_SECONDS))(self._ingest)
         # Each tick of a schedule runs on one worker of the cluster.
         every_few_seconds = f"* * * * * */{min(max(round(self._stall_seconds / 3), 1), 30)}"
-        for name, chore, cron in (
+        for name, task, cron in (
             ("recover", self._recover, every_few_seconds),
             ("sweep", self._sweep, SWEEP_SCHEDULE),
         ):
-            app.periodic(cron=cron)(app.task(name=name, pass_context=True, queueing_lock=name, priority=CHORES)(chore))
+            register = app.task(name=name, pass_context=True, queueing_lock=name, priority=MAINTENANCE_PRIORITY)
+            app.periodic(cron=cron)(register(task))
         return app
 
     def _ingest(self, context: JobContext, /, **fields: Any) -> None:
         try:
-            run_job(self._node, Job(**fields), _Abort(context))
+            run_job(self._node, Job(**fields), context.should_abort)
         except Cancelled:
             raise JobAborted from None
 
     async def _recover(self, context: JobContext, timestamp: int) -> None:
-        # After an outage every worker looks stalled, and the living ones need time to hand their own jobs back.
+        # After an outage every worker looks stalled, and the live ones need time to requeue their own jobs.
         if time.monotonic() - self._connected_at < self._stall_seconds:
             return
         manager, silence = JobManager(context.app.connector), WorkerCrashed("it was killed, or its machine was lost")
-        with suppress(*AWAY):
+        with suppress(*OUTAGES):
             for stalled in await manager.get_stalled_jobs(seconds_since_heartbeat=self._stall_seconds):
-                await manager.finish_job(stalled, jobs.Status.FAILED, delete_job=True)  # fails if another was first
+                await manager.finish_job(stalled, jobs.Status.FAILED, delete_job=True)  # only one worker succeeds
                 if stalled.task_name == TASK:
                     fields: Any = stalled.task_kwargs
                     await asyncio.to_thread(record_failure, self._node, Job(**fields), silence)
@@ -112,32 +121,23 @@ class Worker:
         with suppress(Unavailable):
             sweep(self._node)
 
-    async def _hand_back(self, app: App) -> None:
+    async def _requeue_interrupted(self, app: App) -> None:
         """Jobs that an outage interrupted go back to the queue here, and so do not count as crashes."""
-        while self._unsettled:
+        while self._interrupted:
             try:
-                await JobManager(app.connector).retry_job(self._unsettled[-1])
+                await JobManager(app.connector).retry_job(self._interrupted[-1])
             except ConnectorException as error:
                 if not isinstance(error.__cause__, psycopg.errors.RaiseException):  # it was recovered meanwhile
                     raise
-            self._unsettled.pop()
-
-
-class _Abort(threading.Event):
-    def __init__(self, context: JobContext) -> None:
-        super().__init__()
-        self._context = context
-
-    def is_set(self) -> bool:
-        return self._context.should_abort()
+            self._interrupted.pop()
 
 
 class _RememberingManager(JobManager):
     """Procrastinate gives up on a job whose end it cannot record, and would leave it running under a live worker."""
 
-    def __init__(self, app: App, unsettled: list[jobs.Job], broken: asyncio.Event) -> None:
+    def __init__(self, app: App, interrupted: list[jobs.Job], broken: asyncio.Event) -> None:
         super().__init__(app.connector)
-        self._unsettled, self._broken = unsettled, broken
+        self._interrupted, self._broken = interrupted, broken
 
     async def finish_job(self, job: jobs.Job, status: jobs.Status, delete_job: bool) -> None:
         with self._remembering(job):
@@ -152,5 +152,5 @@ class _RememberingManager(JobManager):
         try:
             yield
         except ConnectorException:
-            self._unsettled += [job] if job.task_name == TASK else []
+            self._interrupted += [job] if job.task_name == TASK else []
             self._broken.set()

@@ -1,12 +1,25 @@
-"""npuscope copy-folder"""
+"""npuscope worker and npuscope copy-folder"""
 
-import os
 import tempfile
 from pathlib import Path
 
 import click
 
 from npuscope.cli.terminal import errors_as_messages, plain
+
+
+@click.command(short_help="Decode uploads for a cluster.")
+@click.option("--jobs", type=click.IntRange(min=1), help="How many to run at once. [default: one per core]")
+@click.option("--data-dir", type=Path, metavar="DIR", help="Where to keep scratch files. [default: ~/.npuscope]")
+def worker(jobs: int | None, data_dir: Path | None) -> None:
+    """Decode uploads for the cluster that NPUSCOPE_DATABASE_URL and NPUSCOPE_STORE_URL name."""
+    from npuscope.cli.startup import prepare_process
+
+    with errors_as_messages():
+        settings = prepare_process(data_dir=data_dir, workers=jobs, cluster=True)
+        from npuscope.jobs.cluster.worker import run_worker
+
+        run_worker(settings)
 
 
 @click.command(short_help="Copy a single machine's data folder into a cluster.")
@@ -17,17 +30,14 @@ def copy_folder(folder: Path) -> None:
     Ids stay the same and the folder is not changed. Run it again to finish an interrupted copy.
     Exits 1 if a profile could not be copied.
     """
-    from npuscope.jobs.deployment import require_cluster
-    from npuscope.settings import load_settings
+    from npuscope.cli.startup import prepare_process
 
-    # The default place for scratch files is the very folder that is most often copied.
+    # Scratch files must not go to the default data folder, which is often the one being copied.
     with errors_as_messages(), tempfile.TemporaryDirectory() as scratch:
-        settings = load_settings(data_dir=scratch)
-        require_cluster(settings)
+        settings = prepare_process(data_dir=scratch, cluster=True)
         from npuscope.jobs.cluster.copying import copy_profiles
         from npuscope.jobs.cluster.node import join_cluster
 
-        os.umask(0o077)
         found = missed = 0
         with join_cluster(settings) as node:
             for entry, verdict in copy_profiles(folder, node):
