@@ -1,7 +1,12 @@
 """Small hand-built parts."""
 
+import numpy as np
+
 from npuscope.schema import tables
-from npuscope.schema.part import Part, Pool, PoolInfo, Track
+from npuscope.schema.args import Args
+from npuscope.schema.part import Part, Pool
+from npuscope.schema.rows import PoolInfo, track_with_role
+from npuscope.schema.vocabulary import Role
 
 EPOCH = 1_736_412_474_758_637_410
 
@@ -21,7 +26,8 @@ def host_slice(start, duration, name="call", track=0):
 
 def part_of(tasks=(), slices=(), name="run", **fields):
     tracks = [
-        Track("CANN", f"Thread {number}") for number in range(1 + max((row["track"] for row in slices), default=0))
+        track_with_role(Role.CANN, f"Thread {number}")
+        for number in range(1 + max((row["track"] for row in slices), default=0))
     ]
     return Part(
         name, tracks=tracks, tasks=table_of(tables.TASKS, tasks), slices=table_of(tables.SLICES, slices), **fields
@@ -29,5 +35,12 @@ def part_of(tasks=(), slices=(), name="run", **fields):
 
 
 def pool_of(kind, lifetimes, totals=(), **info):
+    if kind == "arena":
+        info.setdefault("end", max(row["end"] + 1 for row in lifetimes if row["end"] is not None))
     lifetimes, totals = table_of(tables.LIFETIMES, lifetimes), table_of(tables.TOTALS, totals)
     return Pool(PoolInfo(info.pop("name", "pool"), kind, **info), lifetimes, totals)
+
+
+def all_args(part):
+    args = Args(part.args)
+    return args.take(np.arange(len(args))).to_pylist()

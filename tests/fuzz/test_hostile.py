@@ -89,7 +89,7 @@ def test_deep_json_beside_a_capture(name, depth):
     deep = {path: nested_json(depth) for path, content in capture.items() if name in path and content.startswith(b"{")}
     assert deep
     profile = exercise(capture | deep)
-    assert profile is None or profile.manifest.counts["slices"]
+    assert profile is None or profile.manifest.summary["counts"]["slices"]
 
 
 @pytest.mark.parametrize("length", [0, 1, 2**31, 2**32 - 1])
@@ -101,7 +101,7 @@ def test_a_framework_item_that_lies_about_its_length(name, length):
         exercise(capture),
         exercise(capture | {path: capture[path][:2] + struct.pack("<I", length) + capture[path][6:]}),
     )
-    assert lying.manifest.counts["tasks"] == whole.manifest.counts["tasks"]
+    assert lying.manifest.summary["counts"]["tasks"] == whole.manifest.summary["counts"]["tasks"]
     assert notes(lying) - notes(whole) or not lying.manifest.report.files[path].used
 
 
@@ -189,7 +189,7 @@ def test_long_chains_and_cycles(attrs, reuse, kind, closed):
         plan.graph.nodes[1].producers = [Port(CHAIN, 0)]
     profile = exercise({"a.air": graph_writer.model_def(plan.model(512))})
     (overlap,) = (check for check in profile.tables["checks"].to_pylist() if check["code"] == "overlap")
-    assert profile.manifest.counts["nodes"] == CHAIN + 1
+    assert profile.manifest.summary["counts"]["nodes"] == CHAIN + 1
     assert not closed or overlap["outcome"] == "not_run"
 
 
@@ -198,7 +198,7 @@ def test_a_node_that_reads_itself(write):
     plan = PlanBuilder()
     itself = plan.add("itself", at(0, 8, reuse_input_index=0), reads=[plan.add("x", at(0, 8))])
     plan.node(itself).producers, plan.node(itself).control_inputs = [itself], [itself.node]
-    assert exercise({"a": write(plan.model(512))}).manifest.counts["nodes"] == 2
+    assert exercise({"a": write(plan.model(512))}).manifest.summary["counts"]["nodes"] == 2
 
 
 def test_a_json_graph_cannot_hold_a_cycle():
@@ -209,5 +209,5 @@ def test_a_json_graph_cannot_hold_a_cycle():
 def test_a_csv_file_cut_inside_a_character_loses_only_that_row():
     (whole,) = (seed["task_time.csv"] for seed in TARGETS["csv"]() if list(seed) == ["task_time.csv"])
     profile = exercise({"task_time.csv": whole + "0,名".encode()[:-1]})
-    assert (profile.manifest.counts["tasks"], "csv-ragged-row" in notes(profile)) == (2, True)
-    assert exercise({"task_time.csv": whole + b"0,\xff\n"}) is None
+    assert (profile.manifest.summary["counts"]["tasks"], "csv-ragged-row" in notes(profile)) == (2, True)
+    assert "csv-ragged-row" in notes(exercise({"task_time.csv": whole + b"0,\xff\n"}))

@@ -30,13 +30,13 @@ def test_an_event_from_time_zero_until_now_is_set_aside():
 def test_a_table_from_another_month_is_set_aside_however_long():
     totals = [{"at": EPOCH + 90 * DAY_NS + at, "allocated_bytes": 1} for at in range(50)]
     profile = profile_of(part_of([task(0, 10)], pools=[pool_of("allocator", [], totals)]))
-    assert (profile.manifest.duration_ns, profile.manifest.pools) == (10, [])
+    assert (profile.manifest.duration_ns, profile.pools) == (10, [])
     assert {code for code, _ in notes(profile)} == {"far-off-times"}
 
 
 def test_a_capture_that_really_lasts_days_is_kept_whole():
     profile = profile_of(part_of([task(hour * DAY_NS // 24, 10) for hour in range(0, 100, 5)]))
-    assert (profile.manifest.counts["tasks"], notes(profile)) == (20, [])
+    assert (profile.manifest.summary["counts"]["tasks"], notes(profile)) == (20, [])
 
 
 def test_a_plan_alone_has_no_time_axis():
@@ -69,10 +69,10 @@ def test_waits_lanes_and_links_match_brute_force_across_ranks(seed):
     last_ends = {}
     for number, row in enumerate(tasks):
         assert slices[row["launch"]]["name"] == row["name"].replace("task", "call")
-        lane = profile.manifest.tracks[slices[row["slice"]]["track"]]
+        lane = profile.tracks[slices[row["slice"]]["track"]]
         assert slices[row["slice"]]["task"] == number
         assert lane.bounds[0] <= row["slice"] < lane.bounds[-1]
-        place = (profile.rank_of(lane.run), lane.info.device_id, lane.stream_id)
+        place = (lane.rank, lane.device_id, lane.stream_id)
         assert place == (int(row["name"].split()[1]), row["device_id"], row["stream_id"])
         if row["kind"] == "other":
             assert row["wait_ns"] is None

@@ -28,7 +28,7 @@ def test_lifetimes():
         ("c:0", 3072, 512, 112, 3, 4, 3, 4, False),
         ("y:0", 4096, 512, 112, 0, 5, 4, 5, True),
     ]
-    assert (pool.info.kind, pool.info.declared_bytes, pool.info.last_node) == ("arena", 9216, 5)
+    assert (pool.info.kind, pool.info.declared_bytes, pool.info.end) == ("arena", 9216, 5)
 
 
 def test_possible_headroom():

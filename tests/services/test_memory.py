@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from npuscope.schema import tables
-from npuscope.schema.part import MODULE, Part, Track
+from npuscope.schema.part import Part
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import Role
 from npuscope.services.memory import CurveQuery, LifetimeFilter, get_curve, list_lifetimes
 from npuscope.services.paging import PageQuery
 from npuscope.services.peak import PeakQuery, get_peak
@@ -24,7 +26,7 @@ def test_curve_peak_and_filters_match_brute_force(seed, kind):
         for start, end, size in buffers
     ]
     profile = profile_of(Part("run", pools=[pool_of(kind, rows)]))
-    (pool,) = profile.manifest.pools
+    (pool,) = profile.pools
 
     def live(first, last):
         return sorted(
@@ -58,7 +60,7 @@ def test_the_account_of_a_peak_comes_from_the_totals_and_adds_up():
         {"at": EPOCH + at, "allocated_bytes": size, "reserved_bytes": 2000}
         for at, size in ((10, 1400), (0, 1100), (30, 1100))
     ]
-    modules = [Track("Module memory", name, "counter", 0, "bytes", MODULE) for name in ("APP", "HCCL")]
+    modules = [Track("Module memory", name, "counter", 0, "bytes", Role.MODULE_MEMORY) for name in ("APP", "HCCL")]
     samples = table_of(
         tables.COUNTERS, [{"track": track, "at_ns": EPOCH, "value": size} for track, size in enumerate((2000.0, 64.0))]
     )
@@ -81,6 +83,6 @@ def test_the_account_of_a_peak_comes_from_the_totals_and_adds_up():
 
 def test_impossible_sizes_are_set_aside_and_counted():
     rows = [{"size_bytes": size, "start": 1, "end": 2} for size in (10, -5, 2**62)]
-    manifest = profile_of(Part("run", pools=[pool_of("static_plan", rows)])).manifest
-    assert manifest.pools[0].peak_bytes == 10
-    assert [(note.code, note.count) for note in manifest.report.notes.values()] == [("bad-memory-record", 2)]
+    profile = profile_of(Part("run", pools=[pool_of("static_plan", rows)]))
+    assert profile.pools[0].peak_bytes == 10
+    assert [(note.code, note.count) for note in profile.manifest.report.notes.values()] == [("bad-memory-record", 2)]

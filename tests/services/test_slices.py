@@ -8,7 +8,9 @@ import pytest
 
 from npuscope.schema import tables
 from npuscope.schema.args import pack_args
-from npuscope.schema.part import Part, Track
+from npuscope.schema.part import Part
+from npuscope.schema.rows import track_with_role
+from npuscope.schema.vocabulary import Role
 from npuscope.services.paging import PageQuery
 from npuscope.services.ranges import get_range
 from npuscope.services.search import SearchQuery, search_slices
@@ -19,15 +21,25 @@ from tests.parts import host_slice, part_of, table_of, task
 
 
 def random_profile(seed):
+    """Slices that nest and cross at random. Each one's `args` is its place in the file."""
     rng = random.Random(seed)
     names = ["MatMul", "BatchMatMul", "Add", "a.d"]
-    slices = [host_slice(rng.randrange(200), rng.randrange(40), rng.choice(names), n % 3) for n in range(120)]
-    profile = profile_of(part_of(slices=slices))
+    slices = [
+        host_slice(rng.randrange(200), rng.randrange(40), rng.choice(names), n % 3)
+        | {"args": n, "category": rng.choice(["python_function", "cpu_op"]) if seed % 2 else None}
+        for n in range(120)
+    ]
+    profile = profile_of(part_of(slices=slices, args=pack_args(pa.array(["{}"] * 120))))
     return rng, profile, slice_records(profile, range(120))
 
 
 def end(row):
     return row["start_ns"] + row["duration_ns"]
+
+
+def order(profile, row):
+    """By start, then longest first, then as in the file."""
+    return row["start_ns"], -row["duration_ns"], profile.tables["slices"]["args"][row["id"]].as_py()
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -54,10 +66,9 @@ def test_range_statistics_match_brute_force(seed):
         own = set(range(max(row["start_ns"], low), min(end(row), high)))
         counts[row["name"]] += 1
         totals[row["name"]] += len(own)
-        for child in inside:
-            is_below = (child["track"], child["depth"]) == (row["track"], row["depth"] + 1)
-            if is_below and row["start_ns"] <= child["start_ns"] and end(child) <= end(row):
-                own -= set(range(child["start_ns"], end(child)))
+        for other in inside:
+            if other["track"] == row["track"] and order(profile, other) > order(profile, row):
+                own -= set(range(other["start_ns"], end(other)))
         selves[row["name"]] += len(own)
     found = get_range(profile, WindowFilter(track=[0, 1], start_ns=low, end_ns=high)).page(PageQuery())["items"]
     assert {row["name"]: (row["count"], row["total_ns"], row["self_ns"]) for row in found} == {
@@ -65,31 +76,42 @@ def test_range_statistics_match_brute_force(seed):
     }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_parents_match_brute_force(seed):
     _, profile, slices = random_profile(seed)
-    for row in slices:
-        around = {
-            other["id"]
-            for other in slices
-            if other["track"] == row["track"]
-            and other["start_ns"] <= row["start_ns"] < end(other) >= end(row)
-            and (other["duration_ns"] > row["duration_ns"] or other["depth"] < row["depth"])
-        }
-        assert {parent["id"] for parent in get_slice(profile, row["id"])["parents"]} == around
+    slices.sort(key=lambda row: order(profile, row))
+    for place, row in enumerate(slices):
+        around = [other["id"] for other in slices[:place] if other["track"] == row["track"] and end(other) >= end(row)]
+        assert row["parent"] == (around[-1] if around else None)
+        if row["duration_ns"]:
+            assert [parent["id"] for parent in get_slice(profile, row["id"])["parents"]] == around[::-1]
+
+
+def test_frames_lie_under_their_callers_and_ranges_that_cross_them_lie_on_top():
+    frames = {"train": (0, 100), "__enter__": (5, 10), "forward": (20, 50), "linear": (25, 10), "__exit__": (80, 10)}
+    others = {"ProfilerStep#1": (10, 75), "aten::mm": (27, 5)}
+    slices = [host_slice(*span, name) | {"category": "python_function"} for name, span in frames.items()]
+    profile = profile_of(part_of(slices=slices + [host_slice(*span, name) for name, span in others.items()]))
+    assert {row["name"]: row["depth"] for row in slice_records(profile, range(7))} == {
+        "ProfilerStep#1": 0, "train": 1, "__enter__": 2, "forward": 2, "__exit__": 2, "linear": 3, "aten::mm": 4,
+    }  # fmt: skip
+    found = {row["name"]: row["self_ns"] for row in get_range(profile, WindowFilter()).page(PageQuery())["items"]}
+    assert (sum(found.values()), found["ProfilerStep#1"], found["train"]) == (100, 20, 15)
 
 
 def test_a_kernel_leads_back_to_its_operator_across_threads():
-    args = '{"Call stack":"a.py(1): f;\\r\\nb.py(2): g","big":123456789012345678901234,"deep":[{"x":1e999}],"ok":1.5}'
+    args = '{"big":123456789012345678901234,"deep":[{"x":1e999}],"ok":1.5}'
     slices = [
-        host_slice(0, 20, "aten::add") | {"category": "cpu_op", "args": 0},
+        host_slice(0, 20, "aten::add") | {"category": "cpu_op", "args": 0, "call_stack": "a.py(1): f;\r\nb.py(2): g"},
         host_slice(5, 2, "Enqueue"),
         host_slice(30, 20, "Dequeue", track=1),
         host_slice(35, 5, "launch", track=2),
     ]
     part = Part(
         "run",
-        tracks=[Track("Python", "Thread 1"), Track("Python", "Thread 2"), Track("CANN", "Thread 2")],
+        tracks=[
+            track_with_role(*thread) for thread in ((Role.FRAMEWORK, "1"), (Role.FRAMEWORK, "2"), (Role.CANN, "2"))
+        ],
         tasks=table_of(tables.TASKS, [task(60, 5, launch=3)]),
         slices=table_of(tables.SLICES, slices),
         args=pack_args(pa.array([args])),
@@ -101,5 +123,6 @@ def test_a_kernel_leads_back_to_its_operator_across_threads():
     assert details["call_stack"] == ["a.py(1): f", "b.py(2): g"]
     served = get_slice(profile, details["operator"]["id"])["args"]
     assert (served["big"], served["deep"], served["ok"]) == ("123456789012345678901234", [{"x": "1e999"}], 1.5)
+    assert served["Call stack"] == "a.py(1): f;\r\nb.py(2): g"
     (arrow,) = get_slice(profile, details["host_calls"][0]["id"])["outgoing"]
     assert (arrow["kind"], arrow["slice"]["task"]) == ("launch", 0)

@@ -6,7 +6,8 @@ import pytest
 from npuscope.errors import BadRequest
 from npuscope.limits import Limits
 from npuscope.schema import tables
-from npuscope.schema.part import Part, Track
+from npuscope.schema.part import Part
+from npuscope.schema.rows import Track
 from npuscope.services.timeline import TimelineQuery, get_timeline
 from tests.client import profile_of
 from tests.parts import EPOCH, host_slice, part_of

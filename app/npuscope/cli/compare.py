@@ -65,7 +65,7 @@ def _compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Any:
             profiles.append(decode_paths([path], limits()))
         except (NpuscopeError, OSError) as error:
             raise BadInput(f"Cannot read {path}. {error}") from error
-        if not profiles[-1].manifest.counts["tasks"]:
+        if not profiles[-1].manifest.summary["counts"]["tasks"]:
             raise BadInput(
                 f"{path} has no kernels, so there is nothing to compare. Check that the device was profiled."
             )

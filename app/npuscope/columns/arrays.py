@@ -61,6 +61,11 @@ def matching(column: pa.Array | pa.ChunkedArray, test: Callable[[pa.Array], pa.A
     return result
 
 
+def equals(column: pa.Array | pa.ChunkedArray, *wanted: str) -> Mask:
+    """The rows of a text column that hold one of the wanted texts."""
+    return matching(column, lambda labels: pc.is_in(labels, pa.array(wanted, pa.string())))
+
+
 def json_objects(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:
     """One JSON object per row, from text and integer columns. Nulls are left out."""
     members = []
@@ -124,6 +129,6 @@ def first_known(*columns: pa.Array | pa.ChunkedArray) -> pa.Array:
     return text(codes, pa.concat_arrays([column.dictionary for column in coded]))
 
 
-def take(column: pa.Array, rows: Ints) -> pa.Array:
+def take(column: pa.Array, rows: NDArray[Any]) -> pa.Array:
     """`column[rows]`, with null for row -1."""
     return column.take(null_where(rows, rows < 0))

@@ -1,13 +1,41 @@
-"""Lays slices out in rows, so that no two slices of one row overlap."""
+"""How the slices of a track nest, and the rows that they are drawn in."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npuscope.columns.arrays import Ints
+from npuscope.columns.joins import last_at_least
 from npuscope.columns.sorting import group_starts, sort_order
 from npuscope.errors import LimitExceeded
+
+
+class CallTree(NamedTuple):
+    """Slices are ordered by start, then longest first, then as given. -1 stands for no slice."""
+
+    parents: Ints
+    """The last earlier slice of the track that ends no sooner."""
+    uncrossed: Ints
+    """The duration until a later slice that outlasts it starts. Less that of its children, this is its self time."""
+    crossings: tuple[Ints, Ints]
+    """The slices whose end is crossed, and the first slice to cross each."""
+
+
+def call_tree(tracks: NDArray[Any], starts: Ints, durations: Ints) -> CallTree:
+    order = sort_order(tracks, starts, -durations)
+    begins = _end_to_end(tracks[order], starts[order], durations[order])
+    ends, positions = begins + durations[order], np.arange(len(order))
+    parents = np.empty_like(order)
+    parents[order] = np.append(order, -1)[last_at_least(ends, positions, ends)]
+    # Only a slice that the next one starts in can be crossed. The search runs backwards from the last slice.
+    inner = np.flatnonzero(begins[1:] < ends[:-1])
+    outlasting = len(order) - 1 - last_at_least(ends[::-1], len(order) - 1 - inner, ends[inner] + 1)
+    is_crossed = np.append(begins, np.iinfo(np.int64).max)[outlasting] < ends[inner]
+    crossed, crossing = order[inner[is_crossed]], order[outlasting[is_crossed]]
+    uncrossed = durations.copy()
+    uncrossed[crossed] = starts[crossing] - starts[crossed]
+    return CallTree(parents, uncrossed, (crossed, crossing))
 
 
 def lay_out(tracks: NDArray[Any], starts: Ints, durations: Ints) -> tuple[Ints, Ints]:
@@ -21,7 +49,9 @@ def lay_out(tracks: NDArray[Any], starts: Ints, durations: Ints) -> tuple[Ints, 
     # Of slices that start together, instants come first, as they enclose nothing, and then the longest.
     order = sort_order(tracks, starts, np.where(durations == 0, -durations.max() - 1, -durations))
     tracks = tracks[order]
-    stops = _stops(tracks, starts[order], durations[order])
+    begins = _end_to_end(tracks, starts[order], durations[order])
+    # For each slice, the first later one that it does not overlap. From here on, positions stand for times.
+    stops = np.maximum(np.searchsorted(begins, begins + durations[order]), np.arange(1, len(order) + 1))
     depths = _open_counts(stops)
     crossing = _collisions(depths, stops)
     if len(crossing):
@@ -31,14 +61,13 @@ def lay_out(tracks: NDArray[Any], starts: Ints, durations: Ints) -> tuple[Ints, 
     return order[by_row], _without_gaps(tracks, depths[by_row])
 
 
-def _stops(tracks: NDArray[Any], starts: Ints, durations: Ints) -> Ints:
-    """For each slice, the first later one that it does not overlap. From here on, positions stand for times."""
+def _end_to_end(tracks: NDArray[Any], starts: Ints, durations: Ints) -> Ints:
+    """The starts with the tracks laid one after another on one axis, so that none reaches into the next."""
     firsts = group_starts(tracks)
     spans = np.maximum.reduceat(starts + durations, firsts) - starts[firsts] + 1
     if spans.sum(dtype=np.float64) > 2.0**62:
         raise LimitExceeded("The lanes together span more than a century. Check the clocks in the upload.")
-    end_to_end = starts + _spread(np.cumsum(spans) - spans - starts[firsts], firsts, len(starts))
-    return np.maximum(np.searchsorted(end_to_end, end_to_end + durations), np.arange(1, len(starts) + 1))
+    return starts + _spread(np.cumsum(spans) - spans - starts[firsts], firsts, len(starts))
 
 
 def _open_counts(stops: Ints) -> Ints:

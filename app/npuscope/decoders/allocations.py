@@ -59,18 +59,8 @@ def allocation_lifetimes(
     released[reusable.allocated] = reusable.freed
     released[-1] = -1
 
-    report.note(
-        "allocated-before-capture",
-        "info",
-        "Some freed blocks were allocated before the capture began, so they have no start or owner.",
-        int((allocated < 0).sum()),
-    )
-    report.note(
-        "lost-free",
-        "warning",
-        "Some addresses were allocated again with no free recorded. The earlier block ends at that allocation.",
-        int((replaced >= 0).sum()),
-    )
+    report.note("allocated-before-capture", (allocated < 0).sum())
+    report.note("lost-free", (replaced >= 0).sum())
     described_by = np.where(allocated < 0, freed, allocated)
     columns = {
         "name": names.take(null_where(allocated, allocated < 0)),

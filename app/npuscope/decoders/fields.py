@@ -8,14 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.columns.arrays import Mask, first_known, matches, numbers, relabel, text
-from npuscope.schema import tables
+from npuscope.schema.vocabulary import Listing
 
 NO_ID = 0xFFFF_FFFF
 LATEST_NS = 1 << 62
 """Times and durations stay below this, so that their sums cannot overflow."""
 
 UNNAMED = "(unnamed)"
-COLLECTIVE = "COMMUNICATION"
 
 
 TENSOR_FIELDS = tuple(
@@ -23,6 +22,11 @@ TENSOR_FIELDS = tuple(
 )
 TEXT_FIELDS = ("task_type", "op_type", "op_state", "hf32_eligible", "attr_info", *TENSOR_FIELDS)
 
+TRANSFER_ARGS = {
+    "operation": "task type", "plane": "plane id", "source": "src rank", "peer": "dst rank",
+    "bytes": "size(Byte)", "transport": "transport type", "link": "link type",
+}  # fmt: skip
+"""The columns of `TRANSFERS`, and the keys that the vendor's traces give them in `args`."""
 _UNKNOWN = pa.array(["", "N/A", "n/a", "NULL"])
 
 
@@ -44,8 +48,9 @@ def device_ids(ids: pa.Array) -> pa.Array:
     return pa.array(values.astype(np.int32), mask=(values < 0) | (values >= 1 << 31))
 
 
-def kind_column(compute: Mask, communication: Mask) -> pa.Array:
-    return text(np.where(communication, 1, np.where(compute, 0, 2)), tables.TASK_KINDS)
+def listed(rows: Mask, listing: Listing) -> pa.Array:
+    """The `listed_as` column of a file that lists the other rows as neither kernels nor collectives."""
+    return text(rows.astype(np.int32), [Listing.NEITHER, listing])
 
 
 def kernel_details(texts: Mapping[str, pa.Array], blocks: pa.Array, mixed_blocks: pa.Array) -> dict[str, Any]:
@@ -54,9 +59,6 @@ def kernel_details(texts: Mapping[str, pa.Array], blocks: pa.Array, mixed_blocks
     for side in ("input", "output"):
         columns[f"{side}_shapes"] = relabel(texts[f"{side}_shapes"], _unquoted)
         columns[f"{side}_formats"] = relabel(texts[f"{side}_formats"], _without_format_prefix)
-    columns["task_type"] = relabel(
-        texts["task_type"], lambda cores: pc.replace_substring_regex(cores, "^HCCL$", COLLECTIVE)
-    )
     hf32 = texts["hf32_eligible"]
     columns["hf32_eligible"] = pa.array(matches(hf32, "(?i)^YES$"), mask=~matches(hf32, "(?i)^(YES|NO)$"))
     counted = pa.array(numbers(blocks) > 0)

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from npuscope.schema.upload import UploadedFile
+from npuscope.schema.upload import Files, UploadedFile
 
 FRAMEWORK_OUTPUT, MSPROF_OUTPUT = "ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output"
 
@@ -58,8 +58,15 @@ def written_by_msprof(file: UploadedFile) -> bool:
     return name.stem == "msprof" or bool(name.time) or PurePosixPath(file.path).parent.name in _MSPROF_FOLDERS
 
 
-def editions(files: Iterable[UploadedFile]) -> list[list[UploadedFile]]:
-    """Files of one kind as complete copies of their data, newest first, each with its slices and iterations in order.
+def exported(*kinds: str, by_msprof: bool | None = None) -> Callable[[Files], list[Files]]:
+    """Picks the files of some kinds, as `Format.versions` does."""
+    return lambda files: _versions(
+        file for file in files if file.kind in kinds and by_msprof in (None, written_by_msprof(file))
+    )
+
+
+def _versions(files: Iterable[UploadedFile]) -> list[Files]:
+    """Complete copies of the data, newest first, each with its slices and iterations in order.
 
     msprof leaves the earlier files in place when a capture is exported again.
     """
@@ -67,10 +74,12 @@ def editions(files: Iterable[UploadedFile]) -> list[list[UploadedFile]]:
     for file in files:
         name = parse_name(file)
         device_folder = next(iter(re.findall(r"(?:^|/)device_\d+/", file.path)), "")
-        copies[name.slice is not None, device_folder + name.label, name.slice or 0].append((name.time, file))
+        copies[name.slice is not None, file.kind + device_folder + name.label, name.slice or 0].append(
+            (name.time, file)
+        )
     found: dict[tuple[bool, int], list[tuple[str, UploadedFile]]] = defaultdict(list)
     for (sliced, *_), versions in sorted(copies.items()):
         for age, version in enumerate(sorted(versions, key=lambda version: version[0], reverse=True)):
             found[sliced, age].append(version)
-    newest_first = sorted(found.values(), key=lambda edition: max(time for time, _ in edition), reverse=True)
-    return [[file for _, file in edition] for edition in newest_first]
+    newest_first = sorted(found.values(), key=lambda version: max(time for time, _ in version), reverse=True)
+    return [[file for _, file in version] for version in newest_first]

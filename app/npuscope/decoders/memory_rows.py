@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from npuscope.columns.arrays import TEXT, Ints, as_column, contiguous, matches, numbers, stacked, text
 from npuscope.schema import tables
-from npuscope.schema.part import MODULE, Part, Pool, PoolInfo, Track
-from npuscope.schema.vocabulary import MEMORY, MODULE_MEMORY, SCOPE_NAMES
-
-GE, PYTORCH = "GE", "PTA"
-_WORKSPACE = "WORKSPACE"
-_POOL_NAMES = {PYTORCH: "PyTorch allocator", GE: "GE allocator", _WORKSPACE: "Workspace allocator"}
-
-_ROLES: dict[tuple[str, str | None], str | None] = {(MEMORY, name): role for role, name in SCOPE_NAMES.items()}
+from npuscope.schema.part import Part, Pool, merge_parts
+from npuscope.schema.rows import PoolInfo, Track, track_with_role
+from npuscope.schema.vocabulary import GRAPH_ENGINE, PYTORCH, WORKSPACE, Role
 
 EVENTS = ("allocation", "release")
 TOTAL_KINDS = ("allocated", "reserved", "active")
@@ -45,7 +41,7 @@ def blocks_and_records(columns: pa.Table) -> tuple[pa.Table, pa.Table]:
     # GE's exporter gives a block that was never freed a duration of 0, and totals of 0 at its release.
     never_freed = pa.array(from_ge & (numbers(columns["release_reserved"]) == 0))
     ends = pc.if_else(never_freed, None, columns["end"])
-    owner = {"component": text(np.where(from_ge, 0, -1), [GE]), "device_id": columns["device_id"]}
+    owner = {"component": text(np.where(from_ge, 0, -1), [GRAPH_ENGINE]), "device_id": columns["device_id"]}
     blocks = {name: columns[name] for name in ("name", "start", "active_end")}
     records = [
         rows(RECORDS, {"at": at, **owner} | {f"{kind}_bytes": columns[f"{event}_{kind}"] for kind in TOTAL_KINDS})
@@ -62,7 +58,7 @@ def allocator_pools(blocks: pa.Table, records: pa.Table, records_of_blocks: pa.T
     """One pool per component and device. The totals stated with the blocks serve where no others were recorded."""
     # "PTA+GE" is the sum of two pools, and "APP" is the whole process.
     totals = _by_owner(records.filter(pa.array(~matches(records["component"], r"(?i)\+|^APP$"))), PYTORCH)
-    framework = next((name for name, _ in totals if name not in (GE, _WORKSPACE)), PYTORCH)
+    framework = next((name for name, _ in totals if name not in (GRAPH_ENGINE, WORKSPACE)), PYTORCH)
     lifetimes, fallback = _by_owner(blocks, framework), _by_owner(records_of_blocks, framework)
     for component in {name for name, _ in lifetimes}:
         ours, theirs = ([key for key in found if key[0] == component] for found in (lifetimes, totals))
@@ -75,16 +71,12 @@ def allocator_pools(blocks: pa.Table, records: pa.Table, records_of_blocks: pa.T
         recorded = totals.get(owner, fallback.get(owner, RECORDS.empty_table()))
         pools.append(
             Pool(
-                PoolInfo(_POOL_NAMES.get(component, f"{component} allocator"), "allocator", device),
+                PoolInfo(component, "allocator", device, allocator=component),
                 lifetimes.get(owner, BLOCKS.empty_table()).select(tables.LIFETIMES.names),
                 recorded.select(tables.TOTALS.names).sort_by("at"),
             )
         )
-    return sorted(pools, key=lambda pool: (pool.info.device_id or 0, pool.info.name != _POOL_NAMES[PYTORCH]))
-
-
-def has_framework_pool(part: Part) -> bool:
-    return any(pool.info.kind == "allocator" and pool.info.name != _POOL_NAMES[GE] for pool in part.pools)
+    return sorted(pools, key=lambda pool: (pool.info.device_id or 0, pool.info.allocator != PYTORCH))
 
 
 def _by_owner(table: pa.Table, default: str) -> dict[tuple[str, int | None], pa.Table]:
@@ -103,31 +95,33 @@ def series(labels: pa.Array, devices: pa.Array) -> Iterator[tuple[str | None, in
         yield coded[int(members[0])].as_py(), devices[int(members[0])].as_py(), members
 
 
-def counters(
-    process: str, names: pa.Array, devices: pa.Array, times: pa.Array, values: pa.Array, unit: str | None
-) -> Part:
-    """One counter track per name and device, from samples in any order."""
+def counters(like: Track, names: pa.Array, devices: pa.Array, times: pa.Array, values: pa.Array) -> Part:
+    """One track like the given one for each name and device, from samples in any order."""
     sampled = numbers(times.is_valid()) & numbers(values.is_valid()) & numbers(names.is_valid())
     at, readings = numbers(times), numbers(values, 0).astype(np.float64)
     tracks: list[Track] = []
     track_of_row = np.full(len(at), -1, np.int32)
     for name, device, members in series(names, devices):
         members = members[sampled[members]]
-        role = MODULE if process == MODULE_MEMORY else _ROLES.get((process, name))
-        if name is not None and len(members) and (role != MODULE or readings[members].any()):
+        if name is not None and len(members) and (like.role != Role.MODULE_MEMORY or readings[members].any()):
             track_of_row[members] = len(tracks)
-            tracks.append(Track(process, name, "counter", device, unit, role))
+            tracks.append(replace(like, name=name, kind="counter", device_id=device))
     kept = track_of_row >= 0
     columns = {"track": track_of_row[kept], "at_ns": at[kept], "value": readings[kept]}
-    return Part(process, tracks=tracks, counters=tables.build(tables.COUNTERS, columns))
+    return Part("", tracks=tracks, counters=tables.build(tables.COUNTERS, columns))
 
 
 def module_counters(modules: pa.Array, devices: pa.Array, times: pa.Array, sizes: pa.Array) -> Part:
     """Modules that never reserve anything get no track. A size of -1 is a failed reading."""
-    return counters(MODULE_MEMORY, modules, devices, times, pc.if_else(pc.less(sizes, 0), None, sizes), "bytes")
+    sizes = pc.if_else(pc.less(sizes, 0), None, sizes)
+    return counters(track_with_role(Role.MODULE_MEMORY, ""), modules, devices, times, sizes)
 
 
-def usage_counters(scopes: pa.Array, devices: pa.Array, times: pa.Array, sizes: pa.Array) -> Part:
-    """Samples whose scope is `app` or `device`. Other rows are passed over."""
+def usage_counters(scopes: pa.Array, devices: pa.Array, times: pa.Array, **sizes: pa.Array) -> Part:
+    """Samples whose scope is `app` or `device`, named as in the vendor's traces. `sizes` are DDR, HBM and Memory."""
     codes = np.where(matches(scopes, "(?i)^app$"), 0, np.where(matches(scopes, "(?i)^device$"), 1, -1))
-    return counters(MEMORY, text(codes, list(SCOPE_NAMES.values())), devices, times, sizes, "bytes")
+    if "Memory" not in sizes:
+        sizes["Memory"] = pc.add(sizes["DDR"].fill_null(0), sizes["HBM"])
+    like = Track("NPU MEM", "", unit="bytes")
+    names = {kind: text(codes, [f"APP/{kind}", f"Device/{kind}"]) for kind in sizes}
+    return merge_parts([counters(like, names[kind], devices, times, sizes[kind]) for kind in sizes])

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from npuscope.columns.arrays import TEXT, Ints, Mask, as_column, contiguous, null_where, numbers
 from npuscope.schema import tables
-from npuscope.schema.part import Pool, PoolInfo
+from npuscope.schema.part import Pool
+from npuscope.schema.rows import PoolInfo
 
 OPEN_ENDED = 0xFFFF_FFFE
 """Node indexes from here up are sentinels: "never assigned" and "until the graph ends"."""

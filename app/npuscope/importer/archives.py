@@ -158,10 +158,10 @@ class _Unpacker:
     def _damaged(self, path: str, error: Exception, *, salvaged: bool) -> None:
         cause = f"The archive is damaged or cut short ({error})."
         if salvaged:
-            self._report.note("damaged-archive", "warning", f"{path}: {cause} What came before that point is used.")
+            self._report.note("damaged-archive", file=path, cause=cause)
         else:
             self._report.skip(path, "archive", f"{cause} Pack and send it again.")
-            self._report.note("unreadable-file", "error", f"{path}: {cause}")
+            self._report.note("unreadable-file", severity="error", cause=f"{path}: {cause}")
 
     def _count_member(self) -> None:
         self._members += 1

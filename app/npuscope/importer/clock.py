@@ -24,16 +24,8 @@ class Clock:
 
     def keeps(self, what: str, starts: Ints, ends: Ints) -> Mask:
         kept = (starts >= self.first) & (ends <= self.last) & (ends >= starts)
-        backwards = int(np.count_nonzero(ends < starts))
-        self.report.note(
-            "negative-duration", "warning", f"Some {what} end before they start; they are set aside.", backwards
-        )
-        self.report.note(
-            "far-off-times",
-            "warning",
-            f"Some {what} lie days away from the rest and are set aside. If they are another run, upload it alone.",
-            len(kept) - int(np.count_nonzero(kept)) - backwards,
-        )
+        self.report.note("negative-duration", np.count_nonzero(ends < starts), rows=what)
+        self.report.note("far-off-times", np.count_nonzero(~kept & (ends >= starts)), rows=what)
         return kept
 
 
@@ -67,7 +59,7 @@ def _sample_times(part: Part) -> Iterator[Ints]:
     yield numbers(part.steps["start_ns"])
     yield numbers(part.steps["end_ns"])
     for pool in part.pools:
-        if pool.info.axis == "time":
+        if pool.info.kind == "allocator":
             yield numbers(pool.totals["at"])
             yield numbers(pool.lifetimes["start"].drop_null())
             yield numbers(pool.lifetimes["end"].drop_null())

@@ -1,6 +1,4 @@
-"""Joins decodings of one run, taking each kind of event from one of them."""
-
-from collections.abc import Sequence
+"""Takes chosen contents from a decoded part, so that several decodings of one run can be merged."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,40 +6,22 @@ from msgspec.structs import replace
 
 from npuscope.columns.arrays import Ints, Mask, null_where, numbers
 from npuscope.schema import tables
-from npuscope.schema.part import Device, Part, Track, used_devices
+from npuscope.schema.part import Part, Pool, used_devices
+from npuscope.schema.rows import Device, Track
+from npuscope.schema.vocabulary import GRAPH_ENGINE, WORKSPACE, Content
 
-TASKS, STEPS = "device tasks", "steps"
-ALLOCATORS, STATIC_PLANS = "allocator", "static_plan"
-FRAMEWORK_CALLS, CANN_CALLS = "Python", "CANN"
-
-
-def _kind_of(track: Track) -> str:
-    return track.role or track.process
+_POOLS = {None: Content.STATIC_PLANS, GRAPH_ENGINE: Content.ENGINE_POOL, WORKSPACE: Content.WORKSPACE_POOL}
 
 
-def kinds_in(part: Part) -> set[str]:
-    """The kinds of event in a part: its tasks, its steps, each kind of pool, and each heading or role of track."""
-    kinds = {*map(_kind_of, part.tracks), *(pool.info.kind for pool in part.pools)}
-    return kinds | {kind for kind, table in ((TASKS, part.tasks), (STEPS, part.steps)) if len(table)}
+def _content_of(item: Track | Pool) -> str:
+    if isinstance(item, Track):
+        return item.role or f"tracks of {item.process}"
+    return Content.GRAPHS if item.info.kind == "arena" else _POOLS.get(item.info.allocator, Content.FRAMEWORK_POOL)
 
 
-def has_kernels(part: Part) -> bool:
-    return any(kind != tables.OTHER for kind in part.tasks["kind"].unique().to_pylist())
-
-
-def allot(parts: Sequence[Part]) -> list[set[str]]:
-    """The kinds to take from each part. The first part to have a kind gives it.
-
-    The exception is the first part with kernels, which gives the tasks and the CANN calls that they are linked to.
-    """
-    leader = next((part for part in parts if has_kernels(part)), None)
-    reserved = kinds_in(leader) & {TASKS, CANN_CALLS} if leader else set()
-    taken: set[str] = set()
-    shares = []
-    for part in parts:
-        shares.append(kinds_in(part) - taken - (set() if part is leader else reserved))
-        taken |= shares[-1]
-    return shares
+def contents_of(part: Part) -> set[str]:
+    sizes = {Content.TASKS: len(part.tasks), Content.STEPS: len(part.steps), Content.GRAPHS: len(part.graph_tables)}
+    return {*map(_content_of, part.tracks), *map(_content_of, part.pools), *(name for name in sizes if sizes[name])}
 
 
 def with_devices(part: Part) -> Part:
@@ -57,22 +37,22 @@ def with_devices(part: Part) -> Part:
     return part
 
 
-def only(part: Part, kinds: set[str]) -> Part:
-    """The part without its other kinds of event. Links to slices that are dropped become null."""
-    if kinds == kinds_in(part):
+def only(part: Part, contents: set[str]) -> Part:
+    """The part without its other contents. Links to slices that are dropped become null."""
+    if contents >= contents_of(part):
         return part
-    kept_tracks = np.array([_kind_of(track) in kinds for track in part.tracks], bool)
+    kept_tracks = np.array([_content_of(track) in contents for track in part.tracks], bool)
     track_rows = _renumbering(kept_tracks)
     slice_rows = _renumbering(kept_tracks[numbers(part.slices["track"])])
     return replace(
         part,
-        tracks=[track for track in part.tracks if _kind_of(track) in kinds],
-        pools=[pool for pool in part.pools if pool.info.kind in kinds],
-        tasks=_relinked(part.tasks if TASKS in kinds else part.tasks[:0], slice_rows, "launch", "operator"),
+        tracks=[track for track in part.tracks if _content_of(track) in contents],
+        pools=[pool for pool in part.pools if _content_of(pool) in contents],
+        tasks=_relinked(part.tasks if Content.TASKS in contents else part.tasks[:0], slice_rows, "launch", "operator"),
         slices=_relinked(part.slices, track_rows, "track"),
         flows=_relinked(part.flows, slice_rows, "source", "target"),
         counters=_relinked(part.counters, track_rows, "track"),
-        steps=part.steps if STEPS in kinds else part.steps[:0],
+        steps=part.steps if Content.STEPS in contents else part.steps[:0],
     )
 
 

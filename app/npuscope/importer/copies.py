@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from npuscope.columns.arrays import Ints, contiguous, matches, null_where, numbers
+from npuscope.columns.arrays import Ints, contiguous, equals, null_where, numbers, with_columns
 from npuscope.columns.sorting import sort_order
-from npuscope.importer import combine
+from npuscope.importer.combine import contents_of, only, with_devices
 from npuscope.schema import tables
-from npuscope.schema.part import Part, Pool, merge_parts
+from npuscope.schema.part import Part, merge_parts
 from npuscope.schema.report import Report
+from npuscope.schema.vocabulary import COMPUTE
 
 _SHIFT_NS = 100_000
 """Releases of the vendor's parser move all starts of one capture by a constant. Up to 90 µs has been seen."""
@@ -21,7 +22,7 @@ _START_NS = 512
 _DURATION_NS = 10
 """Rounding, and less than a tick of the device's counter."""
 
-_OWN_NUMBERS = ("operator", "launch", "args", "global_task_id")
+_OWN_NUMBERS = ("operator", "launch", "args", "global_task_id", "listed_as")
 """Columns that mean something only within their own part."""
 
 
@@ -44,8 +45,8 @@ def without_copies(parts: Sequence[Part], report: Report) -> list[Part]:
 
 
 def _kernel_rows(part: Part) -> Ints:
-    """Collectives are left out, since each route names and bounds them in its own way."""
-    return np.flatnonzero(matches(part.tasks["kind"], f"^{tables.COMPUTE}$"))
+    """Collectives are left out, since each format names and bounds them in its own way."""
+    return np.flatnonzero(equals(part.tasks["kind"], COMPUTE))
 
 
 def _outline(part: Part) -> tuple[int, int, int]:
@@ -67,22 +68,22 @@ def _folded(first: Part, second: Part, report: Report) -> Part | None:
     part, copy = sorted((first, second), key=_richness, reverse=True)
     if (twins := _twins(part, copy)) is None:
         return None
-    details, rest = _details_only_in(copy, part, twins), _events_only_in(copy, part)
-    tasks = tables.build(tables.TASKS, dict(zip(part.tasks.column_names, part.tasks.columns, strict=True)) | details)
-    folded = combine.with_devices(merge_parts([replace(part, tasks=tasks), rest]))
+    details, rest = _details_only_in(copy, part, twins), only(copy, contents_of(copy) - contents_of(part))
+    tasks = tables.build(tables.TASKS, with_columns(part.tasks, **details))
+    folded = with_devices(merge_parts([replace(part, tasks=tasks), rest]))
 
-    title, repeats = _title(part), f"{_title(copy)} repeats the run in {_title(part)}"
+    titles = {"copy": _title(copy), "original": _title(part)}
     if details or not rest.is_empty or len(rest.steps):
         outcome = "Its kernels are counted once, and what only it has was added."
     else:
         outcome = "It was left out."
         for file in map(report.files.get, copy.files):
             if file and file.used:
-                report.skip(file.path, file.kind, f"It is a copy: {title} holds the same run.")
-    report.note("repeated-run", "info", f"{repeats}. {outcome}")
+                report.skip(file.path, file.kind, f"It is a copy: {_title(part)} holds the same run.")
+    report.note("repeated-run", 1, None, outcome=outcome, **titles)
     for table in ("tasks", "slices", "counters", "steps"):
-        message = f"{repeats} but has more {table}. Upload it alone to see those."
-        report.note("only-in-copy", "warning", message, max(0, len(getattr(copy, table)) - len(getattr(folded, table))))
+        surplus = len(getattr(copy, table)) - len(getattr(folded, table))
+        report.note("only-in-copy", max(0, surplus), None, table=table, **titles)
     return replace(folded, files=part.files + copy.files)
 
 
@@ -124,11 +125,3 @@ def _details_only_in(copy: Part, part: Part, twins: Ints) -> dict[str, pa.Chunke
 def _says_something(column: pa.ChunkedArray) -> bool:
     """The vendor writes 0 for a PMU metric that it cannot work out."""
     return bool(numbers(column, 0).any()) if pa.types.is_floating(column.type) else column.null_count < len(column)
-
-
-def _events_only_in(copy: Part, part: Part) -> Part:
-    def identity(pool: Pool) -> str:
-        return pool.info.name if pool.info.kind == combine.ALLOCATORS else pool.info.kind
-
-    rest, known = combine.only(copy, combine.kinds_in(copy) - combine.kinds_in(part)), set(map(identity, part.pools))
-    return replace(rest, pools=[pool for pool in copy.pools if identity(pool) not in known])

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from npuscope.decoders import kinds
+from npuscope.decoders.csv.header import KERNEL_DETAILS, OP_SUMMARY
+from npuscope.decoders.database.read import DATABASES
 from npuscope.decoders.file_names import FRAMEWORK_OUTPUT, MSPROF_OUTPUT, named_rank, parse_name, written_by_msprof
 from npuscope.decoders.msprof import identify as raw
+from npuscope.decoders.msprof.identify import is_raw
+from npuscope.decoders.profiler_info import KIND as PROFILER_INFO
 from npuscope.decoders.trace.identify import KIND as TRACE
 from npuscope.schema.report import Report
 from npuscope.schema.upload import Source, UploadedFile
@@ -22,10 +25,6 @@ _PARTIAL_TRACE = re.compile(r"(?:^|/)(?:step_trace|msprof_tx)[\w]*\.json$|(?:^|/
 _LONGEST_EXPORT = timedelta(hours=1)
 
 
-def is_raw(file: UploadedFile) -> bool:
-    return file.kind.startswith(raw.PREFIX) or file.kind == raw.FRAMEWORK
-
-
 def group_runs(files: Iterable[UploadedFile], report: Report) -> list[Source]:
     folders: dict[str, Files] = defaultdict(list)
     for file in files:
@@ -35,7 +34,7 @@ def group_runs(files: Iterable[UploadedFile], report: Report) -> list[Source]:
     sources = []
     for folder, found in sorted(runs.items()):
         for run in found:
-            if data := [file for file in run if file.kind != kinds.PROFILER_INFO]:
+            if data := [file for file in run if file.kind != PROFILER_INFO]:
                 name = folder.rpartition("/")[2] if folder and len(found) == 1 else _name_of(data)
                 sources.append(Source("run", name, tuple(run)))
                 continue
@@ -57,9 +56,7 @@ def _run_folder(file: UploadedFile) -> str:
 
 def _name_of(files: Files) -> str:
     exports = [file for file in files if not is_raw(file)]
-    return (
-        max(exports, key=lambda file: (file.kind in kinds.DATABASES, file.kind == TRACE)).name if exports else "capture"
-    )
+    return max(exports, key=lambda file: (file.kind in DATABASES, file.kind == TRACE)).name if exports else "capture"
 
 
 def _without_partial_traces(files: Files, report: Report) -> Files:
@@ -141,8 +138,8 @@ def _complement_each_other(runs: list[Files]) -> bool:
     files = [file for run in runs for file in run]
     found = {file.kind for file in files}
     return not (
-        any(is_raw(file) or file.kind in kinds.DATABASES for file in files)
-        or {kinds.KERNEL_DETAILS, kinds.OP_SUMMARY} <= found
+        any(is_raw(file) or file.kind in DATABASES for file in files)
+        or {KERNEL_DETAILS, OP_SUMMARY} <= found
         or _repeats_a_kind(*runs)
         or len({named_rank(file) for file in files} - {None}) > 1
     )
@@ -165,7 +162,7 @@ def _adopt_nested_captures(runs: dict[str, list[Files]]) -> None:
 
 
 def _marks_rank_folder(file: UploadedFile) -> bool:
-    return file.kind in (raw.FRAMEWORK, kinds.PROFILER_INFO) or bool(_FRAMEWORK_FOLDER.search(_folder(file)))
+    return file.kind in (raw.FRAMEWORK, PROFILER_INFO) or bool(_FRAMEWORK_FOLDER.search(_folder(file)))
 
 
 def _is_from_framework(file: UploadedFile) -> bool:

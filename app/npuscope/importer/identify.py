@@ -3,18 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from npuscope.decoders import identify as exports
-from npuscope.decoders.ge import identify as ge
+from npuscope.decoders.formats import FORMATS
 from npuscope.decoders.ge.stages import final_stages
-from npuscope.decoders.msprof import identify as msprof
-from npuscope.decoders.trace import identify as trace
 from npuscope.importer.grouping import group_runs
 from npuscope.importer.unclaimed import WRITE_AHEAD_LOG, never_input, why_unclaimed
 from npuscope.schema.report import Report
 from npuscope.schema.upload import Source, UploadedFile
 
-# Exact signatures come first: a graph in protobuf form has none, and is recognised by parsing.
-_IDENTIFIERS = (msprof.identify, trace.identify, exports.identify, ge.identify)
+_IDENTIFIERS = list(dict.fromkeys(format.identify for format in FORMATS))
 
 
 def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
@@ -38,11 +34,5 @@ def _identify(file: UploadedFile, report: Report) -> str | None:
             return kind
     kind, reason = why_unclaimed(file, head)
     report.skip(file.path, kind, reason)
-    if kind == WRITE_AHEAD_LOG:
-        report.note(
-            "write-ahead-log",
-            "warning",
-            "A database was copied while a program had it open, so its latest changes are in a -wal file and are"
-            " missing here. Close that program, then upload the database again.",
-        )
+    report.note("write-ahead-log", kind == WRITE_AHEAD_LOG)
     return None

@@ -12,14 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from npuscope.decoders.ge.read import read_models
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.importer.archives import unpack
 from npuscope.importer.assemble import assemble
 from npuscope.importer.copies import without_copies
-from npuscope.importer.graphs import graph_part
 from npuscope.importer.identify import find_sources
-from npuscope.importer.selection import decode_run
+from npuscope.importer.selection import decode_source
 from npuscope.limits import Limits
 from npuscope.runtime.processes import usable_cores
 from npuscope.schema.manifest import Manifest
@@ -86,7 +84,7 @@ def plan_stage(files: list[UploadedFile], scratch: Path, limits: Limits, progres
     if len(sources) > 1:
         return Plan(sources, report)
     context = DecodeContext(report, limits, usable_cores(), lambda done: progress(overall_progress(done)))
-    return finish([decode(source, context) for source in sources], report, scratch / TABLES).summary()
+    return finish([decode(source, context) for source in sources], report, scratch / TABLES).summary
 
 
 def decode_stage(sources: dict[Path, Source], share: float, limits: Limits, progress: Progress) -> None:
@@ -101,7 +99,7 @@ def finish_stage(folders: list[Path], report: Report, scratch: Path, progress: P
     parts, reports = zip(*map(load_part, folders), strict=True)
     for part_report in reports:
         report.absorb(part_report)
-    return finish(parts, report, scratch / TABLES).summary()
+    return finish(parts, report, scratch / TABLES).summary
 
 
 def overall_progress(decoded: float) -> float:
@@ -116,15 +114,7 @@ def plan(files: list[UploadedFile], unpacked: Path, limits: Limits, report: Repo
 def decode(source: Source, context: DecodeContext) -> Part:
     """A source that cannot be read gives an empty part, and costs the others nothing."""
     try:
-        if source.family == "run":
-            return decode_run(source, context)
-        (file,) = source.files
-        models = read_models(file, context.limits)
-        part = graph_part(source.name, models)
-        message = f"{file.path} has subgraphs that no node calls. They are neither listed nor checked."
-        context.report.note("uncalled-subgraph", "info", message, sum(len(model.unreached_graphs) for model in models))
-        context.report.use(file.path, file.kind)
-        return part
+        return decode_source(source, context)
     except (MemoryError, OSError, BrokenProcessPool):
         raise
     except BadInput as error:
@@ -137,7 +127,7 @@ def decode(source: Source, context: DecodeContext) -> Part:
         verdict = context.report.files.get(file.path)
         if verdict is None or verdict.used:
             context.report.skip(file.path, file.kind, cause)
-    context.report.note(code, "error", cause if source.name in cause else f"{source.name}: {cause}")
+    context.report.note(code, severity="error", cause=cause if source.name in cause else f"{source.name}: {cause}")
     return Part(source.name)
 
 
@@ -146,7 +136,7 @@ def finish(parts: Sequence[Part], report: Report, tables: Path) -> Manifest:
     if not parts:
         raise _nothing_readable(report)
     manifest, assembled = assemble(parts, report)
-    if not any(manifest.counts.values()):
+    if not any(manifest.summary["counts"].values()):
         raise _nothing_readable(report)
     write_tables(tables, manifest, assembled)
     return manifest

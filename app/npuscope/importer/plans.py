@@ -15,7 +15,8 @@ from npuscope.memory_plan.spaces import FEATURE_MAP
 from npuscope.schema import tables
 from npuscope.schema.json_values import exact
 from npuscope.schema.lifetimes import live_ranges
-from npuscope.schema.part import Pool, PoolInfo
+from npuscope.schema.part import Pool
+from npuscope.schema.rows import PoolInfo
 from npuscope.schema.tables import CHECKS, FINDINGS
 from npuscope.schema.tensor_sizes import raw_size
 
@@ -50,7 +51,7 @@ def _pool(scope: Scope, arena: Arena, first_graph: int) -> Pool:
         graph=first_graph + scope.top.position,
         declared_bytes=exact(arena.declared_size),
         possible_headroom_bytes=exact(possible_headroom(scope, arena)),
-        last_node=last,
+        end=last,
     )
     lifetimes = tables.build(
         tables.LIFETIMES,

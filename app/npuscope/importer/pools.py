@@ -10,13 +10,14 @@ from npuscope.columns.range_maxima import build_index
 from npuscope.columns.sorting import sort_order
 from npuscope.importer.clock import Clock
 from npuscope.schema import tables
+from npuscope.schema.json_values import exact
 from npuscope.schema.lifetimes import BEFORE, swept_totals
-from npuscope.schema.manifest import StoredPool
-from npuscope.schema.part import Part, Pool, Track
+from npuscope.schema.part import Part, Pool
+from npuscope.schema.rows import PoolInfo, track_with_role
+from npuscope.schema.vocabulary import Role
 
 LARGEST_BYTES = 1 << 50
 SERIES = ("allocated_bytes", "reserved_bytes", "active_bytes")
-ALLOCATOR_TOTAL = "allocator_total"
 
 
 def totals_as_counters(part: Part) -> Part:
@@ -24,49 +25,50 @@ def totals_as_counters(part: Part) -> Part:
     lanes = Part(part.name)
     samples = [lanes.counters]
     for pool in part.pools:
-        for series in SERIES if pool.info.axis == "time" else ():
+        for series in SERIES if pool.info.kind == "allocator" else ():
             known = pool.totals.select(["at", series]).drop_null()
             track = np.full(len(known), len(lanes.tracks))
             values = numbers(known[series]).astype(np.float64)
             samples.append(tables.build(tables.COUNTERS, {"track": track, "at_ns": known["at"], "value": values}))
             name = f"{pool.info.name} {series.removesuffix('_bytes')}"
-            lanes.tracks.append(Track("Memory", name, "counter", pool.info.device_id, "bytes", ALLOCATOR_TOTAL))
+            lanes.tracks.append(track_with_role(Role.ALLOCATOR_TOTAL, name, pool.info.device_id))
     lanes.counters = stacked(samples)
     return lanes
 
 
-def store_pools(
-    pools: list[Pool], runs: list[int | None], clock: Clock
-) -> tuple[list[StoredPool], dict[str, pa.Table]]:
-    stored: list[StoredPool] = []
-    lifetimes, totals = [tables.LIFETIMES.empty_table()], [tables.TOTALS.empty_table()]
+def store_pools(pools: list[Pool], clock: Clock) -> tuple[list[PoolInfo], dict[str, pa.Table]]:
+    stored: list[PoolInfo] = []
+    lifetimes, totals = [tables.STORED["lifetimes"].empty_table()], [tables.STORED["totals"].empty_table()]
     first_lifetime = first_total = 0
-    for original, run in zip(pools, runs, strict=True):
-        pool = _plausible(original, clock)
-        if pool.info.axis == "time":
-            pool = _on_the_clock(pool, clock)
-            if not len(pool.lifetimes) and not len(pool.totals):
-                continue
+    for pool in pools:
+        is_timed = pool.info.kind == "allocator"
+        pool = _plausible(replace(pool, info=replace(pool.info, axis="time" if is_timed else "node")), clock)
+        pool = _on_the_clock(pool, clock) if is_timed else pool
+        if is_timed and not len(pool.lifetimes) and not len(pool.totals):
+            continue
         recorded = pool.totals["allocated_bytes"].null_count < len(pool.totals)
         curve = _stepwise(pool.totals) if recorded or not len(pool.lifetimes) else _swept(pool)
-        in_use = numbers(curve["allocated_bytes"])
-        known = len(in_use) and in_use.max() >= 0
-        stored.append(
-            StoredPool(
-                id=len(stored),
-                run=run,
-                info=pool.info,
-                lifetimes=(first_lifetime, len(pool.lifetimes)),
-                totals=(first_total, len(curve)),
-                totals_are_recorded=recorded and pool.info.axis == "time",
-                peak_bytes=int(in_use.max()) if known else None,
-                peak_at=curve["at"][int(in_use.argmax())].as_py() if known else None,
-            )
+        in_use, points = numbers(curve["allocated_bytes"]), numbers(curve["at"])
+        has_peak = in_use.max(initial=-1) >= 0
+        last_node = pool.info.end if pool.info.kind == "arena" else int(points.max(initial=0))
+        info = replace(
+            pool.info,
+            id=len(stored),
+            end=clock.last - clock.first if is_timed else last_node,
+            graph_id=exact(pool.info.graph_id),
+            total_bytes=exact(pool.info.total_bytes),
+            peak_bytes=int(in_use.max()) if has_peak else None,
+            peak_at=int(points[in_use.argmax()]) if has_peak else None,
+            first_lifetime=first_lifetime,
+            lifetime_count=len(pool.lifetimes),
+            first_total=first_total,
+            total_count=len(curve),
+            totals_are_recorded=recorded and is_timed,
         )
-        lifetimes.append(pool.lifetimes)
-        totals.append(curve)
-        first_lifetime += len(pool.lifetimes)
-        first_total += len(curve)
+        stored.append(info)
+        for pieces, table in ((lifetimes, pool.lifetimes), (totals, curve)):
+            pieces.append(with_columns(table, pool=np.full(len(table), info.id, np.int32)))
+        first_lifetime, first_total = first_lifetime + len(pool.lifetimes), first_total + len(curve)
     curves = stacked(totals)
     indexes = {series: build_index(numbers(curves[series])) for series in SERIES}
     return stored, {"lifetimes": stacked(lifetimes), "totals": curves, "highest_totals": pa.table(indexes)}
@@ -85,8 +87,7 @@ def _plausible(pool: Pool, clock: Clock) -> Pool:
         values = numbers(pool.totals[series], 0)
         sane_totals &= (values >= 0) & (values < LARGEST_BYTES)
     dropped = int(np.count_nonzero(~sane) + np.count_nonzero(~sane_totals))
-    message = "Some memory records have an impossible size or node number; they are set aside."
-    clock.report.note("bad-memory-record", "warning", message, dropped)
+    clock.report.note("bad-memory-record", dropped)
     return (
         replace(pool, lifetimes=pool.lifetimes.filter(sane), totals=pool.totals.filter(sane_totals))
         if dropped

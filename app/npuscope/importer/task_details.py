@@ -4,13 +4,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import TEXT, Ints, Mask, contiguous, first_known, matches, null_where, numbers, stacked
+from npuscope.columns.arrays import (
+    TEXT,
+    Ints,
+    Mask,
+    contiguous,
+    equals,
+    first_known,
+    null_where,
+    numbers,
+    stacked,
+    text,
+)
 from npuscope.columns.joins import find, key, ordinals
 from npuscope.columns.sorting import sort_order
-from npuscope.decoders.fields import kind_column
+from npuscope.importer.normalise import with_kinds
 from npuscope.schema import tables
-from npuscope.schema.part import Part
 from npuscope.schema.report import Report
+from npuscope.schema.vocabulary import COMPUTE, Listing
 
 # Each pass pairs what the ones before it left. One nanosecond allows for the exporters' rounding. The slack pairs a
 # kernel with its wrapper run, which task_time may list in its place, and exports whose clocks differ slightly.
@@ -24,10 +35,10 @@ _PASSES = (
 )
 
 
-def join_tasks(tasks: pa.Table, kernels: pa.Table, report: Report, keep_times: bool) -> pa.Table:
-    """`tasks` described by `kernels`, then the kernels that `tasks` lacks. `keep_times` is whose times to trust."""
-    if not len(tasks):
-        return kernels
+def join_tasks(tasks: pa.Table, details: pa.Table, report: Report, keep_times: bool) -> pa.Table:
+    """Adds shapes and PMU metrics to the tasks, and appends the kernels that only `details` has."""
+    is_listed = equals(details["listed_as"], Listing.KERNEL, Listing.COLLECTIVE, Listing.KERNEL_OR_COLLECTIVE)
+    kernels = tables.build(tables.TASKS, details.filter(is_listed).drop_columns(["launch", "operator", "args"]))
     partner = _partners(tasks, kernels)
     described = kernels.take(null_where(partner, partner < 0))
     columns = {name: tasks[name] for name in tasks.column_names}
@@ -38,33 +49,16 @@ def join_tasks(tasks: pa.Table, kernels: pa.Table, report: Report, keep_times: b
         elif not (keep_times and field.name in ("start_ns", "duration_ns")):
             columns[field.name] = first_known(theirs, ours) if field.type == TEXT else pc.coalesce(theirs, ours)
 
-    # Within the time that it covers, the CSV is the authority on what is a kernel.
+    # Within the time that they cover, the details are the authority on what is a kernel.
     starts, listed = numbers(tasks["start_ns"]), numbers(kernels["start_ns"])
-    unlisted = (partner < 0) & (starts >= listed.min()) & (starts <= listed.max())
-    compute, communication = (matches(columns["kind"], f"^{kind}$") for kind in (tables.COMPUTE, tables.COMMUNICATION))
-    columns["kind"] = kind_column(compute & ~unlisted, communication)
-    report.note(
-        "kernel-not-in-csv",
-        "info",
-        "Some kernel launches are missing from the kernel CSV, so they have no types, shapes or PMU data.",
-        int((compute & (partner < 0)).sum()),
-    )
+    unlisted = equals(tasks["kind"], COMPUTE) & (partner < 0)
+    is_excluded = unlisted & (starts >= listed.min()) & (starts <= listed.max())
+    columns["listed_as"] = first_known(text(np.where(is_excluded, 0, -1), [Listing.NEITHER]), columns["listed_as"])
+    report.note("kernel-not-in-csv", unlisted.sum())
     extra = np.ones(len(kernels), bool)
     extra[partner[partner >= 0]] = False
-    report.note(
-        "kernel-only-in-csv",
-        "warning",
-        "Some kernels of the kernel CSV are missing from the run's other files. They are kept, without host calls.",
-        int((extra & matches(kernels["kind"], f"^{tables.COMPUTE}$")).sum()),
-    )
-    return stacked([tables.build(tables.TASKS, columns), kernels.filter(pa.array(extra))])
-
-
-def kernels_of(part: Part) -> pa.Table:
-    """A part's kernels and collectives as a kernel CSV would list them: without links to its other tables."""
-    kernels = part.tasks.filter(~matches(part.tasks["kind"], f"^{tables.OTHER}$"))
-    unlinked = kernels.drop_columns(["launch", "operator", "args"])
-    return tables.build(tables.TASKS, dict(zip(unlinked.column_names, unlinked.columns, strict=True)))
+    report.note("kernel-only-in-csv", (extra & equals(kernels["kind"], COMPUTE)).sum())
+    return stacked([with_kinds(tables.build(tables.TASKS, columns)), kernels.filter(extra)])
 
 
 def _partners(tasks: pa.Table, kernels: pa.Table) -> Ints:

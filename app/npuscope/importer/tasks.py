@@ -4,15 +4,15 @@ import re
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from msgspec.structs import replace
 
-from npuscope.columns.arrays import Ints, matching, null_where, numbers, reordered, text, with_columns
+from npuscope.columns.arrays import Ints, equals, matches, null_where, numbers, reordered, text, with_columns
 from npuscope.columns.sorting import group_starts, sort_order
 from npuscope.importer.clock import Clock, spans
 from npuscope.schema import tables
 from npuscope.schema.json_values import exact
-from npuscope.schema.manifest import StoredTrack
-from npuscope.schema.part import Track
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import COMMUNICATION, COMPUTE, OTHER, Role
 
 _PIPE_RATIO = re.compile(rf"{tables.PMU_PREFIX}((?:ai[cv]_)?(?:mac|vec|scalar|mte[123]|fixpipe))(?:_exe)?_ratio")
 
@@ -22,12 +22,25 @@ def ordered_tasks(tasks: pa.Table, clock: Clock) -> pa.Table:
     kept = np.flatnonzero(clock.keeps("device tasks", starts, ends))
     tasks = reordered(tasks, kept[sort_order(starts[kept])])
     tasks = with_columns(tasks, start_ns=numbers(tasks["start_ns"]) - clock.first)
-    return with_columns(tasks, wait_ns=_waits(tasks), **_busiest_pipes(tasks))
+    drives_collective = matches(tasks["name"], "(?:Aicpu|Aiv)Kernel$") | numbers(tasks["group"].is_valid())
+    is_computing = equals(tasks["kind"], COMPUTE) & ~drives_collective
+    tasks = tasks.drop_columns("listed_as")
+    return with_columns(tasks, wait_ns=_waits(tasks), is_computing=is_computing, **_busiest_pipes(tasks))
+
+
+def split_transfers(tasks: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The tasks without their transfer columns, and the table of transfers."""
+    names = [name for name in tasks.column_names if name.startswith(tables.TRANSFER_PREFIX)]
+    rows = (
+        np.flatnonzero(numbers(tasks[f"{tables.TRANSFER_PREFIX}operation"].is_valid())) if names else np.empty(0, int)
+    )
+    columns = {name.removeprefix(tables.TRANSFER_PREFIX): tasks[name].take(rows) for name in names}
+    return tasks.drop_columns(names), pa.table({"id": np.arange(len(rows)), "task": rows, **columns})
 
 
 def _waits(tasks: pa.Table) -> pa.Array:
     """The gap since the device's previous kernel or collective ended, across streams. Other tasks have none."""
-    is_other = matching(tasks["kind"], lambda kinds: pc.equal(kinds, tables.OTHER))
+    is_other = equals(tasks["kind"], OTHER)
     work = np.flatnonzero(~is_other)
     runs, devices = numbers(tasks["run"])[work], numbers(tasks["device_id"])[work]
     order = sort_order(runs, devices)
@@ -40,17 +53,20 @@ def _waits(tasks: pa.Table) -> pa.Array:
 
 
 def _busiest_pipes(tasks: pa.Table) -> dict[str, pa.Array]:
-    matches = [match for name in tasks.column_names if (match := _PIPE_RATIO.fullmatch(name))]
+    ratio_columns = [match for name in tasks.column_names if (match := _PIPE_RATIO.fullmatch(name))]
     pipes, highest = np.full(len(tasks), -1, np.int8), np.zeros(len(tasks))
-    for code, match in enumerate(matches):
+    for code, match in enumerate(ratio_columns):
         ratios = numbers(tasks[match[0]])
         wins = (ratios > highest) & np.isfinite(ratios)
         np.putmask(pipes, wins, code)
         np.putmask(highest, wins, ratios)
-    return {"limiting_pipe": text(pipes, [match[1] for match in matches]), "pipe_ratio": null_where(highest, pipes < 0)}
+    return {
+        "limiting_pipe": text(pipes, [match[1] for match in ratio_columns]),
+        "pipe_ratio": null_where(highest, pipes < 0),
+    }
 
 
-def device_lanes(tasks: pa.Table) -> tuple[list[StoredTrack], Ints]:
+def device_lanes(tasks: pa.Table) -> tuple[list[Track], Ints]:
     """A lane per stream, and per group of the tasks that have no stream; and each task's lane."""
     streams = numbers(tasks["stream_id"])
     streamless = streams < 0
@@ -61,14 +77,16 @@ def device_lanes(tasks: pa.Table) -> tuple[list[StoredTrack], Ints]:
     lane_of_task = np.empty(len(tasks), np.int64)
     lane_of_task[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(tasks)))
     lanes = []
-    for task in tasks.select(["run", "device_id", "stream_id", "kind", "group"]).take(order[firsts]).to_pylist():
+    for task in (
+        tasks.select(["run", "rank", "device_id", "stream_id", "kind", "group"]).take(order[firsts]).to_pylist()
+    ):
         device, stream = task["device_id"], task["stream_id"]
         name = _streamless_name(task["kind"], task["group"]) if stream is None else f"Stream {stream}"
-        info = Track("Device" if device is None else f"Device {device}", name, device_id=device)
-        lanes.append(StoredTrack(0, task["run"], info, [], stream_id=exact(stream), holds_tasks=True))
+        lane = Track("Device" if device is None else f"Device {device}", name, device_id=device, role=Role.TASKS)
+        lanes.append(replace(lane, run=task["run"], rank=task["rank"], stream_id=exact(stream), holds_tasks=True))
     return lanes, lane_of_task
 
 
 def _streamless_name(kind: str, group: str | None) -> str:
-    name = {tables.COMPUTE: "Kernels", tables.COMMUNICATION: "Collectives"}.get(kind, "Other tasks")
+    name = {COMPUTE: "Kernels", COMMUNICATION: "Collectives"}.get(kind, "Other tasks")
     return name if group is None else f"{name}, {group}"

@@ -4,14 +4,14 @@ They are most of a trace's bytes, shrink about thirtyfold, and are read a row at
 """
 
 import functools
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, contiguous, numbers
 from npuscope.schema import tables
-from npuscope.schema.privacy import servable_args
+from npuscope.schema.privacy import public_texts
+from npuscope.schema.text import to_text
 
 BLOCK_ROWS = 8192
 KEPT_BLOCKS = 8
@@ -19,8 +19,8 @@ _CODEC = pa.Codec("zstd", 1)
 
 
 def pack_args(objects: pa.Array | pa.ChunkedArray) -> pa.Table:
-    """The ARGS table of some JSON objects."""
-    objects = contiguous(objects).cast(pa.large_string())
+    """The ARGS table of some JSON objects, without their private text."""
+    objects = public_texts(contiguous(objects).cast(pa.large_string()))
     blocks: dict[str, list[object]] = {name: [] for name in tables.ARGS.names}
     for first in range(0, len(objects), BLOCK_ROWS):
         rows = min(BLOCK_ROWS, len(objects) - first)
@@ -54,20 +54,14 @@ class Args:
         return int(self.first_rows[-1])
 
     def __getitem__(self, row: int) -> str:
-        encoded: bytes = self.take(np.array([row]))[0].as_buffer().to_pybytes()
-        return encoded.decode(errors="replace")
+        return to_text(self.take(np.array([row]))[0].as_buffer())
 
     def take(self, rows: Ints) -> pa.Array:
-        """A row of -1 gives an empty object. Private text is hidden here, which spares the import a scan."""
+        """A row of -1 gives an empty object."""
         distinct, places = np.unique(np.append(rows, -1), return_inverse=True)
         bounds = distinct.searchsorted(self.first_rows)
         taken = [
             self._block(number).take(distinct[bounds[number] : bounds[number + 1]] - self.first_rows[number])
             for number in np.flatnonzero(np.diff(bounds)).tolist()
         ]
-        return servable_args(pa.concat_arrays([pa.array(["{}"], pa.large_string()), *taken])).take(places[:-1])
-
-    def __iter__(self) -> Iterator[str]:
-        """Every object as it was recorded."""
-        for number in range(len(self.blocks)):
-            yield from self._block(number).to_pylist()
+        return pa.concat_arrays([pa.array(["{}"], pa.large_string()), *taken]).take(places[:-1])

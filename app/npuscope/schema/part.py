@@ -1,7 +1,6 @@
 """What one source decodes to, and how such parts are merged."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import pyarrow as pa
 from msgspec import Struct, field
@@ -10,49 +9,8 @@ from msgspec.structs import replace
 from npuscope.columns.arrays import shifted, stacked
 from npuscope.schema import tables
 from npuscope.schema.args import Args
-
-WHOLE_DEVICE, WHOLE_PROCESS, MODULE = "device_memory", "process_memory", "module_memory"
-"""Roles of the counters that the account of a memory peak draws on."""
-
-
-class Device(Struct, frozen=True):
-    id: int
-    chip: str | None = None
-
-
-class Track(Struct, frozen=True):
-    """A host lane or a counter. Device lanes are made from the tasks."""
-
-    process: str
-    """The heading it sits under: "Python", "CANN", "Module memory"."""
-    name: str
-    kind: Literal["slices", "counter"] = "slices"
-    device_id: int | None = None
-    unit: str | None = None
-    """Memory counters are converted to "bytes"."""
-    role: str | None = None
-
-
-class PoolInfo(Struct, frozen=True):
-    name: str
-    kind: Literal["static_plan", "arena", "allocator"]
-    device_id: int | None = None
-    graph: int | None = None
-    """An arena's row in the part's `graphs`."""
-    graph_id: int | None = None
-    """The compiler's id of a static plan's graph."""
-    parent_operator: str | None = None
-    """The dynamic operator that a static subgraph belongs to."""
-    total_bytes: int | None = None
-    """A static plan's TOTAL rows, added up: what was asked for, with no reuse subtracted."""
-    declared_bytes: int | None = None
-    possible_headroom_bytes: int | None = None
-    last_node: int | None = None
-    """Where the node axis ends, if that is known."""
-
-    @property
-    def axis(self) -> Literal["node", "time"]:
-        return "time" if self.kind == "allocator" else "node"
+from npuscope.schema.graph import Model
+from npuscope.schema.rows import Device, PoolInfo, Track
 
 
 class Pool(Struct):
@@ -70,6 +28,10 @@ class Part(Struct):
     devices: list[Device] = []
     tracks: list[Track] = []
     pools: list[Pool] = []
+    models: list[Model] = []
+    """Compiled graphs, until the importer turns them into `graph_tables`."""
+    records_framework: bool = True
+    """False if the profiler's settings say that only the device was profiled."""
     files: list[str] = []
     """The paths of a run's files, for the report."""
     tasks: pa.Table = field(default_factory=tables.TASKS.empty_table)

@@ -1,25 +1,38 @@
-"""Keeps users' names and hosts' addresses out of what profilers record."""
+"""Keeps users' names and hosts' addresses out of the tables. What is stored can then be served as it is."""
 
 import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from npuscope.columns.arrays import TEXT, contiguous, numbers, text
+
 _HOME = r"(^|[^\w./~-]|\\[nrt])/(?:home|Users)/[^/\s\"\\]+/"
 _GROUP_ADDRESS = r'("[Gg]roup[ _][Nn]ame"\s*:\s*")[0-9A-Fa-f:.]+%[^_"\\]*_?'
 """HCCL begins the name of a group with a host's address and interface."""
-
-
-def without_homes(texts: pa.Array) -> pa.Array:
-    """/home/NAME/train.py becomes ~/train.py, in plain text and in JSON alike."""
-    return pc.replace_substring_regex(texts, _HOME, r"\1~/")
-
-
-def servable_args(objects: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(without_homes(objects), _GROUP_ADDRESS, r"\1")
-
-
+_RULES = (((b"home", b"Users"), _HOME, r"\1~/"), ((b"%",), _GROUP_ADDRESS, r"\1"))
+"""Bytes that a text must hold for the rule to apply, a pattern, and its replacement."""
 _ADDRESS = re.compile(r"[0-9A-Fa-f:.]{2,45}%[^_\s]*_?|\d{1,3}(?:\.\d{1,3}){3}")
+
+
+def public_texts(texts: pa.Array) -> pa.Array:
+    """/home/NAME/train.py becomes ~/train.py, in plain text and in JSON alike."""
+    content = (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    for signs, pattern, replacement in _RULES:
+        if any(sign in content for sign in signs):  # many times quicker than the pattern
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
+
+
+def without_private_text(table: pa.Table) -> pa.Table:
+    for position, field in enumerate(table.schema):
+        if field.type in (TEXT, pa.string()):
+            column = contiguous(table.column(position))
+            labels = column.dictionary if field.type == TEXT else column
+            if (public := public_texts(labels)) is not labels:
+                column = text(numbers(column), public) if field.type == TEXT else public
+            table = table.set_column(position, field, column)
+    return table
 
 
 def without_addresses(name: str) -> str:

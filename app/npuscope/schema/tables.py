@@ -1,198 +1,201 @@
-"""The tables that every format lands in.
+"""Every table, declared once with its column docs.
 
-Decoders give Unix nanoseconds, in any row order. Unknown is null, never 0, "N/A" or a sentinel.
-Row numbers (`track`, `args`, `launch`, `operator`, `source`, `target`) count within the decoder's own part.
+Decoders fill the tables up to `TOTALS`, with Unix nanoseconds and in any row order. The importer adds the columns that
+`STORED` lists, and counts times from the profile's origin. Unknown is null, never 0 or "N/A". A row's id is its number.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from npuscope.columns.arrays import TEXT, as_column
 
-COMPUTE, COMMUNICATION, OTHER = TASK_KINDS = ("compute", "communication", "other")
+INT, ROW, REAL, FLAG, BYTES = pa.int64(), pa.int32(), pa.float64(), pa.bool_(), pa.large_binary()
 
 PMU_PREFIX = "pmu:"
 """Tasks take any number of float64 columns named this, then the vendor's CSV header: `pmu:aic_mac_time(us)`."""
-
-CALL_STACK, INPUT_SHAPES, INPUT_TYPES = "Call stack", "Input Dims", "Input type"
-"""Keys of a framework operator's `args`, as Chrome traces spell them."""
-
-FRAMEWORK_OPERATOR = "cpu_op"
-"""The `category` of a framework operator's slice."""
+TRANSFER_PREFIX = "transfer:"
+"""Decoded tasks also take the columns of `TRANSFERS` under this prefix, until the importer moves them there."""
 
 
-def _required(name: str, kind: pa.DataType) -> pa.Field:
-    return pa.field(name, kind, nullable=False)
+def optional(name: str, kind: pa.DataType, doc: str = "") -> pa.Field:
+    return pa.field(name, kind, metadata={"doc": doc} if doc else None)
 
 
-# One row per device run, without wrapper runs. Device lanes and `wait_ns` are derived from these.
-TASKS = pa.schema(
-    [
-        _required("kind", TEXT),
-        _required("name", TEXT),
-        _required("start_ns", pa.int64()),
-        _required("duration_ns", pa.int64()),
-        ("device_id", pa.int32()),
-        ("stream_id", pa.int64()),
-        ("task_id", pa.int64()),
-        ("context_id", pa.int64()),
-        ("model_id", pa.int64()),
-        ("global_task_id", pa.int64()),
-        ("step", pa.int64()),  # only where the source states it; otherwise it is derived from STEPS
-        ("task_type", TEXT),  # the core: AI_CORE, MIX_AIV, COMMUNICATION
-        ("runtime_type", TEXT),  # the launch kind: KERNEL_AIVEC, EVENT_WAIT
-        ("op_type", TEXT),
-        ("op_state", TEXT),
-        ("hf32_eligible", pa.bool_()),
-        ("block_num", pa.int64()),
-        ("mix_block_dim", pa.int64()),
-        ("grid_dim", TEXT),  # "x,y,z"
-        ("block_dim", TEXT),  # "x,y,z"
-        ("input_formats", TEXT),  # "ND;FRACTAL_NZ", without the prefix FORMAT_
-        ("input_data_types", TEXT),  # "FLOAT16;DT_BF16", as the vendor spells them
-        ("input_shapes", TEXT),  # "8,128;;64", without quotes; an empty item is a scalar
-        ("output_formats", TEXT),
-        ("output_data_types", TEXT),
-        ("output_shapes", TEXT),
-        ("attr_info", TEXT),
-        ("group", TEXT),  # a collective's group, which names its lane when it has no stream
-        ("launch", pa.int32()),  # the SLICES row of the host call that launched it
-        ("operator", pa.int32()),  # the SLICES row of the framework operator behind that call
-        ("args", pa.int32()),
-    ]
+def required(name: str, kind: pa.DataType, doc: str = "") -> pa.Field:
+    return optional(name, kind, doc).with_nullable(False)
+
+
+def _table(*columns: pa.Field, without: Sequence[str] = ()) -> pa.Schema:
+    """A later column replaces an earlier one of its name."""
+    return pa.schema({column.name: column for column in columns if column.name not in without}.values())
+
+
+_NAMED_SPAN = required("name", TEXT), required("start_ns", INT), required("duration_ns", INT)
+_ARGS = optional("args", ROW, "Its object in `args`.")
+
+TASKS = _table(
+    optional("kind", TEXT),
+    *_NAMED_SPAN,
+    optional("listed_as", TEXT, "A `Listing`, from which the importer decides `kind`."),
+    optional("device_id", ROW),
+    *(optional(name, INT) for name in ("stream_id", "task_id", "context_id", "model_id", "step")),
+    optional("global_task_id", INT, "The vendor's id, which the runs of a static graph share."),
+    optional("task_type", TEXT, "The core that ran it, such as `AI_CORE`."),
+    optional("runtime_type", TEXT, "How it was launched, such as `KERNEL_AIVEC`."),
+    optional("op_type", TEXT),
+    optional("op_state", TEXT),
+    optional("hf32_eligible", FLAG),
+    optional("block_num", INT),
+    optional("mix_block_dim", INT, "Blocks on the second kind of core."),
+    optional("grid_dim", TEXT),  # "x,y,z"
+    optional("block_dim", TEXT, "Threads in a block of a SIMT kernel."),  # "x,y,z"
+    # One item for each tensor, as in "ND;FRACTAL_NZ", "FLOAT16;DT_BF16" and "8,128;;64". An empty shape is a scalar.
+    *(optional(f"{side}_{fact}", TEXT) for side in ("input", "output") for fact in ("formats", "data_types", "shapes")),
+    optional("attr_info", TEXT),
+    optional("group", TEXT, "The group of a collective, or the group whose communication a kernel does."),
+    optional("launch", ROW, "The slice of the host call that launched it."),
+    optional("operator", ROW, "The slice of the framework operator behind that call."),
+    _ARGS,
 )
-
-# Everything with a start and a length that is not a device task. Slices of one track may nest or cross.
-SLICES = pa.schema(
-    [
-        _required("track", pa.int32()),
-        _required("name", TEXT),
-        _required("start_ns", pa.int64()),
-        _required("duration_ns", pa.int64()),
-        ("category", TEXT),
-        ("args", pa.int32()),
-    ]
+TRANSFERS = _table(
+    required("operation", TEXT, "Such as `Memcpy`, `Reduce_Inline` or `Notify_Wait`."),
+    optional("plane", INT, "The parallel lane of the collective that it ran on."),
+    optional("source", INT, "The position in the group of the rank that ran it."),
+    optional("peer", INT, "The position in the group of the other rank."),
+    optional("bytes", INT),
+    optional("transport", TEXT, "The engine, such as `SDMA`."),
+    optional("link", TEXT, "The wire, such as `HCCS`."),
 )
-
-# Blocks of JSON objects, written by `pack_args` and read by `Args`. An `args` column numbers the objects.
-ARGS = pa.schema(
-    [("rows", pa.int64()), ("text_bytes", pa.int64()), ("lengths", pa.large_binary()), ("text", pa.large_binary())]
+SLICES = _table(
+    required("track", ROW),
+    *_NAMED_SPAN,
+    optional("category", TEXT),
+    optional("call_stack", TEXT, "A framework operator's frames as the file joins them, innermost first."),
+    _ARGS,
 )
-
-# Arrows between two SLICES rows, such as an enqueue and its dequeue. Arrows to tasks are `launch` and `operator`.
-FLOWS = pa.schema([_required("kind", TEXT), _required("source", pa.int32()), _required("target", pa.int32())])
-
+# Blocks of JSON objects, written by `pack_args` and read by `Args`.
+ARGS = _table(
+    *(optional(name, INT) for name in ("rows", "text_bytes")), optional("lengths", BYTES), optional("text", BYTES)
+)
+FLOWS = _table(required("kind", TEXT), required("source", ROW, "A slice."), required("target", ROW, "A slice."))
 # float64 is exact for byte counts, which stay far below 2^53.
-COUNTERS = pa.schema([_required("track", pa.int32()), _required("at_ns", pa.int64()), _required("value", pa.float64())])
-
+COUNTERS = _table(required("track", ROW), required("at_ns", INT), required("value", REAL))
 # The host's range of each marked step.
-STEPS = pa.schema([_required("step", pa.int64()), _required("start_ns", pa.int64()), _required("end_ns", pa.int64())])
-
-# On the node axis `end` is inclusive; on the time axis it is the instant of release.
-LIFETIMES = pa.schema(
-    [
-        ("name", TEXT),
-        _required("size_bytes", pa.int64()),
-        ("start", pa.int64()),  # null: allocated before the capture
-        ("end", pa.int64()),  # null: open-ended
-        ("offset", pa.int64()),
-        ("address", pa.uint64()),
-        ("active_end", pa.int64()),  # when the allocator could reuse it
-        ("node", TEXT),  # the graph node that owns the block
-        ("padding_bytes", pa.int64()),
-        ("pinned", pa.bool_()),  # live throughout, whatever `first_use` and `last_use` say
-        ("first_use", pa.int64()),
-        ("last_use", pa.int64()),
-        ("branch", TEXT),  # blocks of different batch branches are never live together
-    ]
+STEPS = _table(required("step", INT), required("start_ns", INT), required("end_ns", INT))
+LIFETIMES = _table(
+    optional("name", TEXT),
+    required("size_bytes", INT),
+    optional("start", INT, "Null if it was allocated before the capture."),
+    optional("end", INT, "The last node at which it is live, or the time of release. Null if open-ended."),
+    optional("offset", INT),
+    optional("address", pa.uint64(), "The run-time device address, in hex."),
+    optional("active_end", INT, "When the allocator could use it again."),
+    optional("node", TEXT, "The graph node that owns it."),
+    optional("padding_bytes", INT),
+    optional("pinned", FLAG, "Nothing else ever uses its bytes, so it counts as live throughout."),
+    optional("first_use", INT),
+    optional("last_use", INT),
+    optional("branch", TEXT, "Its batch branch. Only one branch runs at a time."),
 )
-
 # A pool's bytes from `at` until the next row.
-TOTALS = pa.schema(
-    [
-        _required("at", pa.int64()),
-        ("allocated_bytes", pa.int64()),
-        ("reserved_bytes", pa.int64()),
-        ("active_bytes", pa.int64()),
-    ]
-)
-
-
-def build(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
-    """A table from numpy arrays (masked means null), Arrow arrays or lists. Columns left out are all null."""
-    fields = [*schema, *(pa.field(name, pa.float64()) for name in columns if name.startswith(PMU_PREFIX))]
-    if unknown := columns.keys() - {field.name for field in fields}:
-        raise KeyError(f"not in the schema: {sorted(unknown)}")
-    length = len(next(iter(columns.values()), ()))
-    arrays = [
-        as_column(columns[field.name], field.type) if field.name in columns else pa.nulls(length, field.type)
-        for field in fields
-    ]
-    if holes := [
-        field.name for field, array in zip(fields, arrays, strict=True) if array.null_count > 0 and not field.nullable
-    ]:
-        raise ValueError(f"nulls in required columns: {holes}")
-    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
-
+TOTALS = _table(required("at", INT), *(optional(f"{kind}_bytes", INT) for kind in ("allocated", "reserved", "active")))
 
 # What is only ever read a row at a time is one MessagePack value, which holds any int64 or float.
-GRAPHS = pa.schema(
-    [
-        ("name", TEXT),
-        ("model", TEXT),
-        ("file", TEXT),
-        ("form", TEXT),
-        ("node_count", pa.int64()),
-        ("memory_size", pa.int64()),
-        ("dynamic", pa.bool_()),
-        ("sizes_are_estimates", pa.bool_()),
-        ("parent_graph", pa.int32()),
-        ("parent_node", pa.int32()),
-        ("arena_graph", pa.int32()),  # the graph whose memory plan includes this one
-        ("details", pa.large_binary()),
-    ]
+GRAPHS = _table(
+    *(required(name, TEXT) for name in ("name", "model", "file", "form")),
+    optional("node_count", INT, "Null for an .om2 package that lacks its graph."),
+    optional("memory_size", INT, "The arena size that the model declares. Null for subgraphs and dumps."),
+    optional("dynamic", FLAG, "Whether memory is allocated at run time, so that offsets mean nothing."),
+    required("sizes_are_estimates", FLAG, "True for atc JSON, which records no sizes or workspaces."),
+    optional("parent_graph", ROW),
+    optional("parent_node", ROW, "The node of the parent graph that calls this one."),
+    required("arena_graph", ROW, "The graph whose memory plan includes this one."),
+    required("details", BYTES),
 )
 # In the order of the graphs, then of the file. A node's id is its position in its graph.
-NODES = pa.schema(
-    [
-        ("graph", pa.int32()),
-        ("name", TEXT),
-        ("type", TEXT),
-        ("topological_id", pa.int64()),
-        ("stream_id", pa.int64()),
-        ("step", pa.int64()),
-        ("ports", pa.large_binary()),
-        ("edges", pa.large_binary()),
-        ("details", pa.large_binary()),
-    ]
+NODES = _table(
+    required("graph", ROW),
+    *(required(name, TEXT) for name in ("name", "type")),
+    *(optional(name, INT) for name in ("topological_id", "stream_id")),
+    required("step", INT, "Its place on the node axis of the graph's pool."),
+    *(required(name, BYTES) for name in ("ports", "edges", "details")),
+)
+CHECKS = _table(
+    required("graph", ROW),
+    *(required(name, TEXT) for name in ("code", "outcome")),
+    required("examined", INT),
+    optional("reason", TEXT),
+    *(required(name, INT) for name in ("finding_count", "omitted")),
+    required("obstructed", FLAG),
+)
+FINDINGS = _table(
+    required("graph", ROW),
+    *(required(name, TEXT) for name in ("code", "severity")),
+    optional("node", TEXT),
+    optional("node_index", ROW),
+    optional("node_type", TEXT),
+    *(optional(name, INT) for name in ("expected", "actual")),
+    required("pool_graph", ROW, "The graph that its pools belong to. The `pool` in `json` counts among those."),
+    required("json", pa.large_string(), "The whole finding."),
 )
 
+_ID, _RUN, _POOL = required("id", ROW), required("run", ROW), required("pool", ROW)
+STORED = {
+    # By start.
+    "tasks": _table(
+        *TASKS,
+        required("kind", TEXT, "`compute` for a kernel, `communication` for a collective, or `other`."),
+        _RUN,
+        optional("rank", ROW),
+        optional("wait_ns", INT, "Since the device's previous kernel or collective ended, on any stream."),
+        optional("limiting_pipe", TEXT, "Its busiest pipe, such as `aic_mte2`."),
+        optional("pipe_ratio", REAL, "How busy that pipe was, from 0 to 1."),
+        required("is_computing", FLAG, "True for a kernel, unless it only drives a collective."),
+        required("slice", ROW, "Its slice on the timeline."),
+        without=["listed_as"],
+    ),
+    # The small tasks that collectives run as.
+    "transfers": _table(_ID, required("task", ROW), *TRANSFERS),
+    # By track, depth and start. Each task has one too.
+    "slices": _table(
+        *SLICES,
+        required("depth", ROW, "The row of its track that it is drawn in."),
+        optional("parent", ROW, "The innermost slice of its track that encloses it."),
+        required("uncrossed_ns", INT, "Its duration, up to the start of the first slice that crosses its end."),
+        optional("stack", ROW),
+        optional("task", ROW, "Its id in `/tasks`, if it is a device task."),
+        without=["call_stack"],
+    ),
+    "stacks": _table(_ID, required("frames", pa.list_(ROW), "Innermost first.")),
+    "frames": _table(_ID, required("name", pa.string(), "A file, a line and a function.")),
+    "args": ARGS,
+    "flows": FLOWS,
+    "counters": COUNTERS,
+    "steps": _table(*STEPS, _RUN),
+    "lifetimes": _table(*LIFETIMES, _POOL),
+    "totals": _table(*TOTALS, _POOL),
+    "graphs": GRAPHS,
+    "nodes": NODES,
+    "checks": CHECKS,
+    "findings": FINDINGS,
+}
+"""The tables of a stored profile. Those with few rows are declared as structs, in `rows.py`."""
 
-CHECKS = pa.schema(
-    [
-        ("graph", pa.int32()),
-        ("code", TEXT),
-        ("outcome", TEXT),
-        ("examined", pa.int64()),
-        ("reason", TEXT),
-        ("finding_count", pa.int64()),
-        ("omitted", pa.int64()),
-        ("obstructed", pa.bool_()),
-    ]
-)
-FINDINGS = pa.schema(
-    [
-        ("graph", pa.int32()),
-        ("code", TEXT),
-        ("severity", TEXT),
-        ("node", TEXT),
-        ("node_index", pa.int32()),
-        ("node_type", TEXT),
-        ("expected", pa.int64()),
-        ("actual", pa.int64()),
-        ("pool_graph", pa.int32()),  # the graph that its scope's pools carry; the JSON's `pool` counts among those
-        ("json", pa.large_string()),  # the whole finding
-    ]
-)
+
+def build(schema: pa.Schema, columns: Mapping[str, Any] | pa.Table) -> pa.Table:
+    """A table from numpy arrays (masked means null), Arrow arrays or lists. Columns left out are all null."""
+    given = dict(zip(columns.column_names, columns.columns, strict=True)) if isinstance(columns, pa.Table) else columns
+    fields = [*schema, *(optional(name, REAL) for name in given if name.startswith(PMU_PREFIX))]
+    fields += [optional(name, one.type) for one in TRANSFERS if (name := TRANSFER_PREFIX + one.name) in given]
+    if unknown := given.keys() - {field.name for field in fields}:
+        raise KeyError(f"not in the schema: {sorted(unknown)}")
+    length = len(next(iter(given.values()), ()))
+    arrays = {
+        field: as_column(given[field.name], field.type) if field.name in given else pa.nulls(length, field.type)
+        for field in fields
+    }
+    if holes := [field.name for field, array in arrays.items() if array.null_count and not field.nullable]:
+        raise ValueError(f"nulls in required columns: {holes}")
+    return pa.Table.from_arrays(list(arrays.values()), schema=pa.schema(fields))

@@ -1,6 +1,6 @@
 """What decoders are given: the files of an upload, grouped into sources."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -25,9 +25,12 @@ class UploadedFile:
         return PurePosixPath(self.path).name
 
     def head(self) -> bytes:
-        """The first bytes, by which a file's kind is told."""
+        """The first bytes, by which a file's kind is identified."""
         with self.location.open("rb") as stream:
             return stream.read(_HEAD_BYTES)
+
+
+Files = Sequence[UploadedFile]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,70 @@
-"""What memory counters are called, whichever file they came from."""
+"""The words that logic keys on. Each means the same in every format, and none is shown as a title."""
 
-from npuscope.schema.part import WHOLE_DEVICE, WHOLE_PROCESS
+from enum import StrEnum
 
-MEMORY, MODULE_MEMORY = "Memory", "Module memory"
-SCOPE_NAMES: dict[str | None, str] = {WHOLE_PROCESS: "Process", WHOLE_DEVICE: "Device"}
-"""By the counter's role, in the order in which the collector numbers the scopes."""
+COMPUTE, COMMUNICATION, OTHER = TASK_KINDS = ("compute", "communication", "other")
+
+COLLECTIVE_CORE = "COMMUNICATION"
+"""The `task_type` of a collective."""
+
+FRAMEWORK_OPERATOR, PYTHON_FRAME, ENQUEUE, DEQUEUE = "cpu_op", "python_function", "enqueue", "dequeue"
+"""Categories of host slices, as Chrome traces spell them."""
+
+LAUNCH, OPERATOR, TASK_QUEUE, FORWARD_TO_BACKWARD = "launch", "operator", "async_task_queue", "fwdbwd"
+"""Kinds of arrow."""
+
+CALL_STACK, INPUT_SHAPES, INPUT_TYPES = "Call stack", "Input Dims", "Input type"
+"""Keys of a framework operator's `args`, as Chrome traces spell them."""
+
+PYTORCH, GRAPH_ENGINE, WORKSPACE = "PTA", "GE", "WORKSPACE"
+"""Allocators, as the vendor's memory records name them. Any other name is a framework's own allocator."""
+
+
+class Listing(StrEnum):
+    """What a file lists a device task as. A plain task log lists it as nothing."""
+
+    KERNEL = "kernel"
+    COLLECTIVE = "collective"
+    KERNEL_OR_COLLECTIVE = "kernel_or_collective"
+    NEITHER = "neither"
+
+
+class Content(StrEnum):
+    """What a format can provide, besides the tracks of a role."""
+
+    SETTINGS = "settings"
+    TASKS = "device tasks"
+    KERNEL_STEPS = "kernel steps"
+    KERNEL_DETAILS = "kernel details"
+    STEPS = "steps"
+    FRAMEWORK_POOL = "framework pool"
+    ENGINE_POOL = "graph engine pool"
+    WORKSPACE_POOL = "workspace pool"
+    STATIC_PLANS = "static plans"
+    GRAPHS = "graphs"
+
+
+class Role(StrEnum):
+    """What a track holds. A track of an unknown program has no role."""
+
+    FRAMEWORK = "framework"
+    CANN = "cann"
+    USER_RANGES = "user_ranges"
+    GARBAGE_COLLECTION = "garbage_collection"
+    TASKS = "tasks"
+    DEVICE_MEMORY = "device_memory"
+    PROCESS_MEMORY = "process_memory"
+    MODULE_MEMORY = "module_memory"
+    MEMORY_PART = "memory_part"
+    ALLOCATOR_TOTAL = "allocator_total"
+
+
+HEADINGS = {
+    Role.FRAMEWORK: "Python",
+    Role.CANN: "CANN",
+    Role.USER_RANGES: "User ranges",
+    Role.GARBAGE_COLLECTION: "Python GC",
+    Role.MODULE_MEMORY: "Module memory",
+    **dict.fromkeys((Role.DEVICE_MEMORY, Role.PROCESS_MEMORY, Role.MEMORY_PART, Role.ALLOCATOR_TOTAL), "Memory"),
+}
+"""The title above the tracks of a role."""

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from npuscope.columns.arrays import Ints, Mask, contiguous, numbers, text
 from npuscope.columns.groups import Groups, group_by
 from npuscope.columns.sorting import sort_order
-from npuscope.schema import tables
+from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.declarations import listing
 from npuscope.services.paging import (
     Filter,
@@ -62,7 +62,7 @@ class Collectives(Page[Collective]):
 def list_collectives(profile: Profile, query: CollectiveFilter) -> Selection:
     """Collectives matched across ranks, with the rank that each waited for, the longest wait first."""
     collectives = _collectives(profile)
-    unmatched = int(np.count_nonzero(of_kind(profile, tables.COMMUNICATION))) - len(_matched(profile)[0])
+    unmatched = int(np.count_nonzero(of_kind(profile, COMMUNICATION))) - len(_matched(profile)[0])
     return Selection(collectives, query.conditions(collectives), "-wait_ns", page_fields={"unmatched": unmatched})
 
 
@@ -108,7 +108,7 @@ def _matched(profile: Profile) -> tuple[Ints, Groups]:
     """The tasks that have counterparts, and which of them are one collective."""
 
     def compute() -> tuple[Ints, Groups]:
-        rows = np.flatnonzero(of_kind(profile, tables.COMMUNICATION) & ~named(profile, _POINT_TO_POINT))
+        rows = np.flatnonzero(of_kind(profile, COMMUNICATION) & ~named(profile, _POINT_TO_POINT))
         names = contiguous(profile.tables["tasks"]["name"])
         kinds = text(numbers(names)[rows], pc.replace_substring_regex(names.dictionary, _SEQUENCE_NUMBER, r"\1"))
         step, group, run, device = (

@@ -14,8 +14,8 @@ from pydantic import BaseModel, Field
 from npuscope.columns.arrays import numbers, text
 from npuscope.columns.groups import group_by
 from npuscope.errors import BadInput
-from npuscope.schema import tables
 from npuscope.schema.json_values import Row
+from npuscope.schema.vocabulary import COMPUTE
 from npuscope.services.operators import labels, types_in
 from npuscope.services.paging import Page, PageQuery, Query, Selection
 from npuscope.services.steps import StepFilter, list_steps
@@ -178,7 +178,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
 
 
 def _marks_steps(profile: Profile, role: str) -> bool:
-    if not of_kind(profile, tables.COMPUTE).any():
+    if not of_kind(profile, COMPUTE).any():
         raise BadInput(
             f"The {role} has no kernels, so there is nothing to compare. Its report says how to record them."
         )
@@ -194,7 +194,7 @@ def _common_labels(profiles: tuple[Profile, Profile], by: Literal["type", "name"
 
 
 def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
-    kernels, steps = of_kind(profile, tables.COMPUTE), profile.numbers("tasks", "step")
+    kernels, steps = of_kind(profile, COMPUTE), profile.numbers("tasks", "step")
     rows = np.flatnonzero(kernels & (steps >= 0) if per_step else kernels)
     operators = group_by(numbers(names)[rows])
     calls = map(
@@ -227,9 +227,9 @@ def _repetitions(old: _Side, new: _Side) -> float:
 
 def _peaks(profile: Profile) -> dict[str, int]:
     peaks: dict[str, int] = {}
-    for pool in profile.manifest.pools:
+    for pool in profile.pools:
         if pool.peak_bytes is not None:
-            name = f"{pool.info.name} peak"
+            name = f"{pool.name} peak"
             peaks[name] = max(peaks.get(name, 0), pool.peak_bytes)
     return peaks
 

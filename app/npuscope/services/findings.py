@@ -73,7 +73,7 @@ def list_checks(profile: Profile, query: CheckFilter) -> Selection:
 def list_findings(profile: Profile, query: FindingFilter) -> Selection:
     """The faults that the checks found. An empty list proves a plan sound only where `/checks` says they ran."""
     findings = _table(profile, "findings")
-    first_pools = {pool.info.graph: pool.id for pool in reversed(profile.manifest.pools)}
+    first_pools = {pool.graph: pool.id for pool in reversed(profile.pools)}
 
     def in_full(row: Row) -> Row:
         finding: Row = orjson.loads(findings["json"][row["id"]].as_py())

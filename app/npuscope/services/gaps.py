@@ -6,14 +6,14 @@ from pydantic import Field
 
 from npuscope.columns.arrays import with_columns
 from npuscope.columns.intervals import covered_until
-from npuscope.schema import tables
 from npuscope.schema.json_values import Row
+from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.declarations import listing
 from npuscope.services.launches import launch_of
 from npuscope.services.paging import Integer, Page, Selection
 from npuscope.services.slices import Slice
 from npuscope.services.tasks import Task, task_record
-from npuscope.services.work import PLACE, DeviceFilter, OnDevice, in_groups, is_computing, of_kind, times
+from npuscope.services.work import PLACE, DeviceFilter, OnDevice, in_groups, of_kind, times
 from npuscope.storage.profile import Profile
 
 
@@ -45,7 +45,7 @@ def list_gaps(profile: Profile, query: GapFilter) -> Selection:
 def _gaps(profile: Profile) -> pa.Table:
     """A gap has the step of the task that ends it."""
     rows, firsts = in_groups(
-        profile, is_computing(profile) | of_kind(profile, tables.COMMUNICATION), ("run", "device_id")
+        profile, profile.numbers("tasks", "is_computing") | of_kind(profile, COMMUNICATION), ("run", "device_id")
     )
     starts, ends = times(profile, rows)
     idle_from = covered_until(firsts, starts, ends)

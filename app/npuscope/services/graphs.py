@@ -150,7 +150,7 @@ def list_graphs(profile: Profile, query: Filter) -> Selection:
     """Each model's root graph, followed by its subgraphs."""
     graphs = _graphs(profile)
     # A graph with several arenas gets the first, which is its main arena.
-    pools = {pool.info.graph: pool.id for pool in reversed(profile.manifest.pools) if pool.info.kind == "arena"}
+    pools = {pool.graph: pool.id for pool in reversed(profile.pools) if pool.kind == "arena"}
 
     def with_details(graph: Row) -> Row:
         owner, details = (graphs[name][graph["id"]].as_py() for name in ("arena_graph", "details"))

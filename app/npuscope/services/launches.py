@@ -1,19 +1,17 @@
 """The way back from a device task to the host calls that launched it."""
 
-import re
+import pyarrow as pa
 
-from npuscope.schema import tables
+from npuscope.columns.arrays import contiguous
 from npuscope.schema.json_values import Row
-from npuscope.schema.manifest import StoredTrack
-from npuscope.services.slices import args_of, arrows_at, enclosing, slice_records, track_of
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import FORWARD_TO_BACKWARD, FRAMEWORK_OPERATOR, PYTHON_FRAME, Role
+from npuscope.services.slices import arrows_at, enclosing, slice_records, stack_frames, track_of
 from npuscope.storage.profile import Profile
 
 MOST_THREADS = 8
-_LAYERS_OF_A_THREAD = ("Python", "CANN")
+_LAYERS_OF_A_THREAD = (Role.FRAMEWORK, Role.CANN)
 """Both list the same threads, so a CANN call lies within the framework's slices of that thread."""
-_NOT_A_CALL = "fwdbwd"
-"""An arrow from a forward operator to its backward one."""
-_PYTHON_FRAME = "python_function"
 
 
 def launch_of(profile: Profile, task: int) -> Row:
@@ -24,18 +22,17 @@ def launch_of(profile: Profile, task: int) -> Row:
         chain = list(dict.fromkeys(chain + _callers(profile, operator)))
     calls = slice_records(profile, chain)
     if operator is None:
-        operators = (call for call in calls if call["category"] == tables.FRAMEWORK_OPERATOR)
+        operators = (call for call in calls if call["category"] == FRAMEWORK_OPERATOR)
         return {"host_calls": calls, "operator": next(operators, None)}
     return {"host_calls": calls, "operator": calls[chain.index(operator)]}
 
 
 def call_stack(profile: Profile, calls: list[Row]) -> list[str]:
     """The innermost stack that an operator recorded, or else the Python frames that were traced around it."""
-    for call in calls:
-        stack = call["category"] == tables.FRAMEWORK_OPERATOR and args_of(profile, call["id"]).get(tables.CALL_STACK)
-        if isinstance(stack, str) and (frames := [frame for frame in re.split(r"\s*[;\r\n]\s*", stack) if frame]):
-            return frames
-    return [call["name"] for call in calls if call["category"] == _PYTHON_FRAME]
+    stacks = contiguous(profile.tables["slices"]["stack"]).take(pa.array([call["id"] for call in calls], pa.int64()))
+    if frames := next(filter(None, stack_frames(profile, stacks).to_pylist()), None):
+        return list(frames)
+    return [call["name"] for call in calls if call["category"] == PYTHON_FRAME]
 
 
 def _callers(profile: Profile, slice_id: int) -> list[int]:
@@ -53,20 +50,22 @@ def _callers(profile: Profile, slice_id: int) -> list[int]:
     return list(dict.fromkeys(chain))
 
 
-def _same_thread(profile: Profile, slice_id: int) -> list[StoredTrack]:
-    def threads() -> dict[tuple[int, str], list[StoredTrack]]:
-        found: dict[tuple[int, str], list[StoredTrack]] = {}
-        for track in profile.manifest.tracks:
-            if track.info.process in _LAYERS_OF_A_THREAD and track.info.kind == "slices":
-                found.setdefault((track.run, track.info.name), []).append(track)
+def _same_thread(profile: Profile, slice_id: int) -> list[Track]:
+    def threads() -> dict[tuple[int, str], list[Track]]:
+        found: dict[tuple[int, str], list[Track]] = {}
+        for track in profile.tracks:
+            if track.role in _LAYERS_OF_A_THREAD and track.kind == "slices":
+                found.setdefault((track.run, track.name), []).append(track)
         return found
 
     own = track_of(profile, slice_id)
-    is_layered = own.info.process in _LAYERS_OF_A_THREAD
-    return profile.remember("threads", threads)[own.run, own.info.name] if is_layered else [own]
+    is_layered = own.role in _LAYERS_OF_A_THREAD
+    return profile.remember("threads", threads)[own.run, own.name] if is_layered else [own]
 
 
 def _queued_by(profile: Profile, slice_id: int) -> int | None:
     flows = profile.tables["flows"]
-    arrows = (row for row in arrows_at(profile, "target", slice_id) if flows["kind"][row].as_py() != _NOT_A_CALL)
+    arrows = (
+        row for row in arrows_at(profile, "target", slice_id) if flows["kind"][row].as_py() != FORWARD_TO_BACKWARD
+    )
     return next((flows["source"][row].as_py() for row in arrows), None)

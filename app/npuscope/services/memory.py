@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from npuscope.columns.arrays import Ints, numbers
 from npuscope.columns.range_maxima import largest_rows
 from npuscope.errors import BadRequest
-from npuscope.schema.json_values import Row, exact
+from npuscope.schema.json_values import Row
 from npuscope.schema.lifetimes import live_ranges
-from npuscope.schema.manifest import StoredPool
+from npuscope.schema.rows import PoolInfo
 from npuscope.services.declarations import listing, question
 from npuscope.services.paging import (
     Filter,
@@ -101,43 +101,27 @@ class Curve(BaseModel):
     last_active_bytes: list[int | None] | None
 
 
-def find_pool(profile: Profile, pool_id: int) -> StoredPool:
-    return pick(profile.manifest.pools, pool_id, "memory pool")
+def find_pool(profile: Profile, pool_id: int) -> PoolInfo:
+    return pick(profile.pools, pool_id, "memory pool")
 
 
 @listing("/memory", Page[Pool], tag="memory")
 def list_pools(profile: Profile, query: Filter) -> Selection:
     """One pool for each static plan, compiled arena and run-time allocator."""
-    pools = [describe_pool(profile, pool) for pool in profile.manifest.pools]
-    return Selection(pa.Table.from_pylist(pools) if pools else pa.table({name: [] for name in Pool.model_fields}))
+    return Selection(profile.tables["pools"].select(list(Pool.model_fields)))
 
 
 @question("/memory/{pool}", Pool, tag="memory")
 def get_pool(profile: Profile, pool: int) -> Row:
-    return describe_pool(profile, find_pool(profile, pool))
+    return msgspec.structs.asdict(find_pool(profile, pool))
 
 
-def describe_pool(profile: Profile, pool: StoredPool) -> Row:
-    start, end = _extent(profile, pool)
-    described: Row = {"id": pool.id, **exact(msgspec.structs.asdict(pool.info)), "axis": pool.info.axis}
-    described |= {"run": pool.run, "rank": profile.rank_of(pool.run), "start": start, "end": end}
-    return described | {"peak_bytes": pool.peak_bytes, "peak_at": pool.peak_at, "lifetime_count": pool.lifetimes[1]}
+def lifetimes_of(profile: Profile, pool: PoolInfo) -> pa.Table:
+    return profile.tables["lifetimes"].slice(pool.first_lifetime, pool.lifetime_count).drop_columns("pool")
 
 
-def _extent(profile: Profile, pool: StoredPool) -> tuple[int, int]:
-    first, count = pool.totals
-    times = profile.numbers("totals", "at")[first : first + count]
-    if pool.info.axis == "time":
-        return 0, profile.manifest.duration_ns or 0
-    return 0, int(times.max(initial=0)) if pool.info.last_node is None else pool.info.last_node
-
-
-def lifetimes_of(profile: Profile, pool: StoredPool) -> pa.Table:
-    return profile.tables["lifetimes"].slice(*pool.lifetimes)
-
-
-def ranges_of(profile: Profile, pool: StoredPool) -> tuple[Ints, Ints]:
-    return profile.remember(("live", pool.id), lambda: live_ranges(lifetimes_of(profile, pool), pool.info.axis))
+def ranges_of(profile: Profile, pool: PoolInfo) -> tuple[Ints, Ints]:
+    return profile.remember(("live", pool.id), lambda: live_ranges(lifetimes_of(profile, pool), pool.axis))
 
 
 @listing("/memory/{pool}/lifetimes", Page[Lifetime], tag="memory")
@@ -160,22 +144,22 @@ def _with_hex_address(lifetime: Row) -> Row:
 @listing("/memory/{pool}/curve")
 def list_totals(profile: Profile, pool: int, query: Filter) -> Selection:
     """Every change of the pool's totals."""
-    return Selection(profile.tables["totals"].slice(*find_pool(profile, pool).totals))
+    stored = find_pool(profile, pool)
+    return Selection(profile.tables["totals"].slice(stored.first_total, stored.total_count).drop_columns("pool"))
 
 
 @question("/memory/{pool}/curve", Curve, tag="memory", has_arrays=True)
 def get_curve(profile: Profile, pool: int, query: CurveQuery) -> Row:
     """Bytes allocated, reserved and active. The peak is kept at any zoom."""
     stored = find_pool(profile, pool)
-    start, end = _extent(profile, stored)
-    start = start if query.start is None else query.start
-    end = max(start, end) if query.end is None else query.end
+    start = stored.start if query.start is None else query.start
+    end = max(start, stored.end) if query.end is None else query.end
     if end < start:
         raise BadRequest(f"The range ends at {end}, which is before its start at {start}.")
-    times, (first, count) = profile.numbers("totals", "at"), stored.totals
+    times, first, count = profile.numbers("totals", "at"), stored.first_total, stored.total_count
     firsts, stops = sample_ranges(times, first, first + count, pixel_edges(start, end + 1, query.width))
     reply: Row = {
-        "axis": stored.info.axis,
+        "axis": stored.axis,
         "start": start,
         "end": end,
         "peak_bytes": stored.peak_bytes,

@@ -4,8 +4,8 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from npuscope.schema.json_values import Row
-from npuscope.schema.manifest import StoredPool
-from npuscope.schema.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS
+from npuscope.schema.rows import PoolInfo
+from npuscope.schema.vocabulary import GRAPH_ENGINE, Role
 from npuscope.services.declarations import question
 from npuscope.services.memory import (
     Lifetime,
@@ -75,13 +75,13 @@ def get_peak(profile: Profile, pool: int, query: PeakQuery) -> Row:
     live, totals = list_lifetimes(profile, pool, LifetimeFilter(at=at)), _totals_at(profile, stored, at)
     reply = {"at": at, "bytes": totals["allocated_bytes"], "peak_bytes": stored.peak_bytes, "peak_at": stored.peak_at}
     buffers = live.table.select(["name", "size_bytes", "start"]).take(live.rows(None))
-    account = _account(profile, stored, at, buffers, totals) if stored.info.axis == "time" else None
+    account = _account(profile, stored, at, buffers, totals) if stored.axis == "time" else None
     return reply | {"account": account} | live.page(query)
 
 
-def _totals_at(profile: Profile, pool: StoredPool, at: int) -> Row:
+def _totals_at(profile: Profile, pool: PoolInfo, at: int) -> Row:
     """Of several records at one instant, the highest: that is how a peak between two of them stays reachable."""
-    first, count = pool.totals
+    first, count = pool.first_total, pool.total_count
     times = profile.numbers("totals", "at")[first : first + count]
     same, after = (first + int(times.searchsorted(at, side)) for side in ("left", "right"))
     if after == first:
@@ -90,7 +90,7 @@ def _totals_at(profile: Profile, pool: StoredPool, at: int) -> Row:
     return records(profile.tables["totals"], [row])[0]
 
 
-def _account(profile: Profile, pool: StoredPool, at: int, live: pa.Table, totals: Row) -> Row:
+def _account(profile: Profile, pool: PoolInfo, at: int, live: pa.Table, totals: Row) -> Row:
     known = live.filter(live["start"].is_valid())
     operators = known.group_by("name").aggregate([("size_bytes", "sum"), ([], "count_all")])
     operators = operators.rename_columns({"size_bytes_sum": "bytes", "count_all": "count"})
@@ -99,8 +99,12 @@ def _account(profile: Profile, pool: StoredPool, at: int, live: pa.Table, totals
     allocated = known_bytes if totals["allocated_bytes"] is None else totals["allocated_bytes"]
     reserved = totals["reserved_bytes"]
     # The framework's allocator is the driver's module APP; the graph engine's has its own name.
-    own_module = "GE" if pool.info.name.startswith("GE") else "APP"
-    modules = {name: size for name, size in _samples(profile, pool, at, MODULE).items() if size and name != own_module}
+    own_module = "GE" if pool.allocator == GRAPH_ENGINE else "APP"
+    modules = {
+        name: size
+        for name, size in _samples(profile, pool, at, Role.MODULE_MEMORY).items()
+        if size and name != own_module
+    }
     parts = {
         "known_bytes": known_bytes,
         "before_capture_bytes": max(allocated - known_bytes, 0),
@@ -113,18 +117,18 @@ def _account(profile: Profile, pool: StoredPool, at: int, live: pa.Table, totals
         "operators": shown,
         "other_operators_bytes": known_bytes - sum(operator["bytes"] for operator in shown),
         "modules": [{"name": name, "bytes": size} for name, size in sorted(modules.items(), key=lambda item: -item[1])],
-        "process_bytes": next(iter(_samples(profile, pool, at, WHOLE_PROCESS).values()), None),
-        "device_bytes": next(iter(_samples(profile, pool, at, WHOLE_DEVICE).values()), None),
+        "process_bytes": next(iter(_samples(profile, pool, at, Role.PROCESS_MEMORY).values()), None),
+        "device_bytes": next(iter(_samples(profile, pool, at, Role.DEVICE_MEMORY).values()), None),
     }
 
 
-def _samples(profile: Profile, pool: StoredPool, at: int, role: str) -> dict[str, int]:
+def _samples(profile: Profile, pool: PoolInfo, at: int, role: Role) -> dict[str, int]:
     """The value in force at that time of each of the device's counters with this role; before any, its first."""
     times, values = profile.numbers("counters", "at_ns"), profile.numbers("counters", "value")
     samples = {}
-    for track in profile.manifest.tracks:
-        devices = {track.info.device_id, pool.info.device_id} - {None}
-        if (track.run, track.info.role) == (pool.run, role) and len(devices) < 2:
+    for track in profile.tracks:
+        devices = {track.device_id, pool.device_id} - {None}
+        if (track.run, track.role) == (pool.run, role) and len(devices) < 2:
             first, stop = track.bounds
-            samples[track.info.name] = int(values[first + max(int(times[first:stop].searchsorted(at, "right")) - 1, 0)])
+            samples[track.name] = int(values[first + max(int(times[first:stop].searchsorted(at, "right")) - 1, 0)])
     return samples

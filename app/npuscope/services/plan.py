@@ -10,12 +10,11 @@ from npuscope.columns.depths import lay_out
 from npuscope.columns.sorting import group_starts, ranked
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
-from npuscope.schema.manifest import StoredPool
+from npuscope.schema.rows import PoolInfo
 from npuscope.services.declarations import question
 from npuscope.services.memory import (
     Lifetime,
     LifetimeFilter,
-    describe_pool,
     find_pool,
     lifetimes_of,
     list_lifetimes,
@@ -144,7 +143,7 @@ def get_lifetime(profile: Profile, pool: int, lifetime: int) -> Row:
     return record | {side: int(place) for side, place in sides.items()}
 
 
-def _boxes(profile: Profile, pool: StoredPool, layout: Layout, rows: Ints) -> Row:
+def _boxes(profile: Profile, pool: PoolInfo, layout: Layout, rows: Ints) -> Row:
     lifetimes = lifetimes_of(profile, pool).select(["name", "pinned"]).take(rows)
     return {
         "lifetime": rows,
@@ -154,13 +153,12 @@ def _boxes(profile: Profile, pool: StoredPool, layout: Layout, rows: Ints) -> Ro
     }
 
 
-def _layout(profile: Profile, pool: StoredPool) -> Layout:
+def _layout(profile: Profile, pool: PoolInfo) -> Layout:
     return profile.remember(("plan", pool.id), lambda: _place(profile, pool))
 
 
-def _place(profile: Profile, pool: StoredPool) -> Layout:
-    described, lifetimes = describe_pool(profile, pool), lifetimes_of(profile, pool)
-    first, last = described["start"], described["end"]
+def _place(profile: Profile, pool: PoolInfo) -> Layout:
+    lifetimes, first, last = lifetimes_of(profile, pool), pool.start, pool.end
     starts, stops = ranges_of(profile, pool)
     lefts = np.clip(starts, first, last)
     rights = np.clip(stops, lefts + 1, last + 1)

@@ -9,7 +9,7 @@ from npuscope.columns.groups import rounded_means
 from npuscope.services.declarations import listing
 from npuscope.services.operators import Durations
 from npuscope.services.paging import Page, Selection
-from npuscope.services.slices import WindowFilter, layers, parents_in
+from npuscope.services.slices import WindowFilter, layers
 from npuscope.storage.profile import Profile
 
 
@@ -18,7 +18,7 @@ class RangeRow(Durations):
 
     id: int
     name: str
-    self_ns: int | None = Field(description="`total_ns` less the time of the slices nested directly within.")
+    self_ns: int = Field(description="The time in which they are the innermost open slice of their track.")
     longest_slice: int
 
 
@@ -38,9 +38,10 @@ def get_range(profile: Profile, query: WindowFilter) -> Selection:
 
 
 def _by_name(profile: Profile, wanted: WindowFilter) -> pa.Table:
-    starts, durations, codes = (profile.numbers("slices", name) for name in ("start_ns", "duration_ns", "name"))
+    columns = ("start_ns", "duration_ns", "name", "parent", "uncrossed_ns")
+    starts, durations, codes, parents, uncrossed = (profile.numbers("slices", name) for name in columns)
     names, (start, end) = contiguous(profile.tables["slices"]["name"]).dictionary, wanted.window(profile)
-    counts, totals, nested, longest, longest_slices = np.zeros((5, len(names)), np.int64)
+    counts, totals, self_times, longest, longest_slices = np.zeros((5, len(names)), np.int64)
     shortest = np.full(len(names), end - start)
     for layer in layers(profile, wanted):
         own: Ints = codes[layer.rows].astype(np.int64)
@@ -51,9 +52,13 @@ def _by_name(profile: Profile, wanted: WindowFilter) -> pa.Table:
         np.maximum.at(longest, own, inside)
         leaders = np.flatnonzero(inside == longest[own])
         longest_slices[own[leaders]] = layer.rows.start + leaders
-        if layer.depth:
-            parents = parents_in(profile, layer)
-            np.add.at(nested, codes[layer.above][parents[parents >= 0]], inside[parents >= 0])
-    columns = {"name": names, "count": counts, "total_ns": totals, "self_ns": totals - nested}
-    columns |= {"mean_ns": rounded_means(totals, np.maximum(counts, 1)), "min_ns": shortest, "max_ns": longest}
-    return pa.table(columns | {"longest_slice": longest_slices}).filter(counts > 0)
+        # With each slice cut short where another crosses its end, all of them nest.
+        if (uncrossed[layer.rows] != durations[layer.rows]).any():
+            ends = np.minimum(starts[layer.rows] + uncrossed[layer.rows], end)
+            inside = np.maximum(ends - np.maximum(starts[layer.rows], start), 0)
+        np.add.at(self_times, own, inside)
+        if (has_parent := parents[layer.rows] >= 0).any():
+            np.subtract.at(self_times, codes[parents[layer.rows][has_parent]], inside[has_parent])
+    found = {"name": names, "count": counts, "total_ns": totals, "self_ns": self_times}
+    found |= {"mean_ns": rounded_means(totals, np.maximum(counts, 1)), "min_ns": shortest, "max_ns": longest}
+    return pa.table(found | {"longest_slice": longest_slices}).filter(counts > 0)

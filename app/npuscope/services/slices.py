@@ -8,17 +8,19 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, BeforeValidator, Field
 
-from npuscope.columns.arrays import Ints, numbers, text, with_columns
+from npuscope.columns.arrays import Ints, contiguous, numbers, text, with_columns
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
-from npuscope.schema.manifest import StoredTrack
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import CALL_STACK
 from npuscope.services.declarations import listing, question
 from npuscope.services.paging import Filter, Integer, NameFragment, Selection, containing, records
 from npuscope.storage.profile import Profile, pick, require_row
 
-COLUMNS = ["name", "category", "track", "depth", "start_ns", "duration_ns", "task"]
+COLUMNS = ["name", "category", "track", "depth", "start_ns", "duration_ns", "task", "parent"]
 DEEPEST_ARGS = 32
 MOST_ARROWS = 1000
 
@@ -41,10 +43,10 @@ class TrackFilter(Filter):
         [], description="Track ids, repeated or separated by commas. Without any, all tracks."
     )
 
-    def tracks(self, profile: Profile, kind: Literal["slices", "counter"]) -> list[StoredTrack]:
-        known = profile.manifest.tracks
+    def tracks(self, profile: Profile, kind: Literal["slices", "counter"]) -> list[Track]:
+        known = profile.tracks
         chosen = [pick(known, track_id, "track") for track_id in sorted(set(self.track))] or known
-        return [track for track in chosen if track.info.kind == kind]
+        return [track for track in chosen if track.kind == kind]
 
 
 class WindowFilter(TrackFilter):
@@ -71,6 +73,7 @@ class Slice(BaseModel):
     start_ns: int
     duration_ns: int
     task: int | None = Field(description="Its id in `/tasks`, if it is a device task.")
+    parent: int | None = Field(description="The innermost slice of its track that encloses it.")
 
 
 class Arrow(BaseModel):
@@ -90,11 +93,9 @@ class SliceDetails(Slice):
 class Layer(NamedTuple):
     """The slices of one depth of a track that lie in a window."""
 
-    track: StoredTrack
+    track: Track
     depth: int
     rows: slice
-    above: slice
-    """The same for one depth less."""
 
 
 @question("/slices/{slice}", SliceDetails, tag="timeline")
@@ -125,17 +126,17 @@ def list_counters(profile: Profile, query: WindowFilter) -> Selection:
     inside = np.zeros(len(table), np.bool_)
     for _, rows in samples(profile, query):
         inside[rows] = True
-    units = text(numbers(table["track"]), [track.info.unit for track in profile.manifest.tracks])
+    units = text(numbers(table["track"]), [track.unit for track in profile.tracks])
     return Selection(with_columns(_with_track_names(profile, table), unit=units), [inside])
 
 
 def _with_track_names(profile: Profile, table: pa.Table) -> pa.Table:
-    tracks, ids = profile.manifest.tracks, numbers(table["track"])
+    tracks, ids = profile.tracks, numbers(table["track"])
     return with_columns(
         table,
-        rank=pa.array([profile.rank_of(track.run) for track in tracks], pa.int32()).take(ids),
-        process=text(ids, [track.info.process for track in tracks]),
-        track_name=text(ids, [track.info.name for track in tracks]),
+        rank=pa.array([track.rank for track in tracks], pa.int32()).take(ids),
+        process=text(ids, [track.process for track in tracks]),
+        track_name=text(ids, [track.name for track in tracks]),
     )
 
 
@@ -152,14 +153,25 @@ def slice_records(profile: Profile, ids: Ints | Sequence[int]) -> list[Row]:
 
 def args_of(profile: Profile, slice_id: int) -> Row:
     row = profile.tables["slices"]["args"][slice_id].as_py()
-    if row is None:
-        return {}
-    encoded = profile.args[row]
+    encoded = "{}" if row is None else profile.args[row]
     try:
         args: Row = _exact(_ARGS.decode(encoded), DEEPEST_ARGS)
     except (msgspec.DecodeError, RecursionError):
-        return {"unparsed": encoded}
-    return args
+        args = {"unparsed": encoded}
+    stack = profile.tables["slices"]["stack"][slice_id].as_py()
+    return args if stack is None else args | {CALL_STACK: stack_texts(profile, pa.array([stack]))[0].as_py()}
+
+
+def stack_frames(profile: Profile, stacks: pa.Array) -> pa.LargeListArray:
+    """The names of each stack's frames, innermost first."""
+    frames = contiguous(profile.tables["stacks"]["frames"]).take(stacks)
+    names = contiguous(profile.tables["frames"]["name"]).take(frames.values).cast(pa.large_string())
+    return pa.LargeListArray.from_arrays(frames.offsets.cast(pa.int64()), names, mask=stacks.is_null())
+
+
+def stack_texts(profile: Profile, stacks: pa.Array) -> pa.Array:
+    """Stacks as torch_npu writes them in a trace."""
+    return pc.binary_join(stack_frames(profile, stacks), pa.scalar(";\r\n", pa.large_string()))
 
 
 def _exact(value: Any, depth: int) -> Any:
@@ -186,11 +198,11 @@ def arrows_at(profile: Profile, end: Literal["source", "target"], slice_id: int)
     return packed[first:stop] & ((1 << _ROW_BITS) - 1)
 
 
-def track_of(profile: Profile, slice_id: int) -> StoredTrack:
-    return profile.manifest.tracks[int(profile.numbers("slices", "track")[slice_id])]
+def track_of(profile: Profile, slice_id: int) -> Track:
+    return profile.tracks[int(profile.numbers("slices", "track")[slice_id])]
 
 
-def enclosing(profile: Profile, slice_id: int, tracks: Sequence[StoredTrack]) -> list[int]:
+def enclosing(profile: Profile, slice_id: int, tracks: Sequence[Track]) -> list[int]:
     """The slices of those tracks that this one lies within, innermost first."""
     starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
     own_track, start, duration = track_of(profile, slice_id), starts[slice_id], durations[slice_id]
@@ -202,35 +214,24 @@ def enclosing(profile: Profile, slice_id: int, tracks: Sequence[StoredTrack]) ->
             # Of two slices with the same range, the upper is the parent.
             if is_around and (durations[row] > duration or track is not own_track or row < slice_id):
                 found.append(row)
-    return sorted(found, key=lambda row: (durations[row], -row))
+    return sorted(found, key=lambda row: (-starts[row], durations[row], -row))
 
 
 def layers(profile: Profile, wanted: WindowFilter) -> Iterator[Layer]:
     starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
     start, end = wanted.window(profile)
     for track in wanted.tracks(profile, "slices"):
-        above = slice(0, 0)
         for depth, (first, stop) in enumerate(pairwise(track.bounds)):
             low, high = (first + starts[first:stop].searchsorted([start, end])).tolist()
             if low > first and starts[low - 1] + durations[low - 1] > start:
                 low -= 1
             if low < high:
-                yield Layer(track, depth, slice(low, high), above)
-            above = slice(low, high)
+                yield Layer(track, depth, slice(low, high))
 
 
-def samples(profile: Profile, wanted: WindowFilter) -> Iterator[tuple[StoredTrack, slice]]:
+def samples(profile: Profile, wanted: WindowFilter) -> Iterator[tuple[Track, slice]]:
     """Each counter with its rows in the window."""
     times, window = profile.numbers("counters", "at_ns"), wanted.window(profile)
     for track in wanted.tracks(profile, "counter"):
         first, stop = track.bounds
         yield track, slice(*(first + times[first:stop].searchsorted(window)).tolist())
-
-
-def parents_in(profile: Profile, layer: Layer) -> Ints:
-    """For each slice, the position in `layer.above` of the slice that it lies within, or -1."""
-    starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
-    own_starts, upper_starts = starts[layer.rows], starts[layer.above]
-    parents = upper_starts.searchsorted(own_starts, "right") - 1
-    upper_ends = np.append(upper_starts + durations[layer.above], -1)
-    return np.where(upper_ends[parents] >= own_starts + durations[layer.rows], parents, -1)

@@ -10,11 +10,11 @@ from npuscope.columns.arrays import Ints, null_where, numbers, repeated_text, wi
 from npuscope.columns.groups import group_by
 from npuscope.columns.intervals import union_lengths
 from npuscope.columns.sorting import sort_order
-from npuscope.schema import tables
+from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.collectives import waits_by_task
 from npuscope.services.declarations import listing
 from npuscope.services.paging import Page, Selection
-from npuscope.services.work import PLACE, DeviceFilter, OnDevice, in_groups, is_computing, named, of_kind, times
+from npuscope.services.work import PLACE, DeviceFilter, OnDevice, in_groups, named, of_kind, times
 from npuscope.storage.profile import Profile
 
 Window = Literal["kernels", "tasks", "until_next_step"]
@@ -58,7 +58,7 @@ def list_steps(profile: Profile, query: StepFilter) -> Selection:
 
 def _steps(profile: Profile, window: Window) -> pa.Table:
     """By step, then run and device."""
-    computes, communicates = is_computing(profile), of_kind(profile, tables.COMMUNICATION)
+    computes, communicates = profile.numbers("tasks", "is_computing"), of_kind(profile, COMMUNICATION)
     counted = ~named(profile, "^PROFILING_(?:EN|DIS)ABLE$") if window == "tasks" else computes | communicates
     rows, firsts = in_groups(profile, counted, ("run", "device_id", "step"))
     (starts, ends), computes, communicates = times(profile, rows), computes.take(rows), communicates.take(rows)

@@ -4,7 +4,6 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
@@ -12,8 +11,8 @@ from npuscope.columns.arrays import Ints, contiguous
 from npuscope.columns.range_maxima import largest_rows
 from npuscope.errors import BadRequest
 from npuscope.limits import Limits
+from npuscope.schema import rows as stored
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
-from npuscope.schema.manifest import StoredTrack
 from npuscope.services.declarations import listing, question
 from npuscope.services.paging import (
     Filter,
@@ -91,27 +90,14 @@ class Timeline(BaseModel):
 @listing("/tracks", Page[Track], tag="timeline", limit=10_000)
 def list_tracks(profile: Profile, query: TrackListFilter) -> Selection:
     """Host, device and counter lanes, in display order."""
-
-    def compute() -> pa.Table:
-        rows = [_describe(profile, track) for track in profile.manifest.tracks]
-        return pa.table({name: [row[name] for row in rows] for name in Track.model_fields})
-
-    tracks = profile.remember("tracks", compute)
+    tracks = profile.tables["tracks"].select(list(Track.model_fields))
     return Selection(tracks, query.conditions(tracks))
-
-
-def _describe(profile: Profile, track: StoredTrack) -> Row:
-    info = track.info
-    described = {"id": track.id, "name": info.name, "kind": info.kind, "count": track.count}
-    described |= {"run": track.run, "rank": profile.rank_of(track.run), "process": info.process}
-    described |= {"device_id": info.device_id, "stream_id": track.stream_id, "holds_tasks": track.holds_tasks}
-    return described | {"depths": len(track.bounds) - 1, "unit": info.unit}
 
 
 @question("/timeline", Timeline, tag="timeline", has_arrays=True)
 def get_timeline(profile: Profile, query: TimelineQuery, limits: Limits) -> Row:
     """Tracks in a window, as columns whose length depends on `width` and not on the number of events."""
-    known = profile.manifest.tracks
+    known = profile.tracks
     tracks = [pick(known, track_id, "track") for track_id in dict.fromkeys(query.track)] or known
     end = min(query.window(profile)[1], LARGEST_JSON_INTEGER)
     edges = pixel_edges(query.start_ns, end, query.width)
@@ -121,7 +107,7 @@ def get_timeline(profile: Profile, query: TimelineQuery, limits: Limits) -> Row:
             f"The reply could hold {cells:,} cells, and the limit is {limits.timeline_cells:,}. "
             "Ask for fewer tracks or a smaller width, or raise NPUSCOPE_MAX_TIMELINE_CELLS."
         )
-    lanes = [(_counter if track.info.kind == "counter" else _slices)(profile, track, edges) for track in tracks]
+    lanes = [(_counter if track.kind == "counter" else _slices)(profile, track, edges) for track in tracks]
     return {"start_ns": query.start_ns, "end_ns": end, "width": query.width, "tracks": lanes}
 
 
@@ -146,7 +132,7 @@ def sample_ranges(times: Ints, first: int, stop: int, edges: Ints) -> tuple[Ints
     return occupied(np.append(max(bounds[0] - 1, first), bounds))
 
 
-def _slices(profile: Profile, track: StoredTrack, edges: Ints) -> Row:
+def _slices(profile: Profile, track: stored.Track, edges: Ints) -> Row:
     starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
     ranges = []
     for first, stop in pairwise(track.bounds):
@@ -171,14 +157,14 @@ def _slices(profile: Profile, track: StoredTrack, edges: Ints) -> Row:
     }
 
 
-def _counter(profile: Profile, track: StoredTrack, edges: Ints) -> Row:
+def _counter(profile: Profile, track: stored.Track, edges: Ints) -> Row:
     times, values = profile.numbers("counters", "at_ns"), profile.numbers("counters", "value")
     firsts, stops = sample_ranges(times, track.bounds[0], track.bounds[1], edges)
     lowest = largest_rows(values, profile.numbers("counter_extremes", "lowest"), firsts, stops, sign=-1)
     highest = largest_rows(values, profile.numbers("counter_extremes", "highest"), firsts, stops)
 
     def at(rows: Ints) -> NDArray[Any]:
-        return values[rows].astype(np.int64) if track.info.unit == "bytes" else values[rows]
+        return values[rows].astype(np.int64) if track.unit == "bytes" else values[rows]
 
     samples = {"at_ns": times[firsts], "count": stops - firsts}
     return {"id": track.id, "kind": "counter", **samples, "min": at(lowest), "max": at(highest), "last": at(stops - 1)}

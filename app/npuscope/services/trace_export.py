@@ -11,10 +11,10 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import contiguous, json_objects, matching, numbers
-from npuscope.schema import tables
-from npuscope.schema.manifest import StoredTrack
-from npuscope.services.slices import WindowFilter, samples
+from npuscope.columns.arrays import contiguous, equals, json_objects, numbers
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import CALL_STACK, COMPUTE
+from npuscope.services.slices import WindowFilter, samples, stack_texts
 from npuscope.services.table_export import BATCH_ROWS
 from npuscope.services.trace_lanes import Lanes
 from npuscope.storage.profile import Profile
@@ -36,7 +36,7 @@ def stream_trace(profile: Profile, wanted: WindowFilter) -> Iterator[bytes]:
     """Slices that reach into the window are kept whole, with the arrows between them."""
     lanes = Lanes(profile, wanted)
     counters = [
-        (track, lanes.pid(track, track.info.process), rows)
+        (track, lanes.pid(track, track.process), rows)
         for track, rows in samples(profile, wanted)
         if rows.stop > rows.start
     ]
@@ -77,12 +77,18 @@ def _slices(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
 def _args(profile: Profile, slices: pa.Table) -> pa.Array:
     """A task's own arguments go under `source`, since other sources use our keys with other meanings."""
     own = profile.args.take(numbers(slices["args"]))
+    stacks = contiguous(slices["stack"]).dictionary_encode()
+    if len(stacks.dictionary):
+        member = _members(**{CALL_STACK: stack_texts(profile, stacks.dictionary)}).take(stacks.indices)
+        others = pc.binary_replace_slice(own, 0, 1, "")
+        comma = pc.if_else(pc.match_substring_regex(others, r"^\s*}"), "", ",")
+        own = pc.coalesce(_joined("{", member, comma, others), own)
     is_task = contiguous(slices["task"]).is_valid()
     if not is_task.true_count:
         return own
     tasks = profile.tables["tasks"].select([*_TASK_ARGS.values(), "kind", "task_type", "runtime_type"])
     tasks = tasks.take(contiguous(slices["task"]).fill_null(0))
-    is_kernel = matching(tasks["kind"], lambda kinds: pc.equal(kinds, tables.COMPUTE))
+    is_kernel = equals(tasks["kind"], COMPUTE)
     core, launch_kind = (tasks[name].cast(pa.string()) for name in ("task_type", "runtime_type"))
     facts = {key: tasks[name] for key, name in _TASK_ARGS.items()}
     facts["Task Type"] = pc.if_else(is_kernel, core.fill_null("KERNEL_UNKNOWN"), launch_kind).fill_null("UNKNOWN")
@@ -111,8 +117,8 @@ def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
             )
 
 
-def _counter(profile: Profile, track: StoredTrack, pid: int, rows: slice) -> Iterator[bytes]:
-    name, key = (orjson.dumps(label).decode() for label in (track.info.name, _counter_key(track.info.unit)))
+def _counter(profile: Profile, track: Track, pid: int, rows: slice) -> Iterator[bytes]:
+    name, key = (orjson.dumps(label).decode() for label in (track.name, _counter_key(track.unit)))
     for first in range(rows.start, rows.stop, BATCH_ROWS):
         batch = profile.tables["counters"][first : min(first + BATCH_ROWS, rows.stop)]
         head = f'"ph":"C","pid":{pid},"name":{name},"ts":'

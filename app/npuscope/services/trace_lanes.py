@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from npuscope.schema import tables
 from npuscope.schema.json_values import Row
-from npuscope.schema.manifest import StoredTrack
-from npuscope.services.slices import WindowFilter, layers, parents_in
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import COMMUNICATION
+from npuscope.services.slices import WindowFilter, layers
 from npuscope.storage.profile import Profile
 
 _FIRST_TID = 10**9
@@ -24,16 +24,19 @@ class Lanes:
         """The `pid` and `tid` members of each lane's events."""
         self.of_slice = np.zeros(len(profile.tables["slices"]), np.int32)
         """0 for a slice that is left out."""
-        for layer in layers(profile, wanted):
-            main = self._lane(layer.track, 0)
-            parents = parents_in(profile, layer)
-            nests = np.append(self.of_slice[layer.above] == main, not layer.depth)[parents]
-            self.of_slice[layer.rows] = np.where(
-                nests, main, 0 if nests.all() else self._lane(layer.track, layer.depth)
-            )
+        starts, durations = (profile.numbers("slices", name) for name in ("start_ns", "duration_ns"))
+        above = slice(0, 0)
+        for track, depth, rows in layers(profile, wanted):
+            # A slice stays on its track's main thread if it lies within a slice of the row above that is there too.
+            main = self._lane(track, track.range_depths)
+            around = starts[above].searchsorted(starts[rows], "right") - 1
+            ends = np.where(self.of_slice[above] == main, starts[above] + durations[above], -1)
+            nests = (np.append(ends, -1)[around] >= starts[rows] + durations[rows]) | (depth == track.range_depths)
+            self.of_slice[rows] = np.where(nests, main, 0 if nests.all() else self._lane(track, depth))
+            above = rows
 
-    def pid(self, track: StoredTrack, process: str) -> int:
-        key = (track.run, process, device := track.info.device_id)
+    def pid(self, track: Track, process: str) -> int:
+        key = (track.run, process, device := track.device_id)
         if key not in self._pids:
             pid = self._pids[key] = len(self._pids) + 1
             name = process if track.holds_tasks else process + self._whose(track)
@@ -43,7 +46,7 @@ class Lanes:
                 self.metadata.append({"ph": "M", "name": "process_labels", "pid": pid, "args": label})
         return self._pids[key]
 
-    def _lane(self, track: StoredTrack, depth: int) -> int:
+    def _lane(self, track: Track, depth: int) -> int:
         if (track.id, depth) not in self._lanes:
             process, thread = self._names(track)
             pid, tid = self.pid(track, process), _FIRST_TID + len(self.places)
@@ -52,18 +55,18 @@ class Lanes:
             self.places.append(f'"pid":{pid},"tid":{tid}')
         return self._lanes[track.id, depth]
 
-    def _names(self, track: StoredTrack) -> tuple[str, str]:
+    def _names(self, track: Track) -> tuple[str, str]:
         if not track.holds_tasks:
-            return track.info.process, track.info.name
+            return track.process, track.name
         if track.stream_id is not None:
-            return "Ascend Hardware", track.info.name + self._whose(track)
+            return "Ascend Hardware", track.name + self._whose(track)
         tasks, task = self._profile.tables["tasks"], self._profile.tables["slices"]["task"][track.bounds[0]].as_py()
-        if tasks["kind"][task].as_py() != tables.COMMUNICATION:
-            return "Ascend Hardware", f"Stream unknown: {track.info.name}{self._whose(track)}"
+        if tasks["kind"][task].as_py() != COMMUNICATION:
+            return "Ascend Hardware", f"Stream unknown: {track.name}{self._whose(track)}"
         group = tasks["group"][task].as_py()
         return "Communication", (f"Group {group} Communication" if group else "Communication") + self._whose(track)
 
-    def _whose(self, track: StoredTrack) -> str:
-        rank = self._profile.rank_of(track.run)
+    def _whose(self, track: Track) -> str:
+        rank = track.rank
         owner = f"run {track.run}" if rank is None else f"rank {rank}"
-        return f" ({owner})" if len(self._profile.manifest.runs) > 1 else ""
+        return f" ({owner})" if len(self._profile.runs) > 1 else ""

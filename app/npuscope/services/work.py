@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from npuscope.columns.arrays import Ints, Mask, matching, numbers
+from npuscope.columns.arrays import Ints, Mask, equals, matches, numbers
 from npuscope.columns.sorting import group_starts, sort_order
-from npuscope.schema import tables
+from npuscope.schema.vocabulary import COMPUTE
 from npuscope.services.paging import Filter, Integer
 from npuscope.storage.profile import Profile
 
@@ -34,21 +33,15 @@ class OnDevice(BaseModel):
 
 def of_kind(profile: Profile, kind: str) -> Mask:
     kinds = profile.tables["tasks"]["kind"]
-    return profile.remember(("kind", kind), lambda: matching(kinds, lambda labels: pc.equal(labels, kind)))
+    return profile.remember(("kind", kind), lambda: equals(kinds, kind))
 
 
 def any_kernel_has(profile: Profile, column: str) -> bool:
-    return bool((of_kind(profile, tables.COMPUTE) & numbers(profile.tables["tasks"][column].is_valid())).any())
+    return bool((of_kind(profile, COMPUTE) & numbers(profile.tables["tasks"][column].is_valid())).any())
 
 
 def named(profile: Profile, pattern: str) -> Mask:
-    return matching(profile.tables["tasks"]["name"], lambda names: pc.match_substring_regex(names, pattern))
-
-
-def is_computing(profile: Profile) -> Mask:
-    """Kernels, but for those that only drive a collective: their names say so, or they serve a group."""
-    serves_group: Mask = numbers(profile.tables["tasks"]["group"].is_valid())
-    return of_kind(profile, tables.COMPUTE) & ~named(profile, "(?:Aicpu|Aiv)Kernel$") & ~serves_group
+    return matches(profile.tables["tasks"]["name"], pattern)
 
 
 def in_groups(profile: Profile, wanted: Mask, columns: Sequence[str]) -> tuple[Ints, Ints]:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from npuscope.schema.part import EVENT_TABLES, Device, Part, Pool, PoolInfo, Track
+from npuscope.schema.part import EVENT_TABLES, Part, Pool
 from npuscope.schema.report import Report
+from npuscope.schema.rows import Device, PoolInfo, Track
 from npuscope.storage.table_files import read_tables, write_tables
 
 
@@ -38,7 +39,7 @@ def load_part(folder: Path) -> tuple[Part, Report]:
     pools = [
         Pool(info, tables[f"lifetimes-{number}"], tables[f"totals-{number}"]) for number, info in enumerate(saved.pools)
     ]
-    part = Part(saved.name, saved.rank, saved.level, saved.devices, saved.tracks, pools, saved.files)
+    part = Part(saved.name, saved.rank, saved.level, saved.devices, saved.tracks, pools, files=saved.files)
     for name in EVENT_TABLES:
         setattr(part, name, tables[name])
     part.graph_tables = {name: tables[name] for name in saved.graph_tables}

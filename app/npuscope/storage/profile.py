@@ -14,6 +14,7 @@ from npuscope.columns.arrays import numbers
 from npuscope.errors import NotFound
 from npuscope.schema.args import Args
 from npuscope.schema.manifest import Manifest
+from npuscope.schema.rows import PoolInfo, Run, Track, from_table
 from npuscope.storage.table_files import read_tables
 
 Value = TypeVar("Value")
@@ -22,11 +23,14 @@ REMEMBERED = 64
 
 
 class Profile:
-    """Immutable and safe to share between threads. `assemble` describes the tables."""
+    """Immutable and safe to share between threads. `schema/tables.py` describes the tables."""
 
     def __init__(self, folder: Path, *, verify: bool = False) -> None:
         manifest, self.tables = read_tables(folder, verify=verify)
         self.manifest = msgspec.json.decode(manifest, type=Manifest)
+        self.runs = from_table(self.tables["runs"], Run)
+        self.tracks = from_table(self.tables["tracks"], Track)
+        self.pools = from_table(self.tables["pools"], PoolInfo)
         self.args = Args(self.tables["args"])
         self._remembered: OrderedDict[Hashable, Any] = OrderedDict()
         self._lock = threading.Lock()
@@ -47,9 +51,6 @@ class Profile:
             if len(self._remembered) > REMEMBERED:
                 self._remembered.popitem(last=False)
         return value
-
-    def rank_of(self, run: int | None) -> int | None:
-        return None if run is None else self.manifest.runs[run].rank
 
 
 def pick(items: Sequence[Value], position: int, what: str) -> Value:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from npuscope.errors import BadInput
-from npuscope.schema.part import MODULE, WHOLE_DEVICE, WHOLE_PROCESS
+from npuscope.schema.vocabulary import Role
 from tests.decoders.exports.uploads import KERNELS, T0, counts, decode, kernel_csv, put, rows, used
 from tests.synthetic.csv_files import write_csv_files
 
@@ -106,7 +106,6 @@ def test_an_ambiguous_comma_is_refused(tmp_path):
     ("content", "cause"),
     [
         (kernel_csv([]), "no complete rows"),
-        (kernel_csv(KERNELS).encode().replace(b"mul", b"\xb3\xcb"), "UTF-8"),
         (kernel_csv(KERNELS).replace("Duration(us)", "Duration(cycles)"), "unit"),
         (kernel_csv([]) + "add,Add,AI_CORE,yesterday,1\n", "None of its rows"),
     ],
@@ -135,6 +134,7 @@ def test_kernel_fields_and_kinds(tmp_path):
     part, _ = decode(put(tmp_path / "any name.txt", content))
     assert {name: value for name, value in part.tasks.to_pylist()[0].items() if value is not None} == {
         "kind": "compute",
+        "listed_as": "kernel_or_collective",
         "name": "k",
         "start_ns": T0 + 1,
         "duration_ns": 1500,
@@ -196,7 +196,7 @@ def test_framework_memory_has_a_pool_per_component_and_device(tmp_path):
     ]
     assert rows(pytorch.totals, "at", "allocated_bytes") == [(T0 + 1000, 1 << 20), (T0 + 2000, 2 << 20)]
     assert rows(pools["GE allocator", 4].lifetimes, "name") == [("conv",)]
-    assert [track.role for track in part.tracks] == [WHOLE_PROCESS]
+    assert [track.role for track in part.tracks] == [Role.PROCESS_MEMORY]
     assert rows(part.counters, "value") == [(64 << 20,)]
 
 
@@ -220,5 +220,19 @@ def test_msprof_memory_files_are_in_kilobytes(tmp_path):
     assert pool.info.name == "GE allocator"
     assert rows(pool.lifetimes, "name", "end") == [("A", T0 + 1100), ("B", None)]
     assert rows(pool.totals, "at", "allocated_bytes") == [(T0 + 1000, 5120), (T0 + 1100, 3072), (T0 + 2000, 7168)]
-    assert [(track.name, track.role) for track in part.tracks] == [("RUNTIME", MODULE), ("Device", WHOLE_DEVICE)]
-    assert rows(part.counters, "track", "value") == [(0, 4096), (1, 3072)]
+    assert [(track.name, track.role) for track in part.tracks] == [
+        ("RUNTIME", Role.MODULE_MEMORY),
+        ("Device DDR", Role.MEMORY_PART),
+        ("Device HBM", Role.MEMORY_PART),
+        ("Device", Role.DEVICE_MEMORY),
+    ]
+    (module, ddr, hbm, device) = (value for _, value in sorted(rows(part.counters, "track", "value")))
+    assert (module, ddr + hbm, device) == (4096, 3072, 3072)
+
+
+def test_bytes_that_are_not_utf8_cost_only_their_characters(tmp_path):
+    clean, _ = decode(put(tmp_path / "kernel_details.csv", kernel_csv(KERNELS)))
+    content = "标题\n".encode("gbk") + kernel_csv(KERNELS).encode().replace(b"mul", b"m\xb3l")
+    part, _ = decode(put(tmp_path / "kernel_details.csv", content))
+    assert rows(part.tasks, "start_ns", "duration_ns") == rows(clean.tasks, "start_ns", "duration_ns")
+    assert ("m\N{REPLACEMENT CHARACTER}l",) in rows(part.tasks, "name")

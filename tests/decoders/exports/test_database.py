@@ -11,8 +11,8 @@ import pytest
 from npuscope.decoders.database import sqlite
 from npuscope.decoders.database.tasks import is_wrapper
 from npuscope.errors import BadInput
-from npuscope.schema.args import Args
 from tests.decoders.exports.uploads import KERNELS, NO_ID, T0, counts, decode, decode_all, kernel_database, rows, sql
+from tests.parts import all_args
 from tests.synthetic.database import write_database
 
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
@@ -25,10 +25,11 @@ def test_synthetic_database_gives_what_was_written(tmp_path):
     assert written.host_slices + written.tasks == 5000
     kernels = rows(part.tasks, "duration_ns", "op_type", "launch", "operator", kind="compute")
     assert (len(kernels), sum(row[0] for row in kernels)) == (written.kernels, written.kernel_ns)
-    slices, args = part.slices.to_pylist(), list(Args(part.args))
+    slices, args = part.slices.to_pylist(), all_args(part)
     for _, op_type, launch, operator in kernels:
         assert (slices[launch]["name"], slices[operator]["name"]) == ("launch", f"aclnn{op_type}")
-        assert json.loads(args[slices[operator]["args"]])["Call stack"].count("forward") == 12
+        assert slices[operator]["call_stack"].count("forward") == 12
+    assert "Input Dims" in json.loads(args[slices[operator]["args"]])
     assert len(part.flows) == written.kernels
     for kind, source, target in rows(part.flows, "kind", "source", "target"):
         assert (kind, slices[source]["category"], slices[target]["category"]) == (

@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 
 from npuscope.decoders.database.sqlite import read_only_uri
-from npuscope.schema.args import Args
-from npuscope.schema.part import MODULE
+from npuscope.schema.vocabulary import Role
 from tests.corpus import CORPUS, needs_corpus
 from tests.decoders.exports.uploads import counts, decode, decode_all, rows
+from tests.parts import all_args
 
 pytestmark = needs_corpus
 EXPORTS = CORPUS / "exports"
@@ -134,14 +134,15 @@ def test_database_pmu_values_equal_the_csv(name):
 @pytest.mark.parametrize("form", ["db", "text"])
 def test_a_kernel_leads_to_its_operator_and_call_stack(form):
     part, _ = decode(EXPORTS / f"torch-{form}-two-ranks/rank1_ascend_pt")
-    slices, args = part.slices.to_pylist(), [json.loads(text) for text in Args(part.args)]
+    slices, args = part.slices.to_pylist(), [json.loads(text) for text in all_args(part)]
     for kernel in kernels(part):
         assert slices[kernel["operator"]]["category"] == "cpu_op"
         assert slices[kernel["operator"]]["start_ns"] < slices[kernel["launch"]]["start_ns"]
-    convolution = args[next(row["args"] for row in slices if row["name"] == "aten::convolution")]
+    operator = next(row for row in slices if row["name"] == "aten::convolution")
+    convolution = args[operator["args"]]
     assert convolution["Input Dims"].startswith("32,3,224,224;")
     assert convolution["Input type"].startswith("float;")
-    assert "conv.py" in convolution["Call stack"]
+    assert "conv.py" in operator["call_stack"]
     assert Counter(part.flows["kind"].to_pylist()) == {"async_task_queue": 159, "fwdbwd": 27}
     assert rows(part.steps, "step") == [(50,)]
     assert "203.0.113" not in str(part.tasks["group"].to_pylist()) + str(args)
@@ -156,8 +157,8 @@ def test_memory_is_counted_once(form):
     ]
     assert max(part.pools[0].totals["allocated_bytes"].to_pylist()) == 1_245_688_832
     assert part.pools[0].lifetimes["size_bytes"][0].as_py() == 19_268_096
-    roles = Counter(track.role for track in part.tracks if track.role)
-    assert roles == {"device_memory": 1, "process_memory": 1, MODULE: 4}
+    roles = Counter(track.role for track in part.tracks if track.role and track.kind == "counter")
+    assert roles == {"device_memory": 1, "process_memory": 1, Role.MODULE_MEMORY: 4, Role.MEMORY_PART: 4}
 
 
 def test_static_graph_peaks_where_lifetimes_include_their_last_node():

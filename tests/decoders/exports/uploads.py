@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 
 from npuscope.importer.identify import find_sources
-from npuscope.importer.selection import decode_run
+from npuscope.importer.selection import decode_source
 from npuscope.schema.report import Report
 from npuscope.schema.upload import DecodeContext
 from npuscope.storage.upload_files import list_files
@@ -18,7 +18,7 @@ NO_ID = 0xFFFF_FFFF
 def decode_all(path, keep=lambda file: True, cores=1):
     report, parts = Report(), []
     for source in find_sources(filter(keep, list_files(path)), report):
-        parts.append(decode_run(source, DecodeContext(report, cores=cores)))
+        parts.append(decode_source(source, DecodeContext(report, cores=cores)))
     return parts, report
 
 

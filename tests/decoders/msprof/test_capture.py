@@ -13,9 +13,11 @@ from npuscope.demo.capture.work import Allocation, Collective, Kernel, PlanRow, 
 from npuscope.demo.capture.write import write_capture
 from npuscope.demo.framework import encode_items
 from npuscope.errors import BadInput
+from npuscope.importer.normalise import normalise
 from npuscope.schema.args import Args
 from npuscope.schema.upload import DecodeContext
 from npuscope.storage.upload_files import list_files
+from tests.parts import all_args
 from tests.synthetic.captures import write_large_capture
 
 WORK = [
@@ -28,7 +30,7 @@ WORK = [
 def decode(folder):
     context = DecodeContext()
     files = list_files(folder)
-    part = decode_capture(files, context)
+    part = normalise(decode_capture(files, context))
     assert context.report.files.keys() == {file.path for file in files}
     return part, {note.code for note in context.report.notes.values()}
 
@@ -45,14 +47,14 @@ def capture(tmp_path):
 
 def test_kernels_collectives_and_their_python_side(capture):
     part, notes = decode(capture.parent)
-    slices, args = part.slices.to_pylist(), [json.loads(text) for text in Args(part.args)]
+    slices, args = part.slices.to_pylist(), [json.loads(text) for text in all_args(part)]
     matmul, attention, *_ = tasks_of(part)
     assert (notes, part.rank, part.level, part.steps["step"].to_pylist()) == (set(), 3, 1, [1, 2])
     assert (matmul["input_shapes"], attention["input_shapes"]) == ("8,4;", "1;2;3;4;5;6;7")
     assert (attention["duration_ns"], attention["mix_block_dim"]) == (10_000, 4)
     assert attention["pmu:aiv_time(us)"] == pytest.approx(9)
     assert [slices[matmul[link]]["name"] for link in ("launch", "operator")] == ["launch", "aten::mm"]
-    assert args[slices[matmul["operator"]]["args"]]["Call stack"] == "train.py(3)"
+    assert slices[matmul["operator"]]["call_stack"] == "train.py(3)"
     assert [args[task["args"]]["count"] for task in tasks_of(part, "communication")] == [64, 64]
     assert [args[task["args"]]["size(Byte)"] for task in tasks_of(part, "other")] == [128, 128]
     flow = part.flows.to_pylist()[0]

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from npuscope.decoders.msprof.capture import decode_capture
+from npuscope.importer.normalise import normalise
 from npuscope.schema.upload import DecodeContext
 from npuscope.storage.upload_files import list_files
 from tests.corpus import CORPUS, needs_corpus
@@ -36,7 +37,7 @@ TEXT_FIELDS = {
 
 def decoded(name):
     context = DecodeContext()
-    return decode_capture(list_files(CORPUS / "raw" / name), context), context.report
+    return normalise(decode_capture(list_files(CORPUS / "raw" / name), context)), context.report
 
 
 def expected(name, table):
@@ -172,10 +173,11 @@ def test_memory_records_equal_their_exports():
         assert block["end"] - block["start"] == ns(row["Duration(us)"]) or row["Name"] == "B"
 
     counters = [(part.tracks[one["track"]].name, one["at_ns"], one["value"]) for one in part.counters.to_pylist()]
+    counters = sorted(one for one in counters if not one[0].endswith(("Freq", "DDR", "HBM")))
     samples = [(row["event"], row["timestamp(us)"], row["memory(KB)"]) for row in expected("made-memory", "npu_mem")]
     for row in expected("made-memory", "npu_module_mem"):
         samples.append((row["Component"], row["Timestamp(us)"], row["Total Reserved(KB)"]))
-    for (track, time, value), (name, at, size) in zip(counters, samples, strict=True):
+    for (track, time, value), (name, at, size) in zip(counters, sorted(samples), strict=True):
         assert (track, value) == (name, int(size) * 1024)
         assert abs(time - ns(at)) <= 256
 

@@ -93,7 +93,8 @@ def test_operators_of_the_release_between_two_layouts(tmp_path):
     write_items(tmp_path / "torch.op_range", operator, [{3: "aten::mm", 4: "float", 5: "2,3", 6: "tensors", 8: "a.py"}])
     part, _ = decode(tmp_path)
     assert part.slices["name"].to_pylist() == ["aten::mm"]
-    assert json.loads(Args(part.args)[0]) == {"Input type": "float", "Input Dims": "2,3", "Call stack": "a.py"}
+    assert json.loads(Args(part.args)[0]) == {"Input type": "float", "Input Dims": "2,3"}
+    assert part.slices["call_stack"][0].as_py() == "a.py"
 
 
 def test_blocks_belong_to_the_operator_that_asked_and_to_the_real_device(folder):

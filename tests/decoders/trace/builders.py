@@ -4,10 +4,11 @@ import json
 from typing import NamedTuple
 
 from npuscope.decoders.trace.read import decode_trace
-from npuscope.schema.args import Args
+from npuscope.importer.normalise import normalise
 from npuscope.schema.part import Part
 from npuscope.schema.report import Report
 from npuscope.schema.upload import DecodeContext, UploadedFile
+from tests.parts import all_args
 
 EPOCH_NS = 1_736_412_474_758_637_410
 HOST, CANN, HARDWARE, COMMUNICATION, OVERLAP = 100, *(100 * 1024 + index * 32 + 3 for index in (7, 13, 15, 23))
@@ -35,7 +36,7 @@ class Decoded(NamedTuple):
         return {name: None if row is None else names[row] for name, row in rows(self.part.tasks, "name", column)}
 
     def args(self, table):
-        texts = list(Args(self.part.args))
+        texts = all_args(self.part)
         return [None if row is None else json.loads(texts[row]) for row in table["args"].to_pylist()]
 
 
@@ -46,7 +47,7 @@ def rows(table, *columns):
 def decode_files(locations, cores=1):
     context = DecodeContext(cores=cores)
     files = [UploadedFile(location.name, location, location.stat().st_size) for location in locations]
-    return Decoded(decode_trace(files, context), context.report)
+    return Decoded(normalise(decode_trace(files, context)), context.report)
 
 
 def decode(tmp_path, content, name="trace_view.json"):

@@ -4,7 +4,8 @@ import random
 import pytest
 
 from npuscope.schema.args import Args
-from npuscope.schema.part import WHOLE_DEVICE, WHOLE_PROCESS, Track
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import Role
 from tests.decoders.trace.builders import (
     ASCEND,
     CANN,
@@ -206,8 +207,8 @@ def test_counters_keep_their_units_and_memory_is_in_bytes(tmp_path):
     ]
     part = decode(tmp_path, events + named(1, "NPU MEM", label="NPU 2") + named(2, "Other")).part
     assert [(part.tracks[track], value) for track, value in rows(part.counters, "track", "value")] == [
-        (Track("Memory", "Process", "counter", 2, "bytes", WHOLE_PROCESS), 19_268_096),
-        (Track("Memory", "Device", "counter", 2, "bytes", WHOLE_DEVICE), 217),
+        (Track("Memory", "Process", "counter", 2, "bytes", Role.PROCESS_MEMORY), 19_268_096),
+        (Track("Memory", "Device", "counter", 2, "bytes", Role.DEVICE_MEMORY), 217),
         (Track("Other", "HBM 0/Read", "counter", unit="MB/s"), 9.5),
         (Track("Other", "AI Core Freq", "counter", unit="MHz"), 1800),
         (Track("Other", "read_ost 3", "counter"), 4),

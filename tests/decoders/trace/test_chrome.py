@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from npuscope.schema.part import Track
+from npuscope.schema.rows import Track
 from tests.decoders.trace.builders import HOST, complete, decode, event, flow, named, rows
 
 BASE_NS = 1_735_632_360_000_000_001

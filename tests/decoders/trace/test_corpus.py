@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -86,7 +87,9 @@ def test_every_host_event_and_sample_of_a_framework_trace_is_kept(folder):
     result = decode_files([trace_of(folder)])
     part = result.part
     assert result.slices == [(one["name"], nanoseconds(one["ts"]), nanoseconds(one["dur"])) for one in slices]
-    assert result.args(part.slices) == [one["args"] for one in slices]
+    assert result.args(part.slices) == json.loads(
+        re.sub(r"/home/\w+/", "~/", json.dumps([one["args"] for one in slices]))
+    )
     assert part.counters["at_ns"].to_pylist() == [nanoseconds(one["ts"]) for one in events if one["ph"] == "C"]
     assert Counter(part.flows["kind"].to_pylist()) == {"async_task_queue": 159, "fwdbwd": 27}
     assert part.steps["step"].to_pylist() == [int(row["Step"]) for row in records(folder, "step_trace_time.csv")]

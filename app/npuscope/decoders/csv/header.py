@@ -6,7 +6,12 @@ import unicodedata
 from itertools import islice
 from typing import NamedTuple
 
-from npuscope.decoders import kinds
+from npuscope.schema.text import to_text
+from npuscope.schema.upload import UploadedFile
+
+KERNEL_DETAILS, OP_SUMMARY, TASK_TIME = "kernel_details", "op_summary", "task_time"
+OPERATOR_MEMORY, MEMORY_RECORD, STATIC_PLAN = "operator_memory", "memory_record", "static_op_mem"
+MODULE_MEMORY, DEVICE_MEMORY = "npu_module_mem", "npu_mem"
 
 _TITLE_LINES = 50
 _DELIMITERS = ",;\t|"
@@ -16,17 +21,17 @@ _UNIT = re.compile(r"\(([^()]*)\)$")
 
 # The first kind whose columns are all present wins.
 _SIGNATURES = (
-    (kinds.OP_SUMMARY, {"opname", "taskstarttime", "taskduration"}),
-    (kinds.OP_SUMMARY, {"opname", "starttime", "duration", "optype"}),
-    (kinds.OP_SUMMARY, {"opname", "starttime", "taskduration"}),
-    (kinds.KERNEL_DETAILS, {"name", "starttime", "duration", "acceleratorcore"}),
-    (kinds.KERNEL_DETAILS, {"name", "starttime", "duration", "type"}),
-    (kinds.TASK_TIME, {"kernelname", "kerneltype", "taskstart", "tasktime"}),
-    (kinds.OPERATOR_MEMORY, {"name", "size", "allocationtime"}),
-    (kinds.MEMORY_RECORD, {"component", "timestamp", "totalallocated", "totalreserved"}),
-    (kinds.MODULE_MEMORY, {"component", "timestamp", "totalreserved"}),
-    (kinds.DEVICE_MEMORY, {"event", "timestamp", "hbm", "ddr"}),
-    (kinds.STATIC_PLAN, {"opname", "graphid", "nodeindexstart", "nodeindexend", "size"}),
+    (OP_SUMMARY, {"opname", "taskstarttime", "taskduration"}),
+    (OP_SUMMARY, {"opname", "starttime", "duration", "optype"}),
+    (OP_SUMMARY, {"opname", "starttime", "taskduration"}),
+    (KERNEL_DETAILS, {"name", "starttime", "duration", "acceleratorcore"}),
+    (KERNEL_DETAILS, {"name", "starttime", "duration", "type"}),
+    (TASK_TIME, {"kernelname", "kerneltype", "taskstart", "tasktime"}),
+    (OPERATOR_MEMORY, {"name", "size", "allocationtime"}),
+    (MEMORY_RECORD, {"component", "timestamp", "totalallocated", "totalreserved"}),
+    (MODULE_MEMORY, {"component", "timestamp", "totalreserved"}),
+    (DEVICE_MEMORY, {"event", "timestamp", "hbm", "ddr"}),
+    (STATIC_PLAN, {"opname", "graphid", "nodeindexstart", "nodeindexend", "size"}),
 )
 
 
@@ -44,11 +49,15 @@ class Header(NamedTuple):
     body_offset: int
 
 
+def identify(file: UploadedFile, head: bytes) -> str | None:
+    return header.kind if (header := find_header(head)) else None
+
+
 def find_header(head: bytes) -> Header | None:
     offset = 0
     for raw in islice(head.splitlines(keepends=True), _TITLE_LINES):
         offset += len(raw)
-        line = raw.decode("utf-8-sig", "replace").strip("\r\n")
+        line = to_text(raw).strip("\r\n")
         if "\0" in line:
             return None
         if not _COULD_BE_HEADER.match(line):

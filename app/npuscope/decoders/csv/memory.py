@@ -2,13 +2,15 @@
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
-from npuscope.columns.arrays import contiguous, matches, numbers, relabel
-from npuscope.decoders import kinds, memory_rows
-from npuscope.decoders.csv.table import CsvTable
+from npuscope.columns.arrays import contiguous, equals, matches, numbers, relabel, stacked
+from npuscope.decoders import memory_rows
+from npuscope.decoders.csv.table import CsvTable, read_tables
 from npuscope.decoders.fields import valid_id
 from npuscope.decoders.static_plan import static_plan_pools
 from npuscope.schema.part import Part
+from npuscope.schema.upload import DecodeContext, Files
 
 _GE_PREFIX = "^cann::"
 
@@ -39,12 +41,10 @@ def _read_records(table: CsvTable) -> pa.Table:
 
 
 def _read_samples(table: CsvTable) -> pa.Table:
-    times = table.times("timestamp")
-    sizes = pc.add(table.sizes("ddr"), table.sizes("hbm")) if table.has("hbm") else table.sizes("totalreserved")
-    samples = pa.table(
-        {"name": table.text("component", "event"), "device": table.devices(), "at": times, "size": sizes}
-    )
-    return samples.filter(table.complete_rows("time and size", times, sizes))
+    times, keys = table.times("timestamp"), ("ddr", "hbm") if table.has("hbm") else ("totalreserved",)
+    sizes = {key: table.sizes(key) for key in keys}
+    samples = pa.table({"name": table.text("component", "event"), "device": table.devices(), "at": times, **sizes})
+    return samples.filter(table.complete_rows("time and size", times, *sizes.values()))
 
 
 def _read_static_rows(table: CsvTable) -> pa.Table:
@@ -60,35 +60,33 @@ def _read_static_rows(table: CsvTable) -> pa.Table:
     return rows.filter(table.complete_rows("graph id, node indexes and size", *unsigned))
 
 
-READERS = {
-    kinds.OPERATOR_MEMORY: _read_blocks,
-    kinds.MEMORY_RECORD: _read_records,
-    kinds.MODULE_MEMORY: _read_samples,
-    kinds.DEVICE_MEMORY: _read_samples,
-    kinds.STATIC_PLAN: _read_static_rows,
-}
-"""Each gives rows that stack across a file's slices, for the functions below."""
+def decode_allocators(files: Files, context: DecodeContext) -> Part:
+    """operator_memory and memory_record, or either alone."""
+    found = read_tables(files, context, lambda one: (_read_blocks if one.has("allocationtime") else _read_records)(one))
+    blocks = [rows for rows in found if "from_ge" in rows.column_names]
+    records = stacked(
+        [memory_rows.RECORDS.empty_table(), *(rows for rows in found if "component" in rows.column_names)]
+    )
+    lifetimes, stated = (
+        memory_rows.blocks_and_records(stacked(blocks)) if blocks else (memory_rows.BLOCKS.empty_table(), records[:0])
+    )
+    *samples, reserved = map(contiguous, records.select(["component", "device_id", "at", "reserved_bytes"]).columns)
+    usage = memory_rows.usage_counters(*samples, Memory=reserved)
+    return replace(usage, name=files[0].name, pools=memory_rows.allocator_pools(lifetimes, records, stated))
 
 
-def allocators(blocks: pa.Table | None, records: pa.Table | None) -> Part:
-    none = memory_rows.RECORDS.empty_table()
-    lifetimes, stated = memory_rows.blocks_and_records(blocks) if blocks else (memory_rows.BLOCKS.empty_table(), none)
-    return Part("allocators", pools=memory_rows.allocator_pools(lifetimes, records or none, stated))
+def decode_usage(files: Files, context: DecodeContext) -> Part:
+    *samples, ddr, hbm = map(contiguous, stacked(read_tables(files, context, _read_samples)).columns)
+    return replace(memory_rows.usage_counters(*samples, DDR=ddr, HBM=hbm), name=files[0].name)
 
 
-def process_usage(records: pa.Table) -> Part:
-    return usage(records.select(["component", "device_id", "at", "reserved_bytes"]))
+def decode_modules(files: Files, context: DecodeContext) -> Part:
+    samples = stacked(read_tables(files, context, _read_samples))
+    return replace(memory_rows.module_counters(*map(contiguous, samples.columns[:4])), name=files[0].name)
 
 
-def usage(samples: pa.Table) -> Part:
-    return memory_rows.usage_counters(*map(contiguous, samples.columns))
-
-
-def modules(samples: pa.Table) -> Part:
-    return memory_rows.module_counters(*map(contiguous, samples.columns))
-
-
-def static_plans(rows: pa.Table) -> Part:
+def decode_static_plans(files: Files, context: DecodeContext) -> Part:
+    rows = stacked(read_tables(files, context, _read_static_rows))
     graphs, starts, ends, sizes = (numbers(rows[name]) for name in ("graph", "start", "end", "size"))
-    is_total = matches(rows["name"], "^TOTAL$")
-    return Part("plans", pools=static_plan_pools(rows["name"], rows["parent"], graphs, starts, ends, sizes, is_total))
+    pools = static_plan_pools(rows["name"], rows["parent"], graphs, starts, ends, sizes, equals(rows["name"], "TOTAL"))
+    return Part(files[0].name, pools=pools)

@@ -2,6 +2,8 @@
 
 import codecs
 import re
+from collections.abc import Callable
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +16,8 @@ from npuscope.decoders.csv.header import Column, find_header
 from npuscope.decoders.fields import LATEST_NS, device_ids, known
 from npuscope.errors import BadInput
 from npuscope.limits import MIB
-from npuscope.schema.upload import DecodeContext, UploadedFile
+from npuscope.schema.text import ENCODING, ERRORS
+from npuscope.schema.upload import DecodeContext, Files, UploadedFile
 
 _DECIMALS = {"ns": 0, "us": 3, "ms": 6, "s": 9}
 _BYTES = {"b": 1, "byte": 1, "bytes": 1, "kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30}
@@ -31,12 +34,21 @@ _SPREADSHEET_STEP_NS, _COINCIDENCE = 10_000, 8
 _EPOCH_NS = 10**18
 
 
-def _whole_characters(stream: pa.NativeFile) -> pa.NativeFile:
-    """The rest of the stream, less a character cut at its end. Arrow cannot report a ragged row that is not UTF-8."""
-    start, decoder = stream.tell(), codecs.getincrementaldecoder("utf-8")()
-    while block := stream.read(MIB):
-        decoder.decode(block)
-    return stream.get_stream(start, stream.tell() - start - len(decoder.getstate()[0]))
+def read_tables(files: Files, context: DecodeContext, read: Callable[["CsvTable"], pa.Table]) -> list[pa.Table]:
+    """The rows of each file. They are usually slices of one table. An unreadable file costs only itself."""
+    found, causes = [], []
+    for file in files:
+        try:
+            found.append(read(CsvTable(file, context)))
+        except BadInput as error:
+            if len(files) == 1:
+                raise
+            causes.append(context.report.refuse([file], error))
+    if not found:
+        raise BadInput(" ".join(causes))
+    for cause in causes:
+        context.report.note("unreadable-file", cause=f"Left out: {cause}")
+    return found
 
 
 class CsvTable:
@@ -44,7 +56,7 @@ class CsvTable:
 
     def __init__(self, file: UploadedFile, context: DecodeContext) -> None:
         self._file, self._report = file, context.report
-        with pa.OSFile(str(file.location)) as stream:
+        with file.location.open("rb") as stream:
             head = file.head()
             header = find_header(head)
             if header is None:
@@ -62,7 +74,7 @@ class CsvTable:
         self._cells = cells if filled.all() else [column.filter(pa.array(filled)) for column in cells]
         self.length = int(filled.sum())
 
-    def _read_cells(self, stream: pa.NativeFile, cores: int) -> list[pa.Array]:
+    def _read_cells(self, stream: BinaryIO, cores: int) -> list[pa.Array]:
         ragged = []
 
         def skip(row: csv.InvalidRow) -> str:
@@ -72,14 +84,14 @@ class CsvTable:
         names = [str(index) for index in range(len(self.columns))]
         try:
             table = csv.read_csv(
-                _whole_characters(stream),
+                codecs.EncodedFile(stream, "utf-8", ENCODING, ERRORS),
                 csv.ReadOptions(column_names=names, use_threads=cores > 1, block_size=8 * MIB),
                 csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=skip),
                 csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
-        except (pa.ArrowInvalid, UnicodeDecodeError) as error:
-            raise BadInput(f"It is not well-formed CSV in UTF-8. Save it as UTF-8, or {_ORIGINAL.lower()}") from error
-        self._warn("csv-ragged-row", "are cut short or have extra fields, and were left out", sum(ragged))
+        except pa.ArrowInvalid as error:
+            raise BadInput(f"It is not well-formed CSV. {_ORIGINAL}") from error
+        self._report.note("csv-ragged-row", sum(ragged), file=self._file.name)
         self._kept_as_text = [bool(pc.any(pc.ends_with(column[:100], "\t")).as_py()) for column in table.columns]
         return [pc.ascii_trim_whitespace(column) for column in table.columns]
 
@@ -133,11 +145,8 @@ class CsvTable:
         complete: Mask = np.logical_and.reduce([numbers(column.is_valid()) for column in required])
         if not complete.any():
             raise BadInput(f"None of its rows has a readable {what}. {_ORIGINAL}")
-        self._warn("csv-incomplete-row", f"have no readable {what}, and were left out", int((~complete).sum()))
+        self._report.note("csv-incomplete-row", (~complete).sum(), file=self._file.name, what=what)
         return complete
-
-    def _warn(self, code: str, problem: str, count: int) -> None:
-        self._report.note(code, "warning", f"Rows of {self._file.name} {problem}.", count)
 
     def _find(self, keys: tuple[str, ...]) -> int | None:
         return next((index for key in keys for index, column in enumerate(self.columns) if column.key == key), None)
@@ -160,8 +169,7 @@ class CsvTable:
         return values
 
     def _warn_of_lost_numbers(self, index: int, count: int) -> None:
-        problem = f"have something other than a number under {self.columns[index].title[:80]!r}"
-        self._warn("csv-unreadable-number", problem, count)
+        self._report.note("csv-unreadable-number", count, file=self._file.name, column=self.columns[index].title[:80])
 
     def _numerals(self, index: int) -> pa.Array:
         """Numbers with a decimal point. Each column is judged alone: a spreadsheet leaves tab-ended times as text."""

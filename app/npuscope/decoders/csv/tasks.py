@@ -7,34 +7,40 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import first_known, matches, numbers
+from npuscope.columns.arrays import first_known, matches, numbers, stacked
 from npuscope.decoders import fields
-from npuscope.decoders.csv.table import CsvTable
+from npuscope.decoders.csv.table import CsvTable, read_tables
 from npuscope.schema import tables
+from npuscope.schema.part import Part
+from npuscope.schema.upload import DecodeContext, Files
+from npuscope.schema.vocabulary import Listing
 
 _METRIC = re.compile(
     r"(ai[cv]|aicore)_\w+|(?!task|start|wait)\w+_(time|ratio|cycles|bw|rate|datas|bound|utilization|fops|hit|allocate)(_\w+)?"
 )
 _METRIC_UNITS = {"gb/s": "GB/s", "kb": "KB"}
-_COLLECTIVE_CORE = "^(HCCL|COMMUNICATION)$"
 
 
-def read_kernels(table: CsvTable) -> pa.Table:
+def decode_kernels(files: Files, context: DecodeContext) -> Part:
+    return Part(files[0].name, tasks=stacked(read_tables(files, context, _kernels)))
+
+
+def decode_task_times(files: Files, context: DecodeContext) -> Part:
+    return Part(files[0].name, tasks=stacked(read_tables(files, context, _task_times)))
+
+
+def _kernels(table: CsvTable) -> pa.Table:
     """kernel_details or op_summary: kernels and collectives, with all that is known about them."""
     texts = {field: table.text(field.replace("_", "")) for field in fields.TEXT_FIELDS}
     texts["task_type"] = table.text("acceleratorcore", "tasktype")
     texts["op_type"] = table.text("optype", "type")
     stated_names = table.text("name", "opname")
-    names = fields.named(stated_names)
-    # A collective's own kernels on the vector cores are listed under its core type, beside the collective itself.
-    communicates = matches(texts["task_type"], _COLLECTIVE_CORE)
-    is_piece = matches(names, "AivKernel$")
     # Releases of 2024 also list the profiler's own markers, which have neither a name nor a type.
     is_operator = numbers(stated_names.is_valid()) | numbers(texts["op_type"].is_valid())
     block_keys = ("blocknum",) if table.has("blocknum") else ("blockdim",)
     columns = {
-        "kind": fields.kind_column(is_operator & ~communicates, communicates & ~is_piece),
-        "name": names,
+        "listed_as": fields.listed(is_operator, Listing.KERNEL_OR_COLLECTIVE),
+        "name": fields.named(stated_names),
         "start_ns": table.times("starttime", "taskstarttime"),
         "duration_ns": table.durations("duration", "taskduration"),
         "step": table.integers("stepid"),
@@ -48,14 +54,12 @@ def read_kernels(table: CsvTable) -> pa.Table:
     return _tasks(table, columns)
 
 
-def read_task_times(table: CsvTable) -> pa.Table:
+def _task_times(table: CsvTable) -> pa.Table:
     """task_time: every device task. Only kernels have a name, and their type is the core where that is known."""
     names, types = table.text("kernelname"), table.text("kerneltype")
-    communicates = matches(types, _COLLECTIVE_CORE) | matches(names, "^hcom_")
-    is_kernel = numbers(names.is_valid()) & ~communicates
-    is_core = is_kernel & ~matches(types, "^(KERNEL|STARS_COMMON|FFTS_PLUS)")
+    is_core = numbers(names.is_valid()) & ~matches(types, "^(KERNEL|STARS_COMMON|FFTS_PLUS|HCCL$|COMMUNICATION$)")
     columns = {
-        "kind": fields.kind_column(is_kernel, np.zeros(table.length, bool)),
+        "listed_as": fields.listed(numbers(names.is_valid()), Listing.KERNEL),
         "name": fields.named(first_known(names, types)),
         "start_ns": table.times("taskstart"),
         "duration_ns": table.durations("tasktime"),

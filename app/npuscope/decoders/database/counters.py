@@ -11,6 +11,7 @@ from npuscope.decoders.database.sqlite import Columns, Database
 from npuscope.decoders.fields import device_ids
 from npuscope.decoders.memory_rows import counters
 from npuscope.schema.part import Part
+from npuscope.schema.rows import Track
 
 _RATE = "bytes/s"
 
@@ -59,5 +60,5 @@ def read_counters(database: Database, labels: Labels) -> list[Part]:
         for column, unit in sampled.values.items() if len(times) else ():
             heading = pa.repeat(sampled.process, len(times))
             names = pc.binary_join_element_wise(heading, *words, column, " ", null_handling="skip")
-            parts.append(counters(sampled.process, names, devices, times, rows[column], unit))
+            parts.append(counters(Track(sampled.process, "", unit=unit), names, devices, times, rows[column]))
     return parts

@@ -6,15 +6,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, matches, numbers, repeated_text, take, text
+from npuscope.columns.arrays import Ints, matches, numbers, repeated_text, take, text, with_columns
 from npuscope.columns.joins import row_of
 from npuscope.decoders import fields
 from npuscope.decoders.database.labels import Labels
-from npuscope.decoders.database.operators import operator_args
+from npuscope.decoders.database.operators import call_stacks, operator_args
 from npuscope.decoders.database.sqlite import Columns, Database, Rows
 from npuscope.schema import tables
-from npuscope.schema.part import Part, Track, merge_parts
+from npuscope.schema.part import Part, merge_parts
 from npuscope.schema.report import Report
+from npuscope.schema.rows import track_with_role
+from npuscope.schema.vocabulary import (
+    DEQUEUE,
+    ENQUEUE,
+    FORWARD_TO_BACKWARD,
+    FRAMEWORK_OPERATOR,
+    PYTHON_FRAME,
+    TASK_QUEUE,
+    Role,
+)
 
 _CALL: Columns = {"startNs": "time", "endNs": "time", "globalTid": "integer", "connectionId": "integer"}
 _NAMED_CALL: Columns = {**_CALL, "name": "integer", "type": "integer"}
@@ -29,7 +39,7 @@ TABLES: dict[str, Columns] = {
 }
 
 _OPERATOR, _QUEUE, _FRAME, _MARK = 50001, 50002, 50003, 50004
-_CATEGORIES = (tables.FRAMEWORK_OPERATOR, "enqueue", "dequeue", "python_function", "mstx")
+_CATEGORIES = (FRAMEWORK_OPERATOR, ENQUEUE, DEQUEUE, PYTHON_FRAME, "mstx")
 
 
 @dataclass
@@ -56,11 +66,10 @@ class Host:
 def read_host(database: Database, labels: Labels, report: Report) -> Host:
     calls = timed(database.read("PYTORCH_API"), report)
     names = labels(calls["name"])
-    framework = _lanes("Python", calls, names, _framework_categories(calls, names))
-    args, framework.args = operator_args(calls, database.read("PYTORCH_CALLCHAINS"), labels)
-    index = tables.SLICES.get_field_index("args")
-    framework.slices = framework.slices.set_column(index, tables.SLICES.field(index), args)
-
+    framework = _lanes(Role.FRAMEWORK, calls, names, _framework_categories(calls, names))
+    args, framework.args = operator_args(calls, labels)
+    stacks = call_stacks(calls, database.read("PYTORCH_CALLCHAINS"), labels)
+    framework.slices = tables.build(tables.SLICES, with_columns(framework.slices, args=args, call_stack=stacks))
     connections = database.read("CONNECTION_IDS")
     cann = timed(database.read("CANN_API"), report)
     marks = database.read("MSTX_EVENTS")
@@ -70,9 +79,9 @@ def read_host(database: Database, labels: Labels, report: Report) -> Host:
     part = merge_parts(
         [
             framework,
-            _lanes("CANN", cann, labels(cann["name"]), labels(cann["type"], "ENUM_API_TYPE")),
-            _lanes("User ranges", marks, labels(marks["message"]), repeated_text("mstx", len(marks["message"]))),
-            _lanes("Python GC", pauses, collecting, collecting),
+            _lanes(Role.CANN, cann, labels(cann["name"]), labels(cann["type"], "ENUM_API_TYPE")),
+            _lanes(Role.USER_RANGES, marks, labels(marks["message"]), repeated_text("mstx", len(marks["message"]))),
+            _lanes(Role.GARBAGE_COLLECTION, pauses, collecting, collecting),
         ]
     )
     first_call, first_mark = len(names), len(names) + len(cann["name"])
@@ -96,16 +105,17 @@ def timed(rows: Rows, report: Report) -> Rows:
     """The rows that have a start, and an end no earlier."""
     starts = numbers(rows["startNs"])
     sound = (starts >= 0) & (numbers(rows["endNs"]) >= starts)
-    message = "Some rows of the database have no start or end, or end before they start. They were left out."
-    report.note("untimed-row", "warning", message, len(sound) - int(sound.sum()))
+    report.note("untimed-row", (~sound).sum())
     return rows if sound.all() else {name: column.filter(pa.array(sound)) for name, column in rows.items()}
 
 
-def _lanes(process: str, calls: Rows, names: pa.Array, categories: pa.Array) -> Part:
+def _lanes(role: Role, calls: Rows, names: pa.Array, categories: pa.Array) -> Part:
     threads = pc.dictionary_encode(calls["globalTid"].fill_null(0))
     owners = [divmod(thread % (1 << 64), 1 << 32) for thread in threads.dictionary.to_pylist()]
     several = len({pid for pid, _ in owners}) > 1
-    tracks = [Track(process, f"Thread {tid} of process {pid}" if several else f"Thread {tid}") for pid, tid in owners]
+    tracks = [
+        track_with_role(role, f"Thread {tid} of process {pid}" if several else f"Thread {tid}") for pid, tid in owners
+    ]
     columns = {
         "track": threads.indices,
         "name": fields.named(names),
@@ -113,7 +123,7 @@ def _lanes(process: str, calls: Rows, names: pa.Array, categories: pa.Array) -> 
         "duration_ns": pc.subtract(calls["endNs"], calls["startNs"]),
         "category": categories,
     }
-    return Part(process, tracks=tracks, slices=tables.build(tables.SLICES, columns))
+    return Part("", tracks=tracks, slices=tables.build(tables.SLICES, columns))
 
 
 def _framework_categories(calls: Rows, names: pa.Array) -> pa.Array:
@@ -133,7 +143,7 @@ def _flows_and_operators(calls: Rows, links: Links, launching: pa.Array) -> tupl
     paired = (ids[sources] == ids[targets]) & (is_queue[sources] == is_queue[targets])
     sources, targets = sources[paired], targets[paired]
     flows = {
-        "kind": text(is_queue[sources].astype(np.int32), ["fwdbwd", "async_task_queue"]),
+        "kind": text(is_queue[sources].astype(np.int32), [FORWARD_TO_BACKWARD, TASK_QUEUE]),
         "source": links.slices[sources],
         "target": links.slices[targets],
     }

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from npuscope.columns.arrays import first_known, matches, numbers, repeated_text, stacked
+from npuscope.columns.arrays import equals, first_known, matches, numbers, repeated_text, stacked
 from npuscope.decoders import memory_rows
 from npuscope.decoders.allocations import allocation_lifetimes
 from npuscope.decoders.database.labels import Labels
@@ -12,6 +11,7 @@ from npuscope.decoders.database.sqlite import Columns, Database, Rows
 from npuscope.decoders.fields import device_ids
 from npuscope.schema.part import Part, merge_parts
 from npuscope.schema.report import Report
+from npuscope.schema.vocabulary import GRAPH_ENGINE
 
 _SAMPLE: Columns = {"timestampNs": "time", "deviceId": "integer"}
 TABLES: dict[str, Columns] = {
@@ -40,15 +40,16 @@ def read_memory(database: Database, labels: Labels, report: Report) -> Part:
     # GE's own events have addresses, and the framework's tables only repeat them.
     if len(ge_records):
         blocks, records = (
-            stacked([rows.filter(pa.array(~matches(rows["component"], f"^{memory_rows.GE}$"))), own])
+            stacked([rows.filter(~equals(rows["component"], GRAPH_ENGINE)), own])
             for rows, own in ((blocks, ge_blocks), (records, ge_records))
         )
     usage, modules = database.read("NPU_MEM"), database.read("NPU_MODULE_MEM")
-    used = pc.add(usage["ddr"].fill_null(0), usage["hbm"])
     module_names = first_known(labels(modules["moduleId"], "ENUM_MODULE"), modules["moduleId"].cast(pa.string()))
     part = merge_parts(
         [
-            memory_rows.usage_counters(event_types(usage["type"], labels), *_sampled(usage), used),
+            memory_rows.usage_counters(
+                event_types(usage["type"], labels), *_sampled(usage), DDR=usage["ddr"], HBM=usage["hbm"]
+            ),
             memory_rows.module_counters(module_names, *_sampled(modules), modules["totalReserved"]),
         ]
     )
@@ -100,12 +101,12 @@ def _ge_events(rows: Rows, labels: Labels, report: Report) -> tuple[pa.Table, pa
     names, at, addresses = labels(rows["operatorName"]), numbers(times), numbers(rows["addr"], 0)
     sizes = numbers(rows["size"], 0)
     sizes = np.where(matches(event_types(rows["type"], labels), "^release$"), -np.abs(sizes), sizes)
-    component = repeated_text(memory_rows.GE, len(at))
+    component = repeated_text(GRAPH_ENGINE, len(at))
     blocks = [memory_rows.BLOCKS.empty_table()]
     for _, device, members in memory_rows.series(component, devices):
         own = members[at[members] >= 0]
         lifetimes = allocation_lifetimes(names.take(own), addresses[own], at[own], sizes[own], report)
-        owner = {"component": repeated_text(memory_rows.GE, len(lifetimes)), "device_id": [device] * len(lifetimes)}
+        owner = {"component": repeated_text(GRAPH_ENGINE, len(lifetimes)), "device_id": [device] * len(lifetimes)}
         blocks.append(
             memory_rows.rows(
                 memory_rows.BLOCKS, dict(zip(lifetimes.column_names, lifetimes.columns, strict=True)) | owner

@@ -1,61 +1,46 @@
-"""The shapes, types and call stacks of framework operators, as `args` shared between equal calls."""
+"""The call stacks of framework operators, and their shapes and types as `args` that equal calls share."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, json_objects, matches, null_where, numbers, take, text
-from npuscope.columns.joins import distinct, first_of_group, row_of, spread
+from npuscope.columns.arrays import TEXT, Ints, json_objects, matches, null_where, numbers, take, text
+from npuscope.columns.joins import distinct_rows, first_of_group, row_of, spread
 from npuscope.decoders.database.labels import Labels
 from npuscope.decoders.database.sqlite import Rows
 from npuscope.decoders.fields import UNNAMED
-from npuscope.schema import tables
 from npuscope.schema.args import pack_args
+from npuscope.schema.vocabulary import INPUT_SHAPES, INPUT_TYPES
 
 _FRAME_SEPARATOR = ";\r\n"
 
 
-def operator_args(calls: Rows, frames: Rows, labels: Labels) -> tuple[pa.Array, pa.Table]:
+def operator_args(calls: Rows, labels: Labels) -> tuple[pa.Array, pa.Table]:
     """Each call's row in ARGS, and that table."""
     shapes, types = labels(calls["inputShapes"]), labels(calls["inputDtypes"])
     # Some releases of torch_npu fill each of the two columns with the other's values.
     if matches(types, r"^[\d,;\s]*$").sum() > matches(shapes, r"^[\d,;\s]*$").sum():
         shapes, types = types, shapes
-    chain_ids, stacks = _call_stacks(frames, labels)
-    columns = {
-        tables.INPUT_SHAPES: shapes,
-        tables.INPUT_TYPES: types,
-        tables.CALL_STACK: take(stacks, row_of(chain_ids, calls["callchainId"])),
-    }
-    described = np.flatnonzero(np.logical_or.reduce([numbers(column.is_valid()) for column in columns.values()]))
-    combination = np.zeros(len(described), np.int64)
-    for column in columns.values():
-        combination, firsts = _distinct(combination * (len(column.dictionary) + 1) + numbers(column)[described] + 1)
+    columns = {INPUT_SHAPES: shapes, INPUT_TYPES: types}
+    described = np.flatnonzero(numbers(shapes.is_valid()) | numbers(types.is_valid()))
+    combination, firsts = distinct_rows(numbers(shapes)[described], numbers(types)[described])
     rows = np.full(len(shapes), -1, np.int32)
     rows[described] = combination
     objects = json_objects({key: column.take(described[firsts]) for key, column in columns.items()})
     return null_where(rows, rows < 0), pack_args(objects)
 
 
-def _distinct(values: Ints) -> tuple[Ints, Ints]:
-    """Each value's number among the distinct ones, and a position of each of those."""
-    different, codes = distinct(values)
-    positions = np.empty(len(different), np.int64)
-    positions[codes] = np.arange(len(codes))
-    return codes, positions
-
-
-def _call_stacks(frames: Rows, labels: Labels) -> tuple[pa.Array, pa.Array]:
-    """Chain ids, and the text of each. Every call has a chain of its own, so equal chains are found by a hash first."""
+def call_stacks(calls: Rows, frames: Rows, labels: Labels) -> pa.Array:
+    """Each call's stack as text. Every call has a chain of frames of its own, so equal chains are found by a hash."""
     ids, depths, lines = (numbers(frames[name]) for name in ("id", "stackDepth", "stack"))
     if not len(ids):
-        return frames["id"], text(ids, [])
+        return pa.nulls(len(calls["callchainId"]), TEXT)
     steps = np.diff(ids)
     if not ((steps > 0) | ((steps == 0) & (np.diff(depths) >= 0))).all():
         order = np.lexsort((depths, ids))
         ids, depths, lines = ids[order], depths[order], lines[order]
     begins = np.flatnonzero(first_of_group(ids))
-    codes, examples = _distinct(np.add.reduceat(_scrambled(lines, depths), begins))
+    codes, examples = distinct_rows(np.add.reduceat(_scrambled(lines, depths), begins))
 
     lengths = np.diff(begins, append=len(ids))[examples]
     offsets = np.append(0, np.cumsum(lengths))
@@ -64,7 +49,7 @@ def _call_stacks(frames: Rows, labels: Labels) -> tuple[pa.Array, pa.Array]:
     joined = pc.binary_join(
         pa.LargeListArray.from_arrays(offsets, texts), pa.scalar(_FRAME_SEPARATOR, pa.large_string())
     )
-    return pa.array(ids[begins]), text(codes, joined)
+    return take(text(codes, joined), row_of(pa.array(ids[begins]), calls["callchainId"]))
 
 
 def _scrambled(lines: Ints, depths: Ints) -> Ints:

@@ -20,7 +20,7 @@ def pmu_columns(values: Rows, runs: Rows, labels: Labels, report: Report) -> dic
     if len(run) and (np.diff(np.sort(numbers(runs["globalTaskId"]))) == 0).any():
         run = _spread_over_repeats(run, metrics, runs)
     unplaced = np.flatnonzero((run < 0) | (metrics < 0) | (metrics >= _MOST_METRICS))
-    report.note("unplaced-pmu", "info", "Some PMU values have no task or no name, and were left out.", len(unplaced))
+    report.note("unplaced-pmu", len(unplaced))
     cells = np.full(min(len(names.dictionary), _MOST_METRICS) * tasks + 1, np.nan)
     positions = metrics * np.int64(tasks) + run
     positions[unplaced] = -1

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from npuscope.columns.arrays import null_where, numbers
 from npuscope.decoders.fields import LATEST_NS
 from npuscope.errors import BadInput
+from npuscope.schema.text import to_text
 from npuscope.schema.upload import DecodeContext, UploadedFile
 
 MAGIC = b"SQLite format 3\0"
@@ -41,7 +42,7 @@ def column_key(name: str) -> str:
 def stored_tables(location: Path) -> dict[str, StoredTable]:
     """Tables by upper-case name, without views, virtual tables or generated columns. Raises sqlite3.Error."""
     with closing(sqlite3.connect(read_only_uri(location), uri=True)) as connection:
-        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        connection.text_factory = to_text
         try:
             found = connection.execute(
                 "SELECT CAST(name AS TEXT), sql LIKE '%WITHOUT%ROWID%' FROM sqlite_master"
@@ -195,5 +196,5 @@ def _finished(column: pa.Array, kind: Kind) -> pa.Array:
     if kind == "real":
         return pc.if_else(pc.is_finite(column), column, None)
     if kind == "text":
-        return pa.array([(raw and raw.decode(errors="replace")) or None for raw in column.to_pylist()], pa.string())
+        return pa.array([(raw and to_text(raw)) or None for raw in column.to_pylist()], pa.string())
     return column

@@ -11,7 +11,6 @@ from npuscope.columns.arrays import (
     contiguous,
     first_known,
     json_objects,
-    matches,
     null_where,
     numbers,
     relabel,
@@ -26,9 +25,11 @@ from npuscope.decoders.database.pmu import pmu_columns
 from npuscope.decoders.database.sqlite import Columns, Database, Rows
 from npuscope.schema import tables
 from npuscope.schema.args import pack_args
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 from npuscope.schema.part import Part, merge_parts
 from npuscope.schema.privacy import without_addresses
 from npuscope.schema.report import Report
+from npuscope.schema.vocabulary import Listing
 
 
 def _integers(names: str) -> Columns:
@@ -54,9 +55,7 @@ TABLES: dict[str, Columns] = {
     "TASK_PMU_INFO": {"globalTaskId": "integer", "name": "integer", "value": "real"},
 }
 
-# op_summary leaves these out, though they are described like kernels.
-_NOT_COMPUTE = "^(WRITE_BACK|INVALID|HCCL_AI_CPU|HCCL|COMMUNICATION)$"
-_LARGEST_JSON_NUMBER = 1 << 53
+_TRANSFER_ARGS = fields.TRANSFER_ARGS | {"plane": "plane"}
 
 
 def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -> Part:
@@ -79,18 +78,19 @@ def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -
     copies = database.read("MEMCPY_INFO")
     copied = take(_count(copies["size"]), row_of(copies["globalTaskId"], runs["globalTaskId"]))
     args = {name: take(column, piece) for name, column in _piece_args(pieces, labels).items()}
+    transfers = {tables.TRANSFER_PREFIX + name: args[key] for name, key in _TRANSFER_ARGS.items()}
     args["size(Byte)"] = pc.coalesce(args["size(Byte)"], copied)
 
     collectives = _collectives(timed(database.read("COMMUNICATION_OP"), report), runs, labels, host)
-    compute = (kernel >= 0) & ~matches(details["task_type"], _NOT_COMPUTE)
     columns = {
-        "kind": fields.kind_column(compute, np.zeros(len(kernel), bool)),
+        "listed_as": fields.listed(kernel >= 0, Listing.KERNEL),
         "name": fields.named(names),
         "device_id": fields.device_ids(runs["deviceId"]),
         "runtime_type": runtime_types,
         **{f"{name}_id": fields.valid_id(runs[f"{name}Id"]) for name in ("stream", "task", "context", "model")},
         "global_task_id": _count(runs["globalTaskId"]),
         **details,
+        **transfers,
         **pmu_columns(database.read("TASK_PMU_INFO"), runs, labels, report),
     }
     return merge_parts([_tasks(runs, columns, args, host), collectives])
@@ -126,7 +126,7 @@ def _kernel_details(database: Database, kernels: Rows, labels: Labels) -> dict[s
 
 def _count(column: pa.Array) -> pa.Array:
     values = numbers(column)
-    return null_where(values, (values < 0) | (values >= _LARGEST_JSON_NUMBER))
+    return null_where(values, (values < 0) | (values >= LARGEST_JSON_INTEGER))
 
 
 def _groups(ids: pa.Array, labels: Labels) -> pa.Array:
@@ -162,10 +162,9 @@ def _collectives(rows: Rows, runs: Rows, labels: Labels, host: Host) -> Part:
     if len(only := runs["deviceId"].unique().drop_null()) == 1:
         devices = devices.fill_null(only[0])
     columns = {
-        "kind": repeated_text(tables.COMMUNICATION, length),
+        "listed_as": repeated_text(Listing.COLLECTIVE, length),
         "name": fields.named(labels(rows["opName"])),
         "device_id": fields.device_ids(devices),
-        "task_type": repeated_text(fields.COLLECTIVE, length),
         "op_type": labels(rows["opType"]),
         "group": _groups(rows["groupName"], labels),
     }

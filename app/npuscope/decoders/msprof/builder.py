@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, json_objects, null_where, stacked
+from npuscope.columns.arrays import Ints, json_objects, null_where, shifted, stacked
 from npuscope.columns.joins import Column
 from npuscope.schema import tables
 from npuscope.schema.args import Args, pack_args
-from npuscope.schema.part import Part, Track
+from npuscope.schema.part import Part
+from npuscope.schema.rows import Track, track_with_role
+from npuscope.schema.vocabulary import Role
 
 
 def known(values: Column) -> pa.Array:
@@ -34,16 +36,18 @@ class PartBuilder:
         setattr(self.part, table, stacked([before, added]))
         return np.arange(len(before), len(before) + len(added))
 
-    def slices(self, process: str, threads: Column, starts: Ints, ends: Ints, **columns: Any) -> Ints:
+    def slices(self, role: Role, threads: Column, starts: Ints, ends: Ints, **columns: Any) -> Ints:
         different, places = np.unique(threads, return_inverse=True)
-        tracks = np.array([self.track(Track(process, f"Thread {thread}")) for thread in different.tolist()], np.int32)
+        tracks = np.array(
+            [self.track(track_with_role(role, f"Thread {thread}")) for thread in different.tolist()], np.int32
+        )
         times = {"start_ns": starts, "duration_ns": np.maximum(ends - starts, 0)}
         return self.add("slices", tables.SLICES, {"track": tracks[places], **times, **columns})
 
-    def counter(self, track: Track, times: Ints, values: Column) -> None:
-        if len(times):
-            tracks = np.full(len(times), self.track(track))
-            self.add("counters", tables.COUNTERS, {"track": tracks, "at_ns": times, "value": values.astype(float)})
+    def add_counters(self, counters: Part) -> None:
+        first = len(self.part.tracks)
+        self.part.tracks += counters.tracks
+        self.part.counters = stacked([self.part.counters, shifted(counters.counters, {"track": first})])
 
     def args(self, columns: dict[str, pa.Array]) -> Ints:
         first = len(Args(self.part.args))

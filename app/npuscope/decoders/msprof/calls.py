@@ -13,6 +13,7 @@ from npuscope.decoders.msprof.folders import Folder
 from npuscope.decoders.msprof.layouts import Records
 from npuscope.decoders.msprof.records import read_records, select
 from npuscope.decoders.msprof.strings import Strings
+from npuscope.schema.vocabulary import Role
 
 
 class Calls(NamedTuple):
@@ -40,8 +41,7 @@ def read_calls(host: Folder) -> Calls:
     ends = records["end"].copy()
     ends[event_rows[openings]] = events["tick"][closings]
     timed = (records["tick"] > 0) & (ends >= records["tick"])
-    message = "Some host calls have no recorded start or end, and were left out."
-    host.report.note("untimed-calls", "info", message, int((~timed).sum()) - len(closings))
+    host.report.note("untimed-calls", (~timed).sum() - len(closings))
     requests = np.where(is_event, records["request"], 0)
     calls = Calls(
         records["level"], records["type"], records["thread"], records["tick"], ends, records["item"], requests
@@ -63,8 +63,7 @@ def add_call_slices(calls: Calls, host: Folder, strings: Strings, clocks: Clocks
     early, loads = np.flatnonzero(~shown), np.flatnonzero(strings.among(names, "ModelLoad"))
     load = innermost(np.zeros_like(loads), starts[loads] - 1, ends[loads], np.zeros_like(early), starts[early])
     shown[early] = (load >= 0) & (ends[early] <= lookup(ends[loads], load))
-    message = "Some host calls ended before the capture began. They describe tasks but are not on the timeline."
-    host.report.note("calls-before-capture", "info", message, int((~shown).sum()))
+    host.report.note("calls-before-capture", (~shown).sum())
 
     # Launches of one operator share their details.
     nodes = np.flatnonzero(shown & (calls.level == enums.NODE_LEVEL) & (calls.item != 0))
@@ -73,7 +72,7 @@ def add_call_slices(calls: Calls, host: Folder, strings: Strings, clocks: Clocks
     args[nodes] = builder.args({"item_id": strings.column(operators)})[places]
     slices = np.full(len(names), -1)
     slices[shown] = builder.slices(
-        "CANN",
+        Role.CANN,
         calls.thread[shown],
         starts[shown],
         ends[shown],

@@ -1,7 +1,6 @@
 """Decodes a raw msprof capture, or any part of one."""
 
 import re
-from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -14,19 +13,55 @@ from npuscope.decoders.msprof.device import DeviceTasks
 from npuscope.decoders.msprof.folders import Folder, Folders, member, whole_number
 from npuscope.decoders.msprof.framework import Framework
 from npuscope.decoders.msprof.host import Host
+from npuscope.decoders.msprof.identify import CLOSE_MARKER, FRAMEWORK, METADATA, PREFIX, is_raw
 from npuscope.decoders.msprof.ranges import add_user_ranges
 from npuscope.decoders.msprof.strings import Strings
+from npuscope.decoders.profiler_info import KIND as PROFILER_INFO
 from npuscope.errors import BadInput
-from npuscope.schema.part import Device, Part
+from npuscope.schema.part import Part
 from npuscope.schema.report import Report
-from npuscope.schema.upload import DecodeContext, UploadedFile
+from npuscope.schema.rows import Device
+from npuscope.schema.upload import DecodeContext, Files
+
+_TITLE = "the raw capture"
+STATIC_PLAN = f"{PREFIX}static_op_mem"
 
 
-def decode_capture(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
+def with_records(files: Files) -> list[Files]:
+    """Exports are often passed on without the capture's data folders, which is no fault of theirs."""
+    own = [file for file in files if is_raw(file) or file.kind == PROFILER_INFO]
+    has_records = any(file.kind not in (METADATA, CLOSE_MARKER, PROFILER_INFO) for file in own)
+    return [own] if has_records or len(own) == len(files) else []
+
+
+def with_framework_records(files: Files) -> list[Files]:
+    return with_records(files) if any(file.kind == FRAMEWORK for file in files) else []
+
+
+def with_static_plans(files: Files) -> list[Files]:
+    own = [file for file in files if file.kind in (STATIC_PLAN, f"{PREFIX}hash_dic")]
+    return [own] if any(file.kind == STATIC_PLAN for file in own) else []
+
+
+def metadata_alone(files: Files) -> list[Files]:
+    own = [file for file in files if file.kind == METADATA]
+    return [own] if own else []
+
+
+def decode_metadata(files: Files, context: DecodeContext) -> Part:
+    return _described(Folders(files, context.report))
+
+
+def decode_static_plans(files: Files, context: DecodeContext) -> Part:
+    host = Folders(files, context.report).host
+    return Part(_TITLE, pools=memory.static_plans(host, Strings(host)))
+
+
+def decode_capture(files: Files, context: DecodeContext) -> Part:
     """`files` are from one PROF folder, with or without torch_npu's FRAMEWORK files and profiler_info.json."""
     report = context.report
     folders = Folders(files, report)
-    part = Part(_name(files), rank=_rank(folders), level=_level(folders))
+    part = _described(folders)
     builder, strings, clocks = PartBuilder(part), Strings(folders.host), Clocks(folders, folders.host)
     host = Host(folders.host, strings, clocks, builder)
     pa.default_memory_pool().release_unused()  # numpy, which does the rest, cannot reuse what Arrow holds on to
@@ -44,11 +79,7 @@ def decode_capture(files: Sequence[UploadedFile], context: DecodeContext) -> Par
         if chip.task_log:
             DeviceTasks(folders, folder, chip, host, builder).add_to_part(device_clocks)
         else:
-            message = (
-                f"npuscope does not decode the device tasks of the {chip.name}. "
-                "Export the capture with msprof and upload the export to see them."
-            )
-            report.note("unsupported-chip", "warning", message)
+            report.note("unsupported-chip", chip=chip.name)
         memory.add_memory_samples(folder, device_clocks, builder)
 
     for folder in (folders.host, *folders.devices.values()):
@@ -57,28 +88,25 @@ def decode_capture(files: Sequence[UploadedFile], context: DecodeContext) -> Par
     if part.is_empty:
         causes = [note.message for note in report.notes.values() if note.severity != "info"]
         remedy = "Upload the whole PROF folder, with the data folders of its host and devices."
-        raise BadInput(" ".join([f"{part.name} holds no records that npuscope can show.", *causes[:3], remedy]))
+        raise BadInput(" ".join([f"{_name(files)} holds no records that npuscope can show.", *causes[:3], remedy]))
     return part
 
 
-def _name(files: Sequence[UploadedFile]) -> str:
+def _name(files: Files) -> str:
     names = (name for file in files for name in PurePosixPath(file.path).parts if name.startswith("PROF_"))
     return next(names, PurePosixPath(files[0].path).parts[0] if files else "The capture")
 
 
-def _rank(folders: Folders) -> int | None:
-    stated = (member(folders.profiler_info, "rank_id"), folders.anywhere("info.json", "rank_id"))
-    return next((rank for rank in map(whole_number, stated) if rank is not None and rank < 1 << 31), None)
-
-
-def _level(folders: Folders) -> int | None:
+def _described(folders: Folders) -> Part:
+    """A part with the rank and the level that the capture states."""
     stated = (
         folders.anywhere("sample.json", "profLevel"),
         folders.anywhere("sample.json", "prof_level"),
         member(folders.profiler_info, "config", "experimental_config", "_profiler_level"),
     )
     levels = (re.fullmatch(r"l(?:evel)?([0-9])", str(level), re.IGNORECASE) for level in stated)
-    return next((int(level[1]) for level in levels if level), None)
+    rank = whole_number(folders.anywhere("info.json", "rank_id"))
+    return Part(_TITLE, rank, next((int(level[1]) for level in levels if level), None))
 
 
 def _chip(folders: Folders, folder: Folder) -> enums.Chip:
@@ -90,13 +118,8 @@ def _chip(folders: Folders, folder: Folder) -> enums.Chip:
 
 
 def _note_missing_parts(folders: Folders, host: Host, part: Part, report: Report) -> None:
-    absent = set(np.unique(host.launches.device).tolist()) - folders.devices.keys()
-    for device in sorted(absent):
-        message = f"The folder device_{device} is missing, so the tasks sent to that device cannot be shown."
-        report.note("no-device-data", "warning", message)
-    if len(part.tasks) and not len(host.launches.task):
-        message = "The host's task records are missing, so tasks have no operator names. Upload the whole PROF folder."
-        report.note("no-host-data", "warning", message)
-    if folders.anywhere("start_info") and not folders.anywhere("end_info"):
-        message = "The capture has no end_info: the profiled run was cut short, and its last records may be missing."
-        report.note("aborted-run", "warning", message)
+    for device in sorted(set(np.unique(host.launches.device).tolist()) - folders.devices.keys()):
+        cause = f"The folder device_{device} is missing, so the tasks sent to that device cannot be shown."
+        report.note("no-device-data", cause=cause)
+    report.note("no-host-data", len(part.tasks) > 0 and not len(host.launches.task))
+    report.note("aborted-run", bool(folders.anywhere("start_info")) and not folders.anywhere("end_info"))

@@ -46,7 +46,7 @@ class Clocks:
         return [whole_number(member(content, key)) for key in keys]
 
     def _warn(self, problem: str) -> None:
-        self._folder.report.note("missing-metadata", "warning", f"{self._folder.name} has {problem}")
+        self._folder.report.note("missing-metadata", folder=self._folder.name, problem=problem)
 
     def _epoch(self) -> int:
         if self._epoch_ns is None:

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, null_where, repeated_text
+from npuscope.columns.arrays import Ints, null_where, repeated_text, take
 from npuscope.columns.joins import Column, distinct, find, first_of_group, key, lookup, ordinals
 from npuscope.columns.sorting import sort_order
+from npuscope.decoders.fields import TRANSFER_ARGS
 from npuscope.decoders.msprof import enums
 from npuscope.decoders.msprof.builder import PartBuilder, known
 from npuscope.decoders.msprof.host import Host
@@ -18,6 +19,7 @@ from npuscope.decoders.msprof.records import select
 from npuscope.decoders.msprof.runs import NO_CONTEXT
 from npuscope.decoders.msprof.strings import NO_TEXT
 from npuscope.schema import tables
+from npuscope.schema.vocabulary import Listing
 
 
 class Collectives:
@@ -37,7 +39,8 @@ class Collectives:
     def piece_names(self) -> Ints:
         return self._strings.of_hashes(lookup(self._host.transfers["name"], self._transfer, 0))
 
-    def piece_args(self) -> Ints:
+    def piece_details(self) -> tuple[Ints, dict[str, pa.Array]]:
+        """Each piece's row in `args`, and its columns of `TRANSFERS`."""
         used, places = distinct(self._transfer[self._transfer >= 0])
         records = select(self._host.transfers, used)
         details = {
@@ -51,9 +54,11 @@ class Collectives:
             "data type": self._name(records["data_type"], enums.HCCL_DATA_TYPES),
             "reduce op": self._name(records["reduce_op"], enums.HCCL_REDUCTIONS),
         }
-        args = np.full(len(self._transfer), -1)
-        args[self._transfer >= 0] = self._builder.args(details)[places]
-        return args
+        rows = np.full(len(self._transfer), -1)
+        rows[self._transfer >= 0] = places
+        named = details | {TRANSFER_ARGS["operation"]: self._strings.column(self._strings.of_hashes(records["name"]))}
+        transfers = {tables.TRANSFER_PREFIX + name: take(named[key], rows) for name, key in TRANSFER_ARGS.items()}
+        return lookup(self._builder.args(details), rows), transfers
 
     def columns(self, starts: Ints, ends: Ints, wrappers: Ints) -> tuple[dict[str, Any], Ints]:
         """One task per run of a collective, spanning its pieces on the main stream, and the first piece of each.
@@ -84,11 +89,10 @@ class Collectives:
             pa.array(repetitions[firsts] + 1),
         )
         return {
-            "kind": repeated_text(tables.COMMUNICATION, len(firsts)),
+            "listed_as": repeated_text(Listing.COLLECTIVE, len(firsts)),
             "name": pc.binary_join_element_wise(*(part.cast(pa.string()) for part in name_parts), "_"),
             "start_ns": starts[firsts],
             "duration_ns": last_ends - starts[firsts],
-            "task_type": repeated_text("COMMUNICATION", len(firsts)),
             "op_type": strings.column(np.where(op_types == NO_TEXT, call_names, op_types)),
             "group": strings.column(strings.of_groups(group_hashes)),
             "args": known(

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, null_where, text
+from npuscope.columns.arrays import Ints, null_where, repeated_text, take
 from npuscope.columns.joins import distinct, find, innermost, key, lookup, rows_of, shared_keys
+from npuscope.columns.sorting import inverse
+from npuscope.decoders.fields import listed
+from npuscope.decoders.memory_rows import counters
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.builder import PartBuilder, known
 from npuscope.decoders.msprof.clocks import Clocks
@@ -22,6 +25,8 @@ from npuscope.decoders.msprof.records import read_records, select
 from npuscope.decoders.msprof.runs import STREAM_MASK, read_hwts_runs, read_stars_runs, stream_and_task
 from npuscope.decoders.msprof.steps import iterations_of
 from npuscope.schema import tables
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import Listing
 
 _DECODED_TAGS = (layouts.STEP_TRACE, layouts.TASK_STATE, layouts.OLD_FLIP, layouts.TASK_FLIP, layouts.BLOCK_COUNT)
 
@@ -32,8 +37,8 @@ class DeviceTasks:
         self._scheduler = read_records(folder, layouts.TS_TRACK)
         tags, counts = np.unique(self._scheduler["tag"], return_counts=True)
         for tag, count in zip(tags.tolist(), counts.tolist(), strict=True):
-            message = f"Records of ts_track with the tag {tag} were not decoded."
-            folder.report.note("undecoded-records", "info", message, count * (tag not in _DECODED_TAGS))
+            records = f"Records of ts_track with the tag {tag}"
+            folder.report.note("undecoded-records", count * (tag not in _DECODED_TAGS), records=records)
         if chip.task_log == "stars":
             self._runs, self._expanded = read_stars_runs(folder, host.expanded_ids, host.strings)
         else:
@@ -47,31 +52,32 @@ class DeviceTasks:
     def add_to_part(self, clocks: Clocks) -> None:
         runs, host, strings, report = self._runs, self._host, self._host.strings, self._folder.report
         if not len(runs.start):
-            message = f"{self._folder.name} recorded no tasks. The run was cut short, or task timing was off."
-            report.note("no-device-data", "warning", message)
+            report.note("no-device-data", cause=f"{self._folder.name} recorded no tasks.")
             return
         clock = clocks.device(self._chip.usual_mhz, int(runs.start[0]))
         starts, ends = clock.ns(runs.start), clock.ns(runs.end)
         batch = batches(runs.stream, runs.start, runs.task, self._flips)
         found = self._match(batch, starts)
         launch = Launches(*(lookup(column, found) for column in host.launches))
-        is_compute, is_wrapper, rows, facts, runtime_type = describe(runs, launch, host)
+        is_operator, is_wrapper, rows, facts, runtime_type = describe(runs, launch, host)
         facts = self._with_blocks_at_run_time(facts, batch)
-        on_core = is_compute & ~strings.among(facts.core, "AI_CPU") & ~strings.among(runtime_type, "KERNEL_AICPU")
+        on_core = is_operator & ~strings.among(facts.core, "AI_CPU", "WRITE_BACK", "INVALID", "COMMUNICATION")
+        on_core &= ~strings.among(runtime_type, "KERNEL_AICPU")
         on_core |= (found < 0) & strings.among(runtime_type, *enums.CORE_TASK_TYPES)
         kernels = Kernels(on_core, facts.blocks, facts.mix_blocks, ends - starts)
-        metrics = Pmu(self._folders, self._folder, self._chip, self._expanded).columns(runs, kernels)
+        pmu = Pmu(self._folders, self._folder, self._chip, self._expanded)
+        metrics = pmu.columns(runs, kernels)
 
         in_capture = ends >= (clocks.begin_ns or ends.min())
-        message = "Some device tasks ended before the capture began, and were left out."
-        report.note("tasks-before-capture", "info", message, int((~in_capture).sum()))
-        message = "Some device tasks have no host record, so they are named after their kind."
+        report.note("tasks-before-capture", (~in_capture).sum())
         kept = np.flatnonzero(in_capture & ~is_wrapper)
-        report.note("unmatched-tasks", "info", message, int((found[kept] < 0).sum()))
-        # The framework's own steps number the run where it has them.
-        steps = (
-            np.full(len(starts), -1) if len(self._builder.part.steps) else iterations_of(self._scheduler, runs.start)
-        )
+        report.note("unmatched-tasks", (found[kept] < 0).sum())
+        if self._chip.separate_cores and len(kept):
+            ticks, megahertz = pmu.frequencies(int(runs.start[kept[0]]), int(runs.end[kept].max()))
+            samples = (pa.array(np.full(len(ticks), self._folder.device)), pa.array(clock.ns(ticks)), megahertz)
+            names = repeated_text("AI Core Freq", len(ticks))
+            self._builder.add_counters(counters(Track("AI Core Freq", "", unit="MHz"), names, *samples))
+        steps = iterations_of(self._scheduler, runs.start)
 
         def shared_columns(chosen: Ints) -> dict[str, Any]:
             return {
@@ -85,7 +91,8 @@ class DeviceTasks:
         pieces = kept[launch.communication_call[kept] >= 0]
         collectives = Collectives(host, rows_of(launch, pieces), found[pieces], runs.context[pieces], self._builder)
         args, piece_names = np.full(len(starts), -1), collectives.piece_names()
-        args[pieces] = collectives.piece_args()
+        args[pieces], transfers = collectives.piece_details()
+        piece_rows = inverse(pieces, len(starts))[kept]
         facts.name[pieces] = np.where(piece_names < 0, facts.name[pieces], piece_names)
         _, identities = distinct(key(runs.stream, runs.task, runs.context, batch, found)[kept])
         labels = {
@@ -97,17 +104,18 @@ class DeviceTasks:
             "attr_info": facts.attributes,
             "grid_dim": launch.grid_dim,
             "block_dim": launch.block_dim,
-            "group": np.where(is_compute, host.group_served_by(runs.stream), -1),
+            "group": np.where(is_operator, host.group_served_by(runs.stream), -1),
         }
         integers = {"stream_id": runs.stream, "task_id": runs.task, "context_id": runs.context, "args": args}
         integers |= {"block_num": facts.blocks, "mix_block_dim": facts.mix_blocks}
         columns = {
-            "kind": text(is_compute[kept].astype(np.int32), [tables.OTHER, tables.COMPUTE]),
+            "listed_as": listed(is_operator[kept], Listing.KERNEL),
             "start_ns": starts[kept],
             "duration_ns": (ends - starts)[kept],
             "global_task_id": identities + len(self._builder.part.tasks),
             "hf32_eligible": null_where(facts.hf32[kept] == 1, facts.hf32[kept] < 0),
             **shared_columns(kept),
+            **{name: take(column, piece_rows) for name, column in transfers.items() if len(pieces)},
             **{name: strings.column(codes[kept]) for name, codes in labels.items()},
             **{name: known(values[kept]) for name, values in integers.items()},
             **{name: column.take(known(rows[kept])) for name, column in host.operators.tensors.items()},

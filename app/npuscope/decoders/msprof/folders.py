@@ -12,6 +12,7 @@ import orjson
 from npuscope.decoders.msprof import identify
 from npuscope.errors import BadInput
 from npuscope.schema.report import Report
+from npuscope.schema.text import to_text
 from npuscope.schema.upload import UploadedFile
 
 _LOG_LINE = re.compile(r"^\s*(\w+)\s*:\s*(\d+)\s*$", re.MULTILINE)
@@ -44,8 +45,8 @@ class Folder:
             if stream not in self.opened:
                 for file in files:
                     self.report.skip(file.path, file.kind, f"npuscope does not decode this capture's {stream} records.")
-                message = f"Records of the kind {stream} were not decoded."
-                self.report.note("undecoded-records", "info", message, sum(file.size > 0 for file in files))
+                count = sum(file.size > 0 for file in files)
+                self.report.note("undecoded-records", count, records=f"Records of the kind {stream}")
 
 
 def member(document: Any, *path: str | int) -> Any:
@@ -127,7 +128,7 @@ class Folders:
         return self.devices.setdefault(int(number), Folder(int(number), self._report))
 
     def _parse(self, file: UploadedFile) -> dict[str, Any]:
-        text = file.location.read_text("utf-8-sig", "replace")
+        text = to_text(file.location.read_bytes())
         try:
             content = dict(_LOG_LINE.findall(text)) if ".log" in file.name else orjson.loads(text)
         except orjson.JSONDecodeError:
@@ -136,15 +137,14 @@ class Folders:
             self._report.use(file.path, file.kind)
             return content
         self._report.skip(file.path, file.kind, "It is empty or damaged.")
-        self._report.note("damaged-metadata", "warning", f"{file.name} is empty or damaged, and was left out.")
+        self._report.note("damaged-metadata", file=file.name)
         return {}
 
     def _check_size(self, marker: UploadedFile, sizes: dict[str, int]) -> None:
         self._report.use(marker.path, marker.kind)
-        written = whole_number(dict(_LOG_LINE.findall(marker.location.read_text("ascii", "replace"))).get("filesize"))
+        written = whole_number(dict(_LOG_LINE.findall(to_text(marker.location.read_bytes()))).get("filesize"))
         if ".slice_" in marker.name and sizes.get(marker.path.removesuffix(".done"), 0) < (written or 0):
-            message = f"{marker.name.removesuffix('.done')} is missing or shorter than when the profiler closed it."
-            self._report.note("truncated-file", "warning", message)
+            self._report.note("truncated-file", file=marker.name.removesuffix(".done"))
 
 
 def _identified(file: UploadedFile) -> UploadedFile:

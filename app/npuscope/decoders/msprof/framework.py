@@ -1,7 +1,5 @@
 """The Python side of a torch_npu capture: operators, the task queue, Python frames, steps and allocators."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 
@@ -17,13 +15,24 @@ from npuscope.decoders.msprof.python_frames import read_frames
 from npuscope.decoders.msprof.records import select
 from npuscope.decoders.msprof.strings import NO_TEXT, Strings
 from npuscope.schema import tables
-from npuscope.schema.part import PoolInfo
+from npuscope.schema.rows import PoolInfo
+from npuscope.schema.vocabulary import (
+    CALL_STACK,
+    DEQUEUE,
+    ENQUEUE,
+    FRAMEWORK_OPERATOR,
+    INPUT_SHAPES,
+    INPUT_TYPES,
+    PYTHON_FRAME,
+    PYTORCH,
+    TASK_QUEUE,
+    WORKSPACE,
+    Role,
+)
 
-_PROCESS = "Python"
-_STEP = re.compile(r"ProfilerStep#([0-9]{1,15})")
 _NPU, _RELEASE = 20, 2
-_ALLOCATORS = {0: "PyTorch allocator", 1: "Workspace allocator"}
-_DETAILS = (tables.INPUT_TYPES, tables.INPUT_SHAPES, tables.CALL_STACK, "Module Hierarchy", "flops")
+_ALLOCATORS = {0: PYTORCH, 1: WORKSPACE}
+_DETAILS = (INPUT_TYPES, INPUT_SHAPES, CALL_STACK, "Module Hierarchy", "flops")
 _FIELDS, _FIELDS_OF_SEPTEMBER_2024, _OLDEST_FIELDS = (2, 3, 4, 8, 9, 10), (3, 4, 5, 8, 9, 10), (3, 4, 5, 6, 7, 8)
 """The numbers of an operator's name, then of each of its details."""
 _ALLOCATING = ("empty_tensor", "malloc_workspace")
@@ -40,7 +49,7 @@ class Framework:
         self._add_allocators()
         for file in self._unread.values():
             self._report.skip(file.path, file.kind, f"npuscope does not decode {file.name}.")
-            self._report.note("undecoded-records", "info", f"Records of the kind {file.name} were not decoded.")
+            self._report.note("undecoded-records", records=f"Records of the kind {file.name}")
 
     def operators_behind(self, threads: Column, times: Ints) -> Ints:
         """The slice of the operator that made a CANN call, through the task queue or directly."""
@@ -85,17 +94,14 @@ class Framework:
         ends = self._ns(np.maximum(items.fixed["start"], items.fixed["end"]))
 
         details = {name: self._codes(items.text(field)) for name, field in zip(_DETAILS, detail_fields, strict=True)}
+        stacks = strings.column(details.pop(CALL_STACK))
         _, firsts, places = np.unique(key(*details.values()), return_index=True, return_inverse=True)
         args = self._builder.args({name: strings.column(codes[firsts]) for name, codes in details.items()})[places]
-        category = repeated_text(tables.FRAMEWORK_OPERATOR, len(names))
-        columns = {"name": strings.column(names), "category": category, "args": args}
-        slices = self._builder.slices(_PROCESS, threads, starts, ends, **columns)
+        category = repeated_text(FRAMEWORK_OPERATOR, len(names))
+        columns = {"name": strings.column(names), "category": category, "args": args, "call_stack": stacks}
+        slices = self._builder.slices(Role.FRAMEWORK, threads, starts, ends, **columns)
 
-        step_numbers = strings.rename(names, lambda name: marked[1] if (marked := _STEP.fullmatch(name)) else None)
-        is_step = step_numbers != NO_TEXT
-        steps = strings.column(step_numbers[is_step]).cast(pa.string()).cast(pa.int64())
-        self._builder.add("steps", tables.STEPS, {"step": steps, "start_ns": starts[is_step], "end_ns": ends[is_step]})
-        owns = ~is_step & ~strings.among(names, *_ALLOCATING)
+        owns = ~strings.starting_with(names, "ProfilerStep#") & ~strings.among(names, *_ALLOCATING)
         self._operators = (threads[owns], starts[owns] - 1, ends[owns])
         self._operator_slices, self._operator_names = slices[owns], names[owns]
 
@@ -104,8 +110,7 @@ class Framework:
         marks, times = items.fixed, self._ns(items.fixed["tick"])
         groups = key(marks["thread"], marks["correlation"], marks["category"] >> 1)
         opening, closing = adjacent_pairs(groups, times, marks["category"] & 1 == 1)
-        message = "Some enqueue or dequeue marks have no partner, and were left out."
-        self._report.note("unpaired-records", "info", message, len(marks) - 2 * len(opening))
+        self._report.note("unpaired-records", len(marks) - 2 * len(opening), "info", records="enqueue or dequeue marks")
         threads, ids, starts, ends = marks["thread"][opening], marks["correlation"][opening], *times[[opening, closing]]
         is_dequeue = marks["category"][opening] >= 2
         enqueues, dequeues = np.flatnonzero(~is_dequeue), np.flatnonzero(is_dequeue)
@@ -114,21 +119,23 @@ class Framework:
         names[names == NO_TEXT] = strings.code("")
         names[enqueues] = strings.rename(names[enqueues], lambda name: f"Enqueue@{name}")
         names[dequeues] = strings.rename(names[dequeues], lambda name: f"Dequeue@{name}")
-        category = text(is_dequeue.astype(np.int32), ["enqueue", "dequeue"])
-        slices = self._builder.slices(_PROCESS, threads, starts, ends, name=strings.column(names), category=category)
+        category = text(is_dequeue.astype(np.int32), [ENQUEUE, DEQUEUE])
+        slices = self._builder.slices(
+            Role.FRAMEWORK, threads, starts, ends, name=strings.column(names), category=category
+        )
 
         sources = lookup(enqueues, latest(ids[enqueues], starts[enqueues], ids[dequeues], ends[dequeues]))
         linked = sources >= 0
         flows = {"source": slices[sources[linked]], "target": slices[dequeues[linked]]}
-        self._builder.add("flows", tables.FLOWS, {"kind": repeated_text("async_task_queue", linked.sum()), **flows})
+        self._builder.add("flows", tables.FLOWS, {"kind": repeated_text(TASK_QUEUE, linked.sum()), **flows})
         self._dequeues = (threads[dequeues], starts[dequeues] - 1, ends[dequeues])
         self._dequeued_operators = np.where(linked, self._operator_at(threads[sources], starts[sources]), -1)
 
     def _add_frames(self) -> None:
         if calls := self._unread.pop("torch.python_tracer_func", None):
             frames = read_frames(calls, self._unread.pop("torch.python_tracer_hash", None), self._report)
-            columns = {"name": frames.name, "category": repeated_text("python_function", len(frames.name))}
-            self._builder.slices(_PROCESS, frames.thread, self._ns(frames.start), self._ns(frames.end), **columns)
+            columns = {"name": frames.name, "category": repeated_text(PYTHON_FRAME, len(frames.name))}
+            self._builder.slices(Role.FRAMEWORK, frames.thread, self._ns(frames.start), self._ns(frames.end), **columns)
 
     def _add_allocators(self) -> None:
         records = plausible(self._read("memory_usage", *layouts.TORCH_MEMORY).fixed, self._report)
@@ -138,8 +145,8 @@ class Framework:
             return events[name] if name in (events.dtype.names or ()) else np.zeros(len(events), np.uint8)
 
         on_npu = (records["device_kind"] == _NPU) & (field(records, "external") == 0)
-        message = "Memory events of the CPU or of an external allocator were left out."
-        self._report.note("undecoded-records", "info", message, int((~on_npu).sum()))
+        left_out = "Memory events of the CPU or of an external allocator"
+        self._report.note("undecoded-records", (~on_npu).sum(), records=left_out)
         records = select(records, on_npu)
         records["size"] = np.where(field(records, "action") == 0, records["size"], -np.abs(records["size"]))
         # torch_npu numbers a device among the visible ones, and the capture by its real id.
@@ -150,7 +157,8 @@ class Framework:
             events = select(records, pools == pool)
             component, times = int(field(events, "component")[0]), self._ns(events["tick"])
             device = device_ids[int(events["device"][0])]
-            info = PoolInfo(_ALLOCATORS.get(component, f"Allocator {component}"), "allocator", device)
+            allocator = _ALLOCATORS.get(component, f"Component {component}")
+            info = PoolInfo(allocator, "allocator", device, allocator)
             names = self._strings.column(lookup(self._operator_names, self._operator_behind(events["thread"], times)))
             releases = field(events, "action") == _RELEASE
             self._builder.part.pools.append(allocator_pool(info, events, times, names, self._report, releases))

@@ -44,8 +44,7 @@ def read_items(file: UploadedFile | None, variants: Sequence[np.dtype[np.void]],
         else:
             report.skip(file.path, file.kind, "It is empty, damaged, or in a layout that npuscope does not know.")
         lost = int((~intact).sum()) + int(ends.max(initial=0) < len(data))
-        message = f"FRAMEWORK/{file.name} is cut short or damaged. Its intact records were kept."
-        report.note("damaged-records", "warning", message, lost)
+        report.note("damaged-records", lost, file=f"FRAMEWORK/{file.name}")
     fields = {number: heads[intact] for number, heads in fields.items()}
     return Items(records_at(data, values[intact], layout), data, fields)
 

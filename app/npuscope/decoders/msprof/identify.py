@@ -1,4 +1,4 @@
-"""Tells the files of a raw capture from all others."""
+"""Identifies the files of a raw capture."""
 
 import re
 import struct
@@ -47,3 +47,7 @@ def identify(file: UploadedFile, head: bytes) -> str | None:
         in_capture = CAPTURE_FOLDER.fullmatch(PurePosixPath(file.path).parent.name)
         return METADATA if in_capture or any(key in head for key in _METADATA_KEYS) else None
     return FRAMEWORK if _FRAMEWORK_NAME.fullmatch(name) else None
+
+
+def is_raw(file: UploadedFile) -> bool:
+    return file.kind.startswith(PREFIX) or file.kind == FRAMEWORK

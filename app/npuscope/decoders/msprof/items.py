@@ -8,6 +8,7 @@ from npuscope.columns.arrays import Ints, text
 from npuscope.columns.joins import Column, lookup
 from npuscope.decoders.msprof.layouts import Records
 from npuscope.decoders.msprof.records import Bytes
+from npuscope.schema.text import to_text
 
 
 def records_at(data: Bytes, offsets: Ints, dtype: np.dtype[np.void]) -> Records:
@@ -45,5 +46,5 @@ def texts_at(data: Bytes, starts: Column, ends: Column) -> pa.Array:
     bounds = np.append(np.stack([starts[present], ends[present]], axis=1), len(data)).astype(np.int64)
     pieces = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
     encoded = pieces.take(np.arange(0, len(pieces), 2)).dictionary_encode()
-    labels = [label.decode(errors="replace") for label in encoded.dictionary.to_pylist()]
+    labels = list(map(to_text, encoded.dictionary.to_pylist()))
     return text(lookup(encoded.indices.to_numpy(), np.where(starts >= 0, np.cumsum(starts >= 0) - 1, -1)), labels)

@@ -1,4 +1,4 @@
-"""Decides which runs are operators, and describes them."""
+"""Finds the runs that the vendor's parser lists as operators, and describes them."""
 
 from typing import NamedTuple
 
@@ -15,9 +15,9 @@ from npuscope.decoders.msprof.strings import NO_TEXT
 
 
 class Described(NamedTuple):
-    is_compute: Mask
+    is_operator: Mask
     is_wrapper: Mask
-    """The run of a task whose work is told by the runs of its contexts."""
+    """The run of a task whose work is timed by the runs of its contexts."""
     row: Ints
     """Its description among the host's, which holds its tensors."""
     facts: Descriptions
@@ -66,5 +66,4 @@ def describe(runs: Runs, launch: Launches, host: Host) -> Described:
         blocks=np.where(counted, launch.blocks, facts.blocks),
         mix_blocks=np.where(counted, launch.mix_blocks, facts.mix_blocks),
     )
-    is_compute = is_operator & ~strings.among(facts.core, "WRITE_BACK", "INVALID", "COMMUNICATION")
-    return Described(is_compute, have_contexts & ~is_operator, rows, facts, runtime_type)
+    return Described(is_operator, have_contexts & ~is_operator, rows, facts, runtime_type)

@@ -46,7 +46,7 @@ class Launches(NamedTuple):
 def read_launches(host: Folder, calls: Calls, operators: Operators, strings: Strings, clocks: Clocks) -> Launches:
     records = read_records(host, layouts.TASK_TRACK)
     on_dpu = records["device"] >> _DEVICE_BITS == _DPU
-    host.report.note("undecoded-records", "info", "Tasks sent to a DPU were not decoded.", int(on_dpu.sum()))
+    host.report.note("undecoded-records", on_dpu.sum(), records="Tasks sent to a DPU")
     records["device"] &= (1 << _DEVICE_BITS) - 1
     types = strings.of_types(enums.RUNTIME_LEVEL, records["task_type"])
     flips = select(records, strings.among(types, "FLIP_TASK") & ~on_dpu)

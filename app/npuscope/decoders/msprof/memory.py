@@ -3,8 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, Mask
+from npuscope.columns.arrays import Ints, Mask, text
+from npuscope.columns.joins import distinct
 from npuscope.decoders.allocations import allocation_lifetimes
+from npuscope.decoders.memory_rows import module_counters, usage_counters
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.builder import PartBuilder, known
 from npuscope.decoders.msprof.clocks import Clocks
@@ -14,9 +16,10 @@ from npuscope.decoders.msprof.records import read_records, select
 from npuscope.decoders.msprof.strings import Strings
 from npuscope.decoders.static_plan import static_plan_pools
 from npuscope.schema import tables
-from npuscope.schema.part import MODULE, Pool, PoolInfo, Track
+from npuscope.schema.part import Pool
 from npuscope.schema.report import Report
-from npuscope.schema.vocabulary import MEMORY, MODULE_MEMORY, SCOPE_NAMES
+from npuscope.schema.rows import PoolInfo
+from npuscope.schema.vocabulary import GRAPH_ENGINE
 
 _MOST_BYTES = 1 << 48
 
@@ -24,8 +27,7 @@ _MOST_BYTES = 1 << 48
 def plausible(records: Records, report: Report, smallest: int = -_MOST_BYTES) -> Records:
     """The records whose size could be that of a buffer."""
     sound = (records["size"] >= smallest) & (records["size"] <= _MOST_BYTES)
-    message = "Some memory records have impossible sizes, and were left out."
-    report.note("damaged-records", "warning", message, int((~sound).sum()))
+    report.note("bad-memory-record", (~sound).sum())
     return select(records, sound)
 
 
@@ -57,7 +59,7 @@ def engine_allocators(host: Folder, strings: Strings, clocks: Clocks) -> list[Po
     pools = []
     for device in np.unique(records["device"]).tolist():
         events = select(records, records["device"] == device)
-        info = PoolInfo("GE allocator", "allocator", None if device >> 31 else device)
+        info = PoolInfo(GRAPH_ENGINE, "allocator", None if device >> 31 else device, GRAPH_ENGINE)
         names = strings.column(strings.of_hashes(events["owner"]))
         pools.append(allocator_pool(info, events, clocks.host_ns(events["tick"]), names, host.report))
     return pools
@@ -66,15 +68,13 @@ def engine_allocators(host: Folder, strings: Strings, clocks: Clocks) -> list[Po
 def add_memory_samples(folder: Folder, clocks: Clocks, builder: PartBuilder) -> None:
     offset = "wide_offset_us" if folder.value("info.json", "version") == "2.0" else "offset_us"
     for layout in (layouts.DEVICE_MEMORY, layouts.PROCESS_MEMORY):
-        records = read_records(folder, layout)
-        for scope, (role, name) in enumerate(SCOPE_NAMES.items()):
-            samples = records[records["whole_device"] == scope]
-            if len(samples):
-                track = Track(MEMORY, name, "counter", folder.device, "bytes", role)
-                builder.counter(track, clocks.sample_ns(samples[offset]), samples["ddr"] + samples["hbm"])
-    records = read_records(folder, layouts.MODULE_MEMORY)
-    records = records[records["reserved"] >= 0]
-    for module in np.unique(records["module"][records["reserved"] > 0]).tolist():
-        samples = records[records["module"] == module]
-        track = Track(MODULE_MEMORY, enums.MODULES.get(module, str(module)), "counter", folder.device, "bytes", MODULE)
-        builder.counter(track, clocks.host_ns(samples["tick"]), samples["reserved"])
+        if len(records := read_records(folder, layout)):
+            scopes = text(np.minimum(records["whole_device"], 2), ["app", "device", None])
+            samples = (pa.repeat(folder.device, len(records)), pa.array(clocks.sample_ns(records[offset])))
+            sizes = {kind: pa.array(records[kind.lower()]) for kind in ("DDR", "HBM")}
+            builder.add_counters(usage_counters(scopes, *samples, **sizes))
+    if len(records := read_records(folder, layouts.MODULE_MEMORY)):
+        modules, codes = distinct(records["module"])
+        names = text(codes, [enums.MODULES.get(module, str(module)) for module in modules.tolist()])
+        samples = (pa.repeat(folder.device, len(records)), pa.array(clocks.host_ns(records["tick"])))
+        builder.add_counters(module_counters(names, *samples, pa.array(records["reserved"])))

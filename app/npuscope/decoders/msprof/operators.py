@@ -109,8 +109,7 @@ class Operators:
         return found
 
     def _within(self, counts: Column, capacity: Column | int) -> Ints:
-        message = "Some host records claim more tensors or contexts than they have room for. The rest were left out."
-        self._host.report.note("overfull-record", "warning", message, int((counts > capacity).sum()))
+        self._host.report.note("overfull-record", (counts > capacity).sum())
         return np.minimum(counts, capacity).astype(np.int64)
 
     def _read_attributes(self) -> Column:
@@ -137,8 +136,8 @@ class Operators:
         variable = read_bytes(self._host.files_of(layouts.VARIABLE_CAPTURE_OP_INFO))
         starts, ends = chained_items(variable, _HOST_HEAD)
         whole = ends - starts >= head.itemsize
-        message = f"host/{layouts.VARIABLE_CAPTURE_OP_INFO} is cut short or damaged. Its intact records were kept."
-        self._host.report.note("damaged-records", "warning", message, int((ends - starts)[whole].sum() < len(variable)))
+        is_cut = (ends - starts)[whole].sum() < len(variable)
+        self._host.report.note("damaged-records", is_cut, file=f"host/{layouts.VARIABLE_CAPTURE_OP_INFO}")
         padded_starts = len(variable) + np.arange(len(padded)) * _PADDED_SIZE
         starts, ends = np.append(starts[whole], padded_starts), np.append(ends[whole], padded_starts + _PADDED_SIZE)
         data = np.append(variable, padded.view(np.uint8))

@@ -1,9 +1,11 @@
 """Gives each kernel run its PMU metrics."""
 
 import re
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, Mask
 from npuscope.columns.joins import Column, find, innermost, key, lookup, ordinals, shared_keys, spread
@@ -48,12 +50,11 @@ class Pmu:
         if not len(records):
             return {}
         if not self._switches:
-            message = "sample.json is missing, so PMU counters have no meaning and only cycles are given."
-            self._folder.report.note("missing-metadata", "warning", message)
+            problem = "no sample.json, so PMU counters have no meaning and only cycles are given."
+            self._folder.report.note("missing-metadata", folder=self._folder.name, problem=problem)
         owners = self._stars_owners(records, runs) if is_stars else _owners_in_order(records, runs, kernels)
         is_main = records["head"] & 0x3F == layouts.TASK_PMU if is_stars else np.ones(len(records), bool)
-        message = "Some PMU records belong to no task in the task log, and were left out."
-        self._folder.report.note("unmatched-pmu", "info", message, int((is_main & (owners < 0)).sum()))
+        self._folder.report.note("unmatched-pmu", (is_main & (owners < 0)).sum())
         main = np.full(len(runs.start) + 1, -1)
         main[owners[is_main]] = np.flatnonzero(is_main)
         main = np.where(kernels.on_core, main[:-1], -1)
@@ -86,14 +87,25 @@ class Pmu:
     def _core_count(self, name: str) -> float:
         return whole_number(self._device_info(name)) or np.nan
 
+    def frequencies(self, first: int, last: int) -> tuple[Ints, pa.Array]:
+        """The AI Core's frequency at the first tick, and wherever it was logged up to the last. None without a log."""
+        logged = self._frequency_log["tick"]
+        has_log = {layouts.FREQUENCY.stream, layouts.POWER_INFO.stream} & self._folder.slices.keys()
+        ticks = np.append(first, logged[(logged > first) & (logged <= last)]) if has_log else logged[:0]
+        return ticks, pa.array(self._logged_mhz(ticks), from_pandas=True)
+
     def _logged_mhz(self, ticks: Ints) -> Floats:
+        entries = self._frequency_log
+        return lookup(entries["mhz"].astype(float), np.searchsorted(entries["tick"], ticks, "right") - 1, self._mhz())
+
+    @cached_property
+    def _frequency_log(self) -> Records:
         logs = read_records(self._folder, layouts.FREQUENCY)
         if not len(logs):
             logs = read_records(self._folder, layouts.POWER_INFO)
             logs = logs[logs["kind"] == 0]
         entries = logs["entries"][spread(np.minimum(logs["count"], logs["entries"].shape[1]).astype(np.int64))]
-        entries = np.sort(entries[entries["mhz"] > 0], order="tick")
-        return lookup(entries["mhz"].astype(float), np.searchsorted(entries["tick"], ticks, "right") - 1, self._mhz())
+        return np.sort(entries[entries["mhz"] > 0], order="tick")
 
     def _stars_owners(self, records: Records, runs: Runs) -> Ints:
         contexts = np.where(records["ffts"] >> 13 == _FFTS_PLUS, records["context"].astype(np.int64), NO_CONTEXT)

@@ -33,8 +33,7 @@ def read_frames(calls_file: UploadedFile, names_file: UploadedFile | None, repor
     (thread_ids, threads), ticks = distinct(events["thread"]), events["tick"].copy()
     is_call = events["event"] & 1 == 0
     opening, closing = pair_begins_with_ends(threads, ticks, is_call)
-    message = "Some Python functions return with no recorded call, and were left out."
-    report.note("unpaired-records", "info", message, int((~is_call).sum()) - len(closing))
+    report.note("unpaired-records", (~is_call).sum() - len(closing), "info", records="returns from Python functions")
 
     # The functions that stop the profiler never return, so they last until their thread's last event.
     last_ticks = np.full(len(thread_ids), np.iinfo(np.int64).min)
@@ -54,8 +53,7 @@ def _read_events(file: UploadedFile, report: Report) -> layouts.Records:
         report.use(file.path, file.kind)
     else:
         report.skip(file.path, file.kind, "It is empty or damaged.")
-    message = f"FRAMEWORK/{file.name} is cut short or damaged. Its intact records were kept."
-    report.note("damaged-records", "warning", message, -(-(len(data) - events.nbytes) // size))
+    report.note("damaged-records", -(-(len(data) - events.nbytes) // size), file=f"FRAMEWORK/{file.name}")
     return events
 
 
@@ -65,8 +63,7 @@ def _names(hashes: Column, file: UploadedFile | None, report: Report) -> pa.Arra
     different, places = distinct(hashes)
     rows = find((table.fixed["name"],), (different,))
     found = table.text(1).take(null_where(rows, rows < 0))
-    message = "Some Python functions are missing from torch.python_tracer_hash, and are shown as numbers."
-    report.note("unknown-name", "warning", message, found.null_count)
+    report.note("unknown-name", found.null_count, dictionary="torch.python_tracer_hash")
     instances: Counter[str] = Counter()
     labels = []
     for number, name in zip(different.tolist(), found.to_pylist(), strict=True):

@@ -11,6 +11,7 @@ from npuscope.decoders.msprof.folders import Folder
 from npuscope.decoders.msprof.items import texts_at
 from npuscope.decoders.msprof.records import read_records, select
 from npuscope.decoders.msprof.strings import Strings
+from npuscope.schema.vocabulary import Role
 
 
 def add_user_ranges(host: Folder, strings: Strings, clocks: Clocks, builder: PartBuilder) -> None:
@@ -28,7 +29,7 @@ def add_user_ranges(host: Folder, strings: Strings, clocks: Clocks, builder: Par
     heads = select(records, firsts)
     domains = strings.of_hashes(np.where(heads["extended"] == 1, heads["domain"], 0))
     builder.slices(
-        "User ranges",
+        Role.USER_RANGES,
         heads["user_thread"],
         clocks.host_ns(heads["start"]),
         clocks.host_ns(np.maximum(heads["start"], heads["end"])),

@@ -62,8 +62,8 @@ def _intact_records(folder: Folder, layout: Layout, files: Sequence[UploadedFile
     records = _joined(pieces, layout)
     if layout.magic and not (intact := records["magic"] == layout.magic).all():
         records = select(records, intact)
-    message = f"{folder.name}/{layout.stream} is cut short or damaged. Its intact records were kept."
-    folder.report.note("damaged-records", "warning", message, -(-(len(data) - records.nbytes) // size))
+    lost = -(-(len(data) - records.nbytes) // size)
+    folder.report.note("damaged-records", lost, file=f"{folder.name}/{layout.stream}")
     return records
 
 

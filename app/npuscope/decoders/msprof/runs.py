@@ -58,8 +58,7 @@ def read_stars_runs(folder: Folder, expanded: bool | None, strings: Strings) -> 
     functions = records["head"] & 0x3F
     of_context = (functions == layouts.CONTEXT_START) | (functions == layouts.CONTEXT_END)
     if not (wanted := of_context | (functions <= layouts.TASK_END)).all():
-        message = "Some records of the task log are neither a start nor an end, and were not decoded."
-        folder.report.note("undecoded-records", "info", message, int((~wanted).sum()))
+        folder.report.note("undecoded-records", (~wanted).sum(), records="Task log records other than starts and ends")
         records, of_context = select(records, wanted), of_context[wanted]
     entries = records["head"] >> 10
     plain = (entries == 3) | (entries == 4)
@@ -99,8 +98,8 @@ def _task_events(records: Records, types: Ints) -> Runs:
 def _paired(folder: Folder, events: Runs, is_end: Mask) -> Runs:
     """Runs in order of their start."""
     starts, ends = adjacent_pairs(key(events.stream, events.task, events.context), events.start, is_end)
-    message = f"Some starts or ends in the task log of {folder.name} have no partner, so their tasks are missing."
-    folder.report.note("unpaired-records", "warning", message, len(is_end) - 2 * len(starts))
+    records = f"starts or ends in the task log of {folder.name}"
+    folder.report.note("unpaired-records", len(is_end) - 2 * len(starts), records=records)
     order = np.argsort(events.start[starts], kind="stable")
     return rows_of(events, starts[order])._replace(end=events.end[ends[order]])
 
@@ -108,5 +107,4 @@ def _paired(folder: Folder, events: Runs, is_end: Mask) -> Runs:
 def _note_gaps(folder: Folder, counter: Column) -> None:
     """A log whose counter never moves does not keep one."""
     gaps = np.count_nonzero(np.diff(counter) & 15 != 1) if counter.any() else 0
-    message = f"The task log of {folder.name} skips in its record counter, so the device may have dropped records."
-    folder.report.note("lost-records", "warning", message, int(gaps))
+    folder.report.note("lost-records", gaps, folder=folder.name)

@@ -1,7 +1,6 @@
 """The capture's text, held as integer codes until tables are built."""
 
 import re
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from npuscope.columns.joins import Column, distinct, lookup
 from npuscope.decoders.msprof import layouts
 from npuscope.decoders.msprof.folders import Folder
 from npuscope.schema.privacy import without_addresses
+from npuscope.schema.text import to_text
 
 NO_TEXT = -1
 _ENTRY = re.compile(rb"[0-9]+(_[0-9]+)?:")
@@ -56,8 +56,7 @@ class Strings:
     def _look_up(self, dictionary: dict[str, str], entry: str, number: int) -> str:
         if entry not in dictionary and entry not in self._unknown:
             self._unknown.add(entry)
-            message = "Some names are missing from hash_dic or type_info_dic, and are shown as numbers."
-            self._report.note("unknown-name", "info" if dictionary else "warning", message)
+            self._report.note("unknown-name", 1, "info" if dictionary else None, dictionary="hash_dic or type_info_dic")
         return dictionary.get(entry) or str(number)
 
     def among(self, codes: Ints, *labels: str) -> Mask:
@@ -77,8 +76,8 @@ class Strings:
 
 
 def _dictionary(host: Folder, stream: str) -> dict[str, str]:
-    slices = [file.location.read_bytes().removeprefix(BOM_UTF8) for file in host.files_of(stream)]
-    lines = b"".join(_with_line_breaks(filter(None, slices))).decode(errors="replace").split("\n")
+    slices = [file.location.read_bytes() for file in host.files_of(stream)]
+    lines = to_text(b"".join(_with_line_breaks(filter(None, slices)))).split("\n")
     entries = (line.removesuffix("\r").partition(":") for line in lines)
     return {number: name for number, colon, name in entries if colon}
 

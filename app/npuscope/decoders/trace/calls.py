@@ -12,9 +12,9 @@ from npuscope.decoders.trace.flows import Links, lane_of
 from npuscope.decoders.trace.lanes import Lanes
 from npuscope.decoders.trace.pairing import bind_to_slices
 from npuscope.decoders.trace.tasks import Tasks
-from npuscope.schema import tables
+from npuscope.schema.vocabulary import FRAMEWORK_OPERATOR, Role
 
-OPERATOR_CATEGORIES = (tables.FRAMEWORK_OPERATOR, "Operator")
+OPERATOR_CATEGORIES = (FRAMEWORK_OPERATOR, "Operator")
 
 _GPU_CALLS = {"cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime"}
 
@@ -30,7 +30,7 @@ def complete_links(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks, link
             links.launch[rows[call >= 0]] = calls[call[call >= 0]]
 
     has_id = tasks.call_ids >= 0
-    is_cann = trace.per_signature(lambda one: lanes.processes[one.pid].name == "CANN")
+    is_cann = trace.per_signature(lambda one: lanes.processes[one.pid].role == Role.CANN)
     link(np.flatnonzero(has_id & ~tasks.is_on_gpu & (links.launch < 0)), is_cann, "connection_id")
     is_gpu_call = trace.per_signature(lambda one: one.category in _GPU_CALLS)
     link(np.flatnonzero(has_id & tasks.is_on_gpu), is_gpu_call, "correlation")

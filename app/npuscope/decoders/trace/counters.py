@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from npuscope.columns.arrays import Ints, numbers
 from npuscope.columns.joins import distinct_rows
 from npuscope.decoders.trace.members import Members, json_array, label
-from npuscope.schema.part import WHOLE_DEVICE, WHOLE_PROCESS, Track
+from npuscope.schema.rows import Track
 
 _SELECTOR = "acc_id"
 """Chooses among the accelerators of "Acc PMU", and is not a value."""
@@ -21,7 +21,6 @@ _NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d{1,3})?$"
 _UNIT_IN_BRACKETS = re.compile(r"([^()]*)\(([^()]+)\)")
 _BYTES_PER_UNIT = {"B": 1, "Byte": 1, "Bytes": 1, "bytes": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 _BARE_UNITS = {*_BYTES_PER_UNIT, "MHz", "mV", "%"}
-_ROLES = {("NPU MEM", "Device/Memory"): WHOLE_DEVICE, ("NPU MEM", "APP/Memory"): WHOLE_PROCESS}
 _OBJECTS = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 
 
@@ -87,5 +86,5 @@ def counter_track(process: str, device_id: int | None, name: str, key: str) -> t
     if quantity != "value" and quantity not in name:
         name = f"{name} {quantity}".strip()
     if factor := _BYTES_PER_UNIT.get(unit or ""):
-        return Track(process, name, "counter", device_id, "bytes", _ROLES.get((process, name))), factor
+        return Track(process, name, "counter", device_id, "bytes"), factor
     return Track(process, name, "counter", device_id, unit), 1

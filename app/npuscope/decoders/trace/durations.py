@@ -34,18 +34,8 @@ def whole_spans(trace: Trace, report: Report) -> Spans:
     duration[begin] = spans.start[end] - spans.start[begin]
     args[begin] = np.where(args[begin] < 0, args[end], args[begin])
 
-    report.note(
-        "unfinished-slice",
-        "warning",
-        "Some slices begin and never end. Each is shown up to the last event of its lane.",
-        len(opened) - len(begin),
-    )
-    report.note(
-        "end-without-begin",
-        "warning",
-        "Some end events have no begin, and were left out.",
-        len(rows) - len(opened) - len(end),
-    )
+    report.note("unfinished-slice", len(opened) - len(begin))
+    report.note("end-without-begin", len(rows) - len(opened) - len(end))
     kept = ~ends[spans.signature]
     return Spans(*(column[kept] for column in spans._replace(duration=duration, args=args)))
 

@@ -43,15 +43,9 @@ def link(trace: Trace, spans: Spans, slice_spans: Ints, task_spans: Ints, report
     drawn = (on_slice[tails] >= 0) & ((on_slice[heads] >= 0) | (on_task[heads] >= 0))
     is_answered = np.zeros(len(at), np.bool_)
     is_answered[tails] = True
-    note = report.note
-    note("flow-without-start", "info", "Some arrows finish but never start.", int((~is_start).sum()) - len(heads))
-    note("flow-without-finish", "info", "Some arrows start but never finish.", int((is_start & ~is_answered).sum()))
-    note(
-        "flow-without-slice",
-        "info",
-        "Some arrows do not run from a host slice to a slice or task. Level 0 records no CANN calls to start them.",
-        len(heads) - int(drawn.sum()),
-    )
+    report.note("flow-without-start", (~is_start).sum() - len(heads))
+    report.note("flow-without-finish", (is_start & ~is_answered).sum())
+    report.note("flow-without-slice", len(heads) - drawn.sum())
     heads, tails = heads[drawn], tails[drawn]
 
     launch, operator = np.full((2, len(task_spans)), -1)

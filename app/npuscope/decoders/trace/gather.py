@@ -46,8 +46,7 @@ def gather(files: Sequence[UploadedFile], context: DecodeContext, mapper: Mapper
         done += file.size
     if len(errors) == len(files):
         raise errors[0]
-    message = "Some files of a sliced trace could not be read, so it may have gaps."
-    context.report.note("trace-file-unreadable", "warning", message, len(errors))
+    context.report.note("trace-file-unreadable", len(errors))
     return builder.build()
 
 
@@ -92,7 +91,7 @@ def _rank(wrapper: bytes) -> int | None:
         rank = json.JSONDecoder().raw_decode(wrapper[key.end() :].decode(errors="replace"))[0].get("rank")
     except (ValueError, RecursionError):
         return None
-    return rank if type(rank) is int and 0 <= rank < 1 << 31 else None
+    return rank if type(rank) is int else None
 
 
 def _header(location: Path) -> bytes:
@@ -124,28 +123,11 @@ def _why_empty(outcome: Outcome) -> str:
 
 
 def _note_losses(name: str, outcome: Outcome, is_followed: bool, unknown_phases: Counter[str], report: Report) -> None:
-    report.note(
-        "trace-truncated",
-        "warning",
-        f"{name} was cut off while it was written. Its complete events are kept. What came later is missing, "
-        "which with torch_npu is often the device's side. Export it again, and let the profiler finish.",
-        outcome.is_cut_off,
-    )
-    report.note(
-        "trace-trailing-data",
-        "warning",
-        f"{name} goes on after its list of events, and the rest was not read. Upload each trace as its own file.",
-        is_followed,
-    )
-    report.note(
-        "malformed-event",
-        "warning",
-        f"{name} has events that are damaged, or lack a valid phase, time, duration or value. They were left out.",
-        outcome.damaged,
-    )
+    report.note("trace-truncated", outcome.is_cut_off, file=name)
+    report.note("trace-trailing-data", is_followed, file=name)
+    report.note("malformed-event", outcome.damaged, file=name)
     phases = ", ".join(sorted(phase[:8] for phase in unknown_phases)[:10])
-    message = f"Trace events of these phases are not read: {phases}."
-    report.note("unknown-phase", "info", message, unknown_phases.total())
+    report.note("unknown-phase", unknown_phases.total(), phases=phases)
 
 
 def _add_base_time(columns: list[Ints], base_ns: int) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import msgspec
@@ -11,11 +11,12 @@ import numpy as np
 from npuscope.decoders.trace.batch import ASYNC, Signature
 from npuscope.decoders.trace.events import Trace
 from npuscope.decoders.trace.members import label
-from npuscope.schema.part import Track
 from npuscope.schema.privacy import without_addresses
+from npuscope.schema.rows import Track
+from npuscope.schema.vocabulary import Role
 
 
-class Role(IntEnum):
+class Lane(IntEnum):
     SLICE = 0
     STREAM = 1
     """A task on one of an NPU's streams."""
@@ -35,9 +36,10 @@ _VENDOR_PROCESSES = {
     _OVERLAP: re.compile(r"Overlap\sAnalysis"),
 }
 """Searched for, since tools that merge ranks add to a process's name."""
-_GPU_ROLES = {
-    "kernel": Role.GPU_KERNEL,
-    **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), Role.GPU_COPY),
+_HOST_PROCESSES = {"Python": Role.FRAMEWORK, "CANN": Role.CANN, "Python GC": Role.GARBAGE_COLLECTION}
+_GPU_LANES = {
+    "kernel": Lane.GPU_KERNEL,
+    **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), Lane.GPU_COPY),
 }
 _TELLTALE_KEYS = {'"Task Type"': _HARDWARE, '"alg_type"': _COMMUNICATION, '"notify_id"': _COMMUNICATION}
 _OVERLAP_SLICES = {"Computing", "Communication", "Communication(Not Overlapped)", "Free"}
@@ -53,6 +55,7 @@ _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 class Process:
     name: str
     device_id: int | None
+    role: Role | None = None
 
 
 class Lanes:
@@ -75,23 +78,23 @@ class Lanes:
                 self._facts[signature.pid]["process_name"] = name
         self.processes = self._name_processes(path)
 
-    def role(self, signature: Signature) -> Role:
+    def lane(self, signature: Signature) -> Lane:
         process = _vendor_process(self.processes[signature.pid].name)
         thread = self._threads.get((signature.pid, signature.tid))
         if process == _OVERLAP:
-            return Role.DERIVED
+            return Lane.DERIVED
         if signature.phase not in ("X", "B"):
-            return Role.SLICE
+            return Lane.SLICE
         if process == _HARDWARE:
             is_stream = thread.lower().startswith("stream") if thread else '"Task Type"' in self._args(signature)
-            return Role.STREAM if is_stream else Role.SLICE
+            return Lane.STREAM if is_stream else Lane.SLICE
         if process == _COMMUNICATION:
             if thread.startswith("Plane") if thread else '"notify_id"' in self._args(signature):
-                return Role.PLANE
+                return Lane.PLANE
             is_group = "Communication" in thread if thread else '"alg_type"' in self._args(signature)
-            return Role.COLLECTIVE if is_group else Role.SLICE
-        role = _GPU_ROLES.get(signature.category.lower(), Role.SLICE)
-        return role if role == Role.SLICE or '"stream"' in self._args(signature) else Role.SLICE
+            return Lane.COLLECTIVE if is_group else Lane.SLICE
+        lane = _GPU_LANES.get(signature.category.lower(), Lane.SLICE)
+        return lane if lane == Lane.SLICE or '"stream"' in self._args(signature) else Lane.SLICE
 
     def track(self, signature: Signature) -> Track:
         process = self.processes[signature.pid]
@@ -99,7 +102,11 @@ class Lanes:
             name = f"Async {signature.category}".strip()
         else:
             name = self._threads.get((signature.pid, signature.tid)) or _titled("Thread", _plain(signature.tid))
-        return Track(process.name, without_addresses(name), device_id=process.device_id)
+        return Track(process.name, without_addresses(name), device_id=process.device_id, role=process.role)
+
+    def plane(self, signature: Signature) -> int | None:
+        match = re.match(r"Plane ([0-9]{1,9})\b", self._threads.get((signature.pid, signature.tid), ""))
+        return int(match[1]) if match else None
 
     def group(self, signature: Signature) -> str | None:
         match = _GROUP.fullmatch(self._threads.get((signature.pid, signature.tid), ""))
@@ -133,11 +140,11 @@ class Lanes:
                 name = name if device[1] == "NPU" else device[0]
             elif device or _vendor_process(name) in (_HARDWARE, _COMMUNICATION):
                 device_id = _unlabelled_device(_plain(pid), facts.get("process_sort_index"), path)
-            found[pid] = Process(name, device_id)
+            found[pid] = Process(name, device_id, _HOST_PROCESSES.get(name))
         active = {signature.pid for signature in self._trace.signatures if signature.phase != "M"}
         namesakes = Counter(found[pid] for pid in active)
         return {
-            pid: Process(f"{process.name} ({pid})", process.device_id) if namesakes[process] > 1 else process
+            pid: replace(process, name=f"{process.name} ({pid})") if namesakes[process] > 1 else process
             for pid, process in found.items()
         }
 

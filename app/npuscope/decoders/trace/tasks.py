@@ -8,29 +8,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, Mask, contiguous, null_where, numbers, repeated_text, stacked, text
+from npuscope.columns.arrays import Ints, Mask, contiguous, null_where, numbers, stacked, take, text
 from npuscope.columns.joins import distinct_rows
+from npuscope.decoders.fields import TRANSFER_ARGS
 from npuscope.decoders.trace.args import Mapper, Wanted, members_of
 from npuscope.decoders.trace.batch import Spans
 from npuscope.decoders.trace.events import Trace
-from npuscope.decoders.trace.lanes import Lanes, Role
+from npuscope.decoders.trace.lanes import Lane, Lanes
 from npuscope.decoders.trace.pairing import latest_before
 from npuscope.schema import tables
+from npuscope.schema.vocabulary import Listing
 
-_COMPUTE, _COMMUNICATION, _OTHER = map(tables.TASK_KINDS.index, (tables.COMPUTE, tables.COMMUNICATION, tables.OTHER))
+_LISTINGS = [Listing.NEITHER, Listing.COLLECTIVE, Listing.KERNEL_OR_COLLECTIVE]
+_LOGGED, _NEITHER, _COLLECTIVE, _WORK = range(-1, 3)
 _CALL_ID = "call_id"
 _NO_ID = 0xFFFFFFFF
-_CORE_TYPE = re.compile(r"KERNEL_.*|AI_?(CORE|CPU|VECTOR_CORE|V)(_SQE)?|AIC_SQE|MIX_AI[CV]|DSA(_SQE)?|DVPP|FFTS_PLUS")
-_PIECE_NAME = re.compile(r"hcom_.*|.*AivKernel", re.DOTALL)
 _COLLECTIVE_TYPE = re.compile(r"hcom_[A-Za-z]+_|Hcom[A-Za-z]+")
-_GPU_COLLECTIVE = re.compile(r"(?:void )?(?:nccl|rccl|mscc?l)\w*Kernel|nccl", re.IGNORECASE)
 _SAME_START_NS = 1000
 """The two copies of a piece are timed apart, and can differ by the rounding of a float."""
 
 _STREAM_ARGS = Wanted(
     ("Physic Stream Id", "Stream Id", "Task Id", "Subtask Id", "Model Id", "connection_id"), ("Task Type",)
 )
-_PLANE_ARGS = Wanted(("stream id", "task id", "context id", "model id"), ("task type",))
+_PLANE_ARGS = Wanted(
+    ("stream id", "task id", "context id", "model id", "src rank", "dst rank", "size(Byte)"),
+    ("task type", "transport type", "link type"),
+)
 _COLLECTIVE_ARGS = Wanted(("model id", "connection_id"))
 _GPU_ARGS = Wanted(("device", "stream", "correlation"), ("grid", "block", "Process Group Name"))
 
@@ -54,10 +57,10 @@ class TaskReader:
         on_streams, on_planes, of_groups, on_gpus = (
             np.flatnonzero(wanted)
             for wanted in (
-                roles == Role.STREAM,
-                roles == Role.PLANE,
-                roles == Role.COLLECTIVE,
-                (roles == Role.GPU_KERNEL) | (roles == Role.GPU_COPY),
+                roles == Lane.STREAM,
+                roles == Lane.PLANE,
+                roles == Lane.COLLECTIVE,
+                (roles == Lane.GPU_KERNEL) | (roles == Lane.GPU_COPY),
             )
         )
         streams, planes = self._stream_columns(on_streams), self._plane_columns(on_planes)
@@ -65,13 +68,16 @@ class TaskReader:
         is_repeat = twin >= 0
         # The plane's copy of a piece has the richer arguments: size, ranks, link and bandwidth.
         streams["args"][twin[is_repeat]] = planes["args"][is_repeat]
-        streams["kind"][twin[is_repeat]] = _OTHER
+        streams["listed_as"][twin[is_repeat]] = _NEITHER
+        plane_rows = np.full(len(on_streams), -1)
+        plane_rows[twin[is_repeat]] = np.flatnonzero(is_repeat)
+        streams |= {key: take(planes[key], plane_rows) for key in planes if key.startswith(tables.TRANSFER_PREFIX)}
         planes = {key: column.take(np.flatnonzero(~is_repeat)) for key, column in planes.items()}
         groups = [
             streams,
             planes,
             self._collective_columns(of_groups),
-            self._gpu_columns(on_gpus, roles[on_gpus] == Role.GPU_KERNEL),
+            self._gpu_columns(on_gpus, roles[on_gpus] == Lane.GPU_KERNEL),
         ]
         spans = np.concatenate([on_streams, on_planes[~is_repeat], of_groups, on_gpus])
         call_ids = np.concatenate([columns.pop(_CALL_ID) for columns in groups])
@@ -80,25 +86,23 @@ class TaskReader:
 
     def _stream_columns(self, rows: Ints) -> dict[str, Any]:
         args = self._args(rows, _STREAM_ARGS)
-        task_type = contiguous(args["Task Type"])
-        is_core = np.array([*(bool(_CORE_TYPE.fullmatch(name)) for name in task_type.dictionary.to_pylist()), False])
-        types = set(task_type.dictionary.to_pylist())
-        # A run with no operator behind it is named after its type, and the vendor's summaries leave it out.
-        is_operator = self._by_name(rows, lambda name: name not in types and not _PIECE_NAME.fullmatch(name))
-        is_compute = is_core[numbers(task_type)] & is_operator
         lane = self._by_signature(rows, lambda signature: _small_integer(signature.tid))
-        return self._common(rows, np.where(is_compute, _COMPUTE, _OTHER)) | {
+        return self._common(rows, np.full(len(rows), _LOGGED)) | {
             "stream_id": pc.coalesce(args["Physic Stream Id"], args["Stream Id"], lane),
             "task_id": _id(args["Task Id"]),
             "context_id": _id(args["Subtask Id"]),
             "model_id": _id(args["Model Id"]),
-            "runtime_type": task_type,
+            "runtime_type": args["Task Type"],
             _CALL_ID: numbers(_id(args["connection_id"])),
         }
 
     def _plane_columns(self, rows: Ints) -> dict[str, Any]:
         args = self._args(rows, _PLANE_ARGS)
-        return self._common(rows, np.full(len(rows), _OTHER)) | {
+        transfers = {name: args[key] for name, key in TRANSFER_ARGS.items() if name != "plane"}
+        transfers |= {name: _id(transfers[name]) for name in ("source", "peer", "bytes")}
+        transfers["plane"] = self._by_signature(rows, self._lanes.plane)
+        return self._common(rows, np.full(len(rows), _NEITHER)) | {
+            **{tables.TRANSFER_PREFIX + name: column for name, column in transfers.items()},
             "stream_id": _id(args["stream id"]),
             "task_id": _id(args["task id"]),
             "context_id": _id(args["context id"]),
@@ -108,21 +112,19 @@ class TaskReader:
         }
 
     def _collective_columns(self, rows: Ints) -> dict[str, Any]:
-        columns = self._common(rows, np.full(len(rows), _COMMUNICATION))
+        columns = self._common(rows, np.full(len(rows), _COLLECTIVE))
         names, args = columns["name"], self._args(rows, _COLLECTIVE_ARGS)
         types = pc.struct_field(pc.extract_regex(names.dictionary, f"(?P<type>{_COLLECTIVE_TYPE.pattern})"), 0)
         return columns | {
             "model_id": _id(args["model id"]),
             _CALL_ID: numbers(_id(args["connection_id"])),
-            "task_type": repeated_text("COMMUNICATION", len(rows)),
             "op_type": text(numbers(names), types),
             "group": text(self._spans.signature[rows], [self._lanes.group(one) for one in self._trace.signatures]),
         }
 
     def _gpu_columns(self, rows: Ints, is_kernel: Mask) -> dict[str, Any]:
         args = self._args(rows, _GPU_ARGS)
-        kernel_kind = np.where(self._by_name(rows, _GPU_COLLECTIVE.match), _COMMUNICATION, _COMPUTE)
-        columns = self._common(rows, np.where(is_kernel, kernel_kind, _OTHER))
+        columns = self._common(rows, np.where(is_kernel, _WORK, _NEITHER))
         stated = numbers(args["device"])
         return columns | {
             "device_id": pc.coalesce(null_where(stated, (stated < 0) | (stated >= 1 << 31)), columns["device_id"]),
@@ -135,10 +137,10 @@ class TaskReader:
             _CALL_ID: numbers(args["correlation"]),
         }
 
-    def _common(self, rows: Ints, kinds: Ints) -> dict[str, Any]:
+    def _common(self, rows: Ints, listings: Ints) -> dict[str, Any]:
         processes = self._lanes.processes
         return {
-            "kind": kinds,
+            "listed_as": listings,
             "name": self._trace.named(self._spans.name[rows]),
             "start_ns": self._spans.start[rows],
             "duration_ns": self._spans.duration[rows],
@@ -153,14 +155,12 @@ class TaskReader:
         values = pa.array([function(signature) for signature in self._trace.signatures], pa.int64())
         return values.take(self._spans.signature[rows])
 
-    def _by_name(self, rows: Ints, matches: Callable[[str], object]) -> Mask:
-        names = self._trace.named(self._spans.name[rows])
-        found: Mask = np.array([bool(matches(name)) for name in names.dictionary.to_pylist()], np.bool_)[numbers(names)]
-        return found
-
 
 def _table(columns: dict[str, Any]) -> pa.Table:
-    coded = {"kind": text(columns["kind"], tables.TASK_KINDS), "args": null_where(columns["args"], columns["args"] < 0)}
+    coded = {
+        "listed_as": text(columns["listed_as"], _LISTINGS),
+        "args": null_where(columns["args"], columns["args"] < 0),
+    }
     return tables.build(tables.TASKS, columns | coded)
 
 

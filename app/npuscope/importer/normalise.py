@@ -1,0 +1,143 @@
+"""Decides what decoded facts mean, the same way for every format: kinds, cores, steps, counters and pools."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from npuscope.columns.arrays import (
+    Mask,
+    contiguous,
+    equals,
+    first_known,
+    matches,
+    matching,
+    numbers,
+    relabel,
+    take,
+    text,
+    with_columns,
+)
+from npuscope.columns.groups import group_by
+from npuscope.schema import tables
+from npuscope.schema.part import Part, Pool
+from npuscope.schema.rows import Track, track_with_role
+from npuscope.schema.vocabulary import (
+    COLLECTIVE_CORE,
+    GRAPH_ENGINE,
+    PYTORCH,
+    TASK_KINDS,
+    WORKSPACE,
+    Listing,
+    Role,
+)
+
+_KERNEL_TYPE = r"^(KERNEL_.*|AI_?(CORE|CPU|VECTOR_CORE|V)(_SQE)?|AIC_SQE|MIX_AI[CV]|DSA(_SQE)?|DVPP|FFTS_PLUS)$"
+_UNKNOWN_TYPE = "Other"
+"""Exports of early 2024 give this type to nearly every task. Only the name then tells a kernel from a copy."""
+_NAMED_LIKE_A_TYPE = r"^[A-Z][A-Z0-9]*(_[A-Z0-9]+)+$"
+_NOT_A_KERNEL_TYPE = ("WRITE_BACK", "INVALID", "HCCL_AI_CPU", "HCCL", COLLECTIVE_CORE)
+_CORES = ("AI_VECTOR_CORE", "MIX_AIC", "MIX_AIV", "AI_CPU", "DSA_SQE", "DVPP")
+"""Launch types that name a core. AI_CORE does not, because task logs give it to vector kernels too."""
+_GPU_COLLECTIVE = r"(?i)^((void )?(nccl|rccl|mscc?l)\w*Kernel|nccl)"
+_STEP_MARK = r"^ProfilerStep#(?P<step>[0-9]{1,15})$"
+_POOL_NAMES = {PYTORCH: "PyTorch", GRAPH_ENGINE: "GE", WORKSPACE: "Workspace"}
+_MEMORY_COUNTER = re.compile(r"NPU MEM: (APP|Device)/(Memory|DDR|HBM)")
+_COUNTER_NAMES = {
+    r"AI Core Freq: AI Core Freq(?: freq)?": "AI Core Freq",
+    r"HBM: HBM (\d+)[ /](read|write)(?: bandwidth)?": "HBM {} {} bandwidth",
+    r"DDR: DDR[ /](read|write)": "DDR {} bandwidth",
+    r"LLC: LLC (\d+) (read|write)[ /]hit ?rate": "LLC {} {} hit rate",
+    r"LLC: LLC (\d+) (read|write)[ /]throughput": "LLC {} {} throughput",
+    r"HCCS: (?:HCCS )?([tr]x)(?:Throughput)?": "HCCS {} throughput",
+    r"Acc PMU: (?:Acc PMU (\d+) (read|write)BwLevel|(read|write)_band_?width (\d+))": "Acc PMU {} {} bandwidth level",
+    r"Acc PMU: (?:Acc PMU (\d+) (read|write)OstLevel|(read|write)_ost (\d+))": "Acc PMU {} {} outstanding level",
+    r"Stars Soc Info: (?:Stars Soc Info )?L2 ?Buffer ?Bw ?Level": "L2 buffer bandwidth level",
+    r"Stars Soc Info: (?:Stars Soc Info )?Mata ?Bw ?Level": "Mata bandwidth level",
+}
+"""A heading and a name as databases and traces spell them, and our name. Numbers fill it first, then words."""
+
+
+def normalise(part: Part) -> Part:
+    marks = _marked_steps(part)
+    # A framework's own steps number the run, in place of the iterations that the device counted.
+    tasks = with_columns(part.tasks, step=pa.nulls(len(part.tasks), tables.INT)) if len(marks) else part.tasks
+    tracks, counters = _named_counters(part)
+    steps, pools = part.steps if len(part.steps) else marks, list(map(_named_pool, part.pools))
+    return replace(part, tasks=with_kinds(tasks), steps=steps, tracks=tracks, counters=counters, pools=pools)
+
+
+def with_kinds(tasks: pa.Table) -> pa.Table:
+    """The tasks with their `kind`, and with the core in `task_type` wherever the file shows it."""
+    names, listing, launch_types = tasks["name"], tasks["listed_as"], contiguous(tasks["runtime_type"])
+    cores = relabel(tasks["task_type"], lambda labels: pc.replace_substring_regex(labels, "^HCCL$", COLLECTIVE_CORE))
+    # A collective runs as tasks that have its name, or as one kernel on the vector cores. Those are not the collective.
+    is_vector_piece = matches(names, "AivKernel$")
+    has_collective_name = matches(names, "^hcom_") & ~matches(names, "AicpuKernel$")
+    communicates = equals(cores, COLLECTIVE_CORE) | has_collective_name | matches(names, _GPU_COLLECTIVE)
+    is_work = equals(listing, Listing.KERNEL_OR_COLLECTIVE)
+    is_collective = equals(listing, Listing.COLLECTIVE) | (is_work & communicates & ~is_vector_piece)
+
+    is_kernel = is_work | equals(listing, Listing.KERNEL) | (numbers(listing.is_null()) & _logged_as_kernel(tasks))
+    is_kernel &= ~(
+        is_vector_piece | has_collective_name | equals(first_known(cores, launch_types), *_NOT_A_KERNEL_TYPE)
+    )
+    shown_cores = take(launch_types, np.where(is_kernel & equals(launch_types, *_CORES), np.arange(len(tasks)), -1))
+    cores = first_known(
+        text(np.where(equals(listing, Listing.COLLECTIVE), 0, -1), [COLLECTIVE_CORE]), cores, shown_cores
+    )
+    kinds = text(np.where(is_collective, 1, np.where(is_kernel, 0, 2)), TASK_KINDS)
+    return tables.build(tables.TASKS, with_columns(tasks, kind=kinds, task_type=cores))
+
+
+def _logged_as_kernel(tasks: pa.Table) -> Mask:
+    """In a task log, a task with no operator behind it is named after its type. The vendor does not count those."""
+    names, types = tasks["name"], contiguous(tasks["runtime_type"])
+    is_named = ~matching(names, lambda labels: pc.is_in(labels, types.dictionary))
+    is_unknown = equals(types, _UNKNOWN_TYPE) & ~matches(names, _NAMED_LIKE_A_TYPE)
+    return is_named & (matches(types, _KERNEL_TYPE) | is_unknown)
+
+
+def _marked_steps(part: Part) -> pa.Table:
+    """Kineto repeats each step's slice on the GPU's lanes. The step is the host's."""
+    names = contiguous(part.slices["name"])
+    step_of_name = numbers(pc.struct_field(pc.extract_regex(names.dictionary, _STEP_MARK), 0).cast(tables.INT))
+    rows = np.flatnonzero((step_of_name >= 0).take(numbers(names)))
+    marks, steps = part.slices.take(rows), step_of_name[numbers(names)[rows]]
+    is_host = np.array([track.device_id is None for track in part.tracks], np.bool_)[numbers(marks["track"])]
+    is_host &= ~equals(marks["category"], "gpu_user_annotation")
+    starts, durations = (numbers(marks[name])[is_host] for name in ("start_ns", "duration_ns"))
+    same = group_by(steps[is_host])
+    ranges = {"start_ns": same.minima(starts), "end_ns": same.maxima(starts + durations)}
+    return tables.build(tables.STEPS, {"step": same.minima(steps[is_host]), **ranges}).sort_by("step")
+
+
+def _named_counters(part: Part) -> tuple[list[Track], pa.Table]:
+    """Traces give rates in MB/s, and databases in bytes/s."""
+    tracks = [_named_counter(track) if track.kind == "counter" else track for track in part.tracks]
+    factors = np.array([1 if old.unit == new.unit else 1 << 20 for old, new in zip(part.tracks, tracks, strict=True)])
+    if (factors == 1).all():
+        return tracks, part.counters
+    values = numbers(part.counters["value"]) * factors[numbers(part.counters["track"])]
+    return tracks, tables.build(tables.COUNTERS, with_columns(part.counters, value=values))
+
+
+def _named_counter(track: Track) -> Track:
+    spelled = f"{track.process}: {track.name}"
+    if track.unit == "bytes" and (memory := _MEMORY_COUNTER.fullmatch(spelled)):
+        scope, role = ("Process", Role.PROCESS_MEMORY) if memory[1] == "APP" else ("Device", Role.DEVICE_MEMORY)
+        name, role = (scope, role) if memory[2] == "Memory" else (f"{scope} {memory[2]}", Role.MEMORY_PART)
+        return track_with_role(role, name, track.device_id)
+    for pattern, name in _COUNTER_NAMES.items():
+        if found := re.fullmatch(pattern, spelled, re.IGNORECASE):
+            words = sorted((word.lower() for word in found.groups() if word), key=str.isalpha)
+            return replace(track, name=name.format(*words), unit="bytes/s" if track.unit == "MB/s" else track.unit)
+    return track
+
+
+def _named_pool(pool: Pool) -> Pool:
+    if (allocator := pool.info.allocator) is None:
+        return pool
+    return replace(pool, info=replace(pool.info, name=f"{_POOL_NAMES.get(allocator, allocator)} allocator"))
