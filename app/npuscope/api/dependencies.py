@@ -6,9 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from npuscope.errors import BadRequest
-from npuscope.limits import Limits
 from npuscope.storage.library import Library
-from npuscope.storage.profile import Profile
 
 REPEATABLE = {"track"}
 
@@ -18,21 +16,9 @@ async def _library(request: Request) -> Library:
     return library
 
 
-async def _limits(request: Request) -> Limits:
-    return (await _library(request)).limits
-
-
 CurrentLibrary = Annotated[Library, Depends(_library)]
-CurrentLimits = Annotated[Limits, Depends(_limits)]
+
 ProfileId = Annotated[str, Path(description="The `id` that the upload was given.")]
-
-
-def _profile(request: Request, profile_id: ProfileId) -> Profile:
-    library: Library = request.app.state.library
-    return library.open(profile_id)
-
-
-OpenProfile = Annotated[Profile, Depends(_profile)]
 
 
 async def refuse_repeats(request: Request) -> None:

@@ -1,7 +1,7 @@
 """Matches collectives across devices, and finds who waited for whom.
 
 Hosts' clocks can differ by minutes, and sequence numbers differ between ranks after a warm-up, so neither is used.
-Every member of a group calls its collectives in the same order, and they leave each together.
+All members of a group call their collectives in the same order, and finish each one at the same time.
 """
 
 import numpy as np
@@ -14,14 +14,8 @@ from npuscope.columns.groups import Groups, group_by
 from npuscope.columns.sorting import sort_order
 from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.declarations import listing
-from npuscope.services.paging import (
-    Filter,
-    Integer,
-    NameFragment,
-    Page,
-    Selection,
-)
-from npuscope.services.work import named, of_kind
+from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection
+from npuscope.services.tasks import name_matches, of_kind
 from npuscope.storage.profile import Profile
 
 _SEQUENCE_NUMBER = r"^(.*__\d+)_\d+(?:_\d+)?$"
@@ -37,10 +31,10 @@ class CollectiveFilter(Filter):
 
 
 class Collective(BaseModel):
-    """One collective across its devices. All leave together, so the one that arrives last spends least time in it."""
+    """One collective on all its devices. They finish together, so the last to arrive spends the least time in it."""
 
     id: int
-    name: str = Field(description="As the last device calls it.")
+    name: str = Field(description="Its name on the device that arrived last.")
     step: int | None
     group: str | None
     device_count: int
@@ -55,7 +49,7 @@ class Collective(BaseModel):
 
 
 class Collectives(Page[Collective]):
-    unmatched: int = Field(description="Collective tasks that have no sure counterpart on another device.")
+    unmatched: int = Field(description="Collective tasks that cannot be matched with one on another device.")
 
 
 @listing("/collectives", Collectives, tag="analysis")
@@ -69,14 +63,14 @@ def list_collectives(profile: Profile, query: CollectiveFilter) -> Selection:
 def waits_by_task(profile: Profile, tasks: Ints, firsts: Ints) -> tuple[Mask, Ints, Ints]:
     """For each group of tasks: whether any is matched, how long they waited, and how long others waited for them.
 
-    The groups begin at the positions `firsts`, and between them hold every collective.
+    The groups begin at the positions `firsts`. Together they must include every collective.
     """
     (rows, matches), collectives = _matched(profile), _collectives(profile)
     sizes = np.diff(firsts, append=len(tasks))
     group_of_task = np.empty(len(profile.tables["tasks"]), np.int64)
     if len(rows):
         group_of_task[tasks] = np.repeat(np.arange(len(firsts)), sizes)
-    waiting, awaited = (Groups(group_of_task[its], sizes) for its in (rows, numbers(collectives["last_task"])))
+    waiting, awaited = (Groups(group_of_task[chosen], sizes) for chosen in (rows, numbers(collectives["last_task"])))
     waits = profile.numbers("tasks", "duration_ns")[rows] - numbers(collectives["shortest_ns"])[matches.of_row]
     return waiting.maxima(waits) >= 0, waiting.sums(waits), awaited.sums(numbers(collectives["wait_ns"]))
 
@@ -105,10 +99,10 @@ def _collectives(profile: Profile) -> pa.Table:
 
 
 def _matched(profile: Profile) -> tuple[Ints, Groups]:
-    """The tasks that have counterparts, and which of them are one collective."""
+    """The tasks that could be matched across devices, and their grouping into collectives."""
 
     def compute() -> tuple[Ints, Groups]:
-        rows = np.flatnonzero(of_kind(profile, COMMUNICATION) & ~named(profile, _POINT_TO_POINT))
+        rows = np.flatnonzero(of_kind(profile, COMMUNICATION) & ~name_matches(profile, _POINT_TO_POINT))
         names = contiguous(profile.tables["tasks"]["name"])
         kinds = text(numbers(names)[rows], pc.replace_substring_regex(names.dictionary, _SEQUENCE_NUMBER, r"\1"))
         step, group, run, device = (
@@ -117,12 +111,12 @@ def _matched(profile: Profile) -> tuple[Ints, Groups]:
         series = group_by(numbers(kinds), step, group)
         members = group_by(series.of_row, run, device)
         counts = members.sizes[members.of_row]
-        # If one device's capture caught more of a series than another's, the nth of each is not the same call.
+        # If two devices recorded different numbers of calls in a series, their nth calls may not be the same one.
         fewest, most = series.minima(counts), series.maxima(counts)
-        is_sure = ((fewest == most) & (series.sizes > most))[series.of_row]
+        is_matched = ((fewest == most) & (series.sizes > most))[series.of_row]
         ordinals = np.empty(len(rows), np.int64)
         firsts = np.cumsum(members.sizes) - members.sizes
         ordinals[sort_order(members.of_row)] = np.arange(len(rows)) - np.repeat(firsts, members.sizes)
-        return rows[is_sure], group_by(series.of_row[is_sure], ordinals[is_sure])
+        return rows[is_matched], group_by(series.of_row[is_matched], ordinals[is_matched])
 
     return profile.remember("matched collectives", compute)

@@ -19,12 +19,12 @@ from npuscope.schema.vocabulary import COMPUTE
 from npuscope.services.operators import labels, types_in
 from npuscope.services.paging import Page, PageQuery, Query, Selection
 from npuscope.services.steps import StepFilter, list_steps
-from npuscope.services.work import any_kernel_has, of_kind
+from npuscope.services.tasks import any_kernel_has, of_kind
 from npuscope.storage.profile import Profile
 
 NOTICEABLE_SHARE = 0.01
-"""An operator fails the gate only if it adds this much of the base's kernel time. Tiny kernels are noisy."""
-SAME_RATIO, MOST_OF_THE_WORK = 0.05, 0.9
+"""An operator is a regression only if it adds this share of the base's kernel time. Tiny kernels are noisy."""
+RATIO_TOLERANCE, AGREEING_SHARE = 0.05, 0.9
 MOST_STEPS_SHOWN = 1000
 
 _STEP_PARTS = {
@@ -54,7 +54,7 @@ class Change(BaseModel):
     candidate: int | None
     change: int | None
     change_percent: float | None = Field(description="Null if a side is missing or the base is 0.")
-    regressed: bool = Field(description="It fails the gate. Always false without `fail_over`.")
+    regressed: bool = Field(description="It counts as a regression. Always false without `fail_over`.")
 
 
 class StepChange(Change):
@@ -68,7 +68,7 @@ class OperatorChange(Change):
     """`base` and `candidate` are its time on one device, by `basis`; 0 on a side that never ran it."""
 
     id: int
-    base_count: int = Field(description="Its calls in all that was compared.")
+    base_count: int = Field(description="Its calls in all the compared steps and devices.")
     candidate_count: int
     base_mean_ns: int | None
     candidate_mean_ns: int | None
@@ -84,7 +84,7 @@ class Comparison(BaseModel):
     )
     fail_over: float | None
     regressed: bool
-    regressions: list[Change] = Field(description="Everything that fails the gate.")
+    regressions: list[Change] = Field(description="Every change that counts as a regression.")
     totals: list[Change]
     steps: list[StepChange] = Field(description="The first 1,000.")
     memory: list[Change] = Field(description="The peak of each pool, on the device where it is highest.")
@@ -117,12 +117,12 @@ class _Side:
     device_count: int
     divisor: float
 
-    def share(self, nanoseconds: int) -> int:
+    def scaled(self, nanoseconds: int) -> int:
         return nanoseconds if self.divisor == 1 else round(nanoseconds / self.divisor)
 
     @cached_property
     def kernel_ns(self) -> int:
-        return self.share(sum(calls.total_ns for calls in self.operators.values()))
+        return self.scaled(sum(calls.total_ns for calls in self.operators.values()))
 
     def describe(self) -> Row:
         return {
@@ -152,7 +152,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
     operators.sort(key=lambda operator: (-abs(operator["change"]), operator["name"]))
     regressions = [{key: one[key] for key in totals[0]} for one in (*totals, *memory, *operators) if one["regressed"]]
 
-    doubts = {
+    caveats = {
         "Steps are not marked on both sides, so step time is not compared.": not per_step,
         f"The candidate does the base's work {repetitions:.3g} times over, so its times are scaled.": repetitions != 1,
         "The sides have different numbers of devices. Times are per device.": old.device_count != new.device_count,
@@ -161,7 +161,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
     }
     for role, profile in (("base", base), ("candidate", candidate)):
         faults = (note.message for note in profile.manifest.report.notes.values() if note.severity != "info")
-        doubts |= {f"In the {role}: {fault}": True for fault in faults}
+        caveats |= {f"In the {role}: {fault}": True for fault in faults}
     summary = {
         "base": old.describe(),
         "candidate": new.describe(),
@@ -172,7 +172,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         "totals": totals,
         "steps": _step_changes(old, new) if per_step else [],
         "memory": memory,
-        "notes": [note for note, applies in doubts.items() if applies],
+        "notes": [note for note, applies in caveats.items() if applies],
     }
     return Outcome(summary, Selection(pa.Table.from_pylist(operators)))
 
@@ -186,7 +186,7 @@ def _marks_steps(profile: Profile, role: str) -> bool:
 
 
 def _common_labels(profiles: tuple[Profile, Profile], by: Literal["type", "name"]) -> list[pa.Array]:
-    """Recorded types and those read from names can differ, so both sides use the same kind."""
+    """A recorded type can differ from one read from a name. Recorded types are used only if both sides have them."""
     if by == "name" or all(any_kernel_has(profile, "op_type") for profile in profiles):
         return [labels(profile, by) for profile in profiles]
     names = (labels(profile, "name") for profile in profiles)
@@ -214,12 +214,12 @@ def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
 
 
 def _repetitions(old: _Side, new: _Side) -> float:
-    """How many times over the candidate does the base's work, if nearly all operators agree on that; otherwise 1."""
+    """How often the candidate repeats the base's work. It is 1 unless nearly all operators give the same ratio."""
     calls, times = np.array(list(old.operators.values()), np.float64).T
     ratios = np.array([new.operators.get(name, _Calls()).number for name in old.operators]) / calls
     ratio = float(ratios[times.argmax()])
-    agrees = np.isclose(ratios, ratio, rtol=SAME_RATIO)
-    if not ratio or any(work[agrees].sum() < MOST_OF_THE_WORK * work.sum() for work in (calls, times)):
+    agrees = np.isclose(ratios, ratio, rtol=RATIO_TOLERANCE)
+    if not ratio or any(work[agrees].sum() < AGREEING_SHARE * work.sum() for work in (calls, times)):
         return 1
     ratio *= old.divisor / new.divisor
     return 1 if math.isclose(ratio, 1) else ratio
@@ -235,9 +235,12 @@ def _peaks(profile: Profile) -> dict[str, int]:
 
 
 def _operator_change(name: str, old: _Side, new: _Side, limit: float | None) -> Row:
-    """A new or busier operator may stand in for others, so only the totals can condemn it. A slower one is guilty."""
+    """An operator is a regression only if its time per call grew.
+
+    One that is new or called more often may have replaced others, so it counts only towards the totals.
+    """
     before, after = (side.operators.get(name, _Calls()) for side in (old, new))
-    total = _change(name, old.share(before.total_ns), new.share(after.total_ns), limit)
+    total = _change(name, old.scaled(before.total_ns), new.scaled(after.total_ns), limit)
     mean = _change(name, before.mean_ns, after.mean_ns, limit)
     total["regressed"] &= mean["regressed"] and total["change"] >= NOTICEABLE_SHARE * old.kernel_ns
     total |= {"base_count": before.number, "candidate_count": after.number}

@@ -7,11 +7,12 @@ take `limits`. Its name is the operation id and its docstring is the description
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from pydantic import Field, create_model
+import pyarrow as pa
+from pydantic import BaseModel, Field, create_model
 
 from npuscope import services
 from npuscope.schema.json_values import Row
@@ -19,6 +20,9 @@ from npuscope.services.paging import LARGEST_PAGE, PageQuery, Selection
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Model = TypeVar("Model", bound=BaseModel)
+
+_PYTHON_TYPES = {pa.bool_(): bool, pa.float64(): float, pa.int32(): int, pa.int64(): int}
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,24 @@ def listing(
 ) -> Callable[[Callable[Arguments, Selection]], Listing[Arguments]]:
     """Declares a list: a paged route whose reply is a `page`, such as `Page[Task]`, and its CSV and Parquet files."""
     return lambda function: Listing(function, path, page, tag, limit=limit)
+
+
+def row_of(table: pa.Schema, columns: Sequence[str]) -> Callable[[type[Model]], type[Model]]:
+    """Gives a row type an `id` and these columns of a stored table, with their types and descriptions.
+
+    The class lists only its extra fields, and the columns that it serves as another type than they are stored.
+    """
+
+    def complete(model: type[Model]) -> type[Model]:
+        fields: dict[str, Any] = {name: (field.annotation, field) for name, field in model.model_fields.items()}
+        stored: dict[str, Any] = {"id": fields.pop("id", int)}
+        for column in map(table.field, columns):
+            kind = _PYTHON_TYPES.get(column.type, str)
+            served = fields.pop(column.name, [kind | None if column.nullable else kind])[0]
+            stored[column.name] = (served, Field(description=(column.metadata or {}).get(b"doc", b"").decode() or None))
+        return cast(type[Model], create_model(model.__name__, __doc__=model.__doc__, **stored, **fields))
+
+    return complete
 
 
 def declared_questions() -> list[Question[..., Any]]:

@@ -1,7 +1,6 @@
 """The outcomes and findings of a profile's memory plan checks."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import orjson
 import pyarrow as pa
@@ -12,16 +11,9 @@ from npuscope.columns.arrays import Mask, relabel, with_columns
 from npuscope.errors import BadRequest
 from npuscope.memory_plan import results
 from npuscope.memory_plan.results import Outcome, Severity
-from npuscope.schema import tables
 from npuscope.schema.json_values import Row
 from npuscope.services.declarations import listing, question
-from npuscope.services.paging import (
-    Filter,
-    Integer,
-    Page,
-    Selection,
-    Text,
-)
+from npuscope.services.paging import Filter, Integer, Page, Selection, Text
 from npuscope.storage.profile import Profile
 
 _DOCUMENTED = ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True)
@@ -64,7 +56,7 @@ class Finding(results.Finding):
 @listing("/checks", Page[Check], tag="checks")
 def list_checks(profile: Profile, query: CheckFilter) -> Selection:
     """For each graph and code: whether the check passed, failed, had nothing to look at, or could not run."""
-    checks = _table(profile, "checks")
+    checks = profile.tables["checks"]
     summaries = relabel(checks["code"], lambda codes: [CHECKS[code].summary for code in codes.to_pylist()])
     return Selection(with_columns(checks, summary=summaries), _conditions(checks, query))
 
@@ -72,29 +64,22 @@ def list_checks(profile: Profile, query: CheckFilter) -> Selection:
 @listing("/findings", Page[Finding], tag="checks")
 def list_findings(profile: Profile, query: FindingFilter) -> Selection:
     """The faults that the checks found. An empty list proves a plan sound only where `/checks` says they ran."""
-    findings = _table(profile, "findings")
+    findings = profile.tables["findings"]
     first_pools = {pool.graph: pool.id for pool in reversed(profile.pools)}
 
-    def in_full(row: Row) -> Row:
+    def with_details(row: Row) -> Row:
         finding: Row = orjson.loads(findings["json"][row["id"]].as_py())
         if finding["pool"] is not None:
             finding["pool"] += first_pools[findings["pool_graph"][row["id"]].as_py()]
         return finding | {"id": row["id"], "graph": row["graph"], "remedy": CHECKS[finding["code"]].remedy}
 
     table = findings.drop_columns(["pool_graph", "json"])
-    return Selection(table, _conditions(table, query), expand=in_full, download_expanded=True)
+    return Selection(table, _conditions(table, query), expand=with_details, download_expanded=True)
 
 
 @question("/findings/{finding}", Finding, tag="checks")
 def get_finding(profile: Profile, finding: int) -> Row:
     return list_findings(profile, FindingFilter()).item(finding, "finding")
-
-
-def _table(profile: Profile, name: Literal["checks", "findings"]) -> pa.Table:
-    """A profile without graphs has neither table."""
-    if name in profile.tables:
-        return profile.tables[name]
-    return (tables.CHECKS if name == "checks" else tables.FINDINGS).empty_table()
 
 
 def _conditions(table: pa.Table, query: _GraphFilter) -> list[Mask]:

@@ -10,18 +10,9 @@ from pydantic import BaseModel, Field
 from npuscope.memory_plan.kinds import SpecialKind
 from npuscope.schema.graph import Form
 from npuscope.schema.json_values import Row, exact
-from npuscope.schema.tables import GRAPHS
-from npuscope.services.declarations import listing, question
-from npuscope.services.paging import (
-    Filter,
-    Integer,
-    NameFragment,
-    Page,
-    Selection,
-    Text,
-    equal_to,
-    records,
-)
+from npuscope.schema.tables import GRAPHS, NODES, STORED
+from npuscope.services.declarations import listing, question, row_of
+from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection, Text, equal_to, records
 from npuscope.storage.profile import Profile, require_row
 
 MOST_TASKS_SHOWN = 100
@@ -63,18 +54,9 @@ class GraphPort(TensorDescription):
     size: int | None = Field(description="The bytes that an .om2 package declares. Other containers declare none.")
 
 
+@row_of(GRAPHS, _GRAPH_COLUMNS)
 class Graph(BaseModel):
-    id: int
-    name: str
-    model: str
-    file: str
     form: Form
-    node_count: int | None = Field(description="Null for an .om2 package that lacks its graph.")
-    memory_size: int | None = Field(description="The arena size that the model declares. Null for subgraphs and dumps.")
-    dynamic: bool | None = Field(description="Whether memory is allocated at run time, so that offsets mean nothing.")
-    sizes_are_estimates: bool = Field(description="True for atc JSON, which records no sizes or workspaces.")
-    parent_graph: int | None
-    parent_node: int | None = Field(description="The node of the parent graph that calls this one.")
     pool: int | None = Field(description="Its arena, in `/memory`. A static subgraph shares its parent's.")
     attributes: Attributes = Field(description="The model's chip, compiler version, memory totals and stream counts.")
     inputs: list[GraphPort]
@@ -103,10 +85,9 @@ class Operator(BaseModel):
     outputs: list[Output]
 
 
+@row_of(NODES, _NODE_COLUMNS)
 class Node(Operator):
-    id: int
-    graph: int
-    step: int = Field(description="Its place on the node axis of the graph's pool.")
+    """An operator in a graph."""
 
 
 class Workspace(BaseModel):
@@ -128,13 +109,9 @@ class Edge(BaseModel):
     node_port: int | None
 
 
+@row_of(STORED["tasks"], _TASK_COLUMNS)
 class NodeTask(BaseModel):
-    id: int
-    rank: int | None
-    device_id: int | None
-    stream_id: int | None
-    start_ns: int
-    duration_ns: int
+    """A task that ran the node."""
 
 
 class NodeDetails(OperatorDetails, Node):
@@ -148,7 +125,7 @@ class NodeDetails(OperatorDetails, Node):
 @listing("/graphs", Page[Graph], tag="graphs")
 def list_graphs(profile: Profile, query: Filter) -> Selection:
     """Each model's root graph, followed by its subgraphs."""
-    graphs = _graphs(profile)
+    graphs = profile.tables["graphs"]
     # A graph with several arenas gets the first, which is its main arena.
     pools = {pool.graph: pool.id for pool in reversed(profile.pools) if pool.kind == "arena"}
 
@@ -179,7 +156,7 @@ def list_nodes(profile: Profile, graph: int, query: NodeFilter) -> Selection:
 @question("/graphs/{graph}/nodes/{node}", NodeDetails, tag="graphs")
 def get_node(profile: Profile, graph: int, node: int) -> Row:
     """One node by its `id`, with its edges, workspaces and attributes, and the tasks that ran it."""
-    nodes, graphs = _nodes_of(profile, graph), _graphs(profile)
+    nodes, graphs = _nodes_of(profile, graph), profile.tables["graphs"]
     record = list_nodes(profile, graph, NodeFilter()).item(node, f"node in graph {graph} with the id")
     for side, edges in _unpack(nodes["edges"][node].as_py()).items():
         record[side] = [
@@ -200,8 +177,6 @@ def get_node(profile: Profile, graph: int, node: int) -> Row:
 
 def node_named(profile: Profile, name: str) -> Row | None:
     """The `graph` and `node` ids of the first node with exactly this name."""
-    if "nodes" not in profile.tables:
-        return None
     nodes = profile.tables["nodes"]
     rows = np.flatnonzero(equal_to(nodes["name"], name))
     if not len(rows):
@@ -210,12 +185,8 @@ def node_named(profile: Profile, name: str) -> Row | None:
     return {"graph": graph, "node": int(rows[0]) - _node_rows(profile, graph)[0]}
 
 
-def _graphs(profile: Profile) -> pa.Table:
-    return profile.tables["graphs"] if "graphs" in profile.tables else GRAPHS.empty_table()
-
-
 def _nodes_of(profile: Profile, graph: int) -> pa.Table:
-    require_row(_graphs(profile), graph, "graph")
+    require_row(profile.tables["graphs"], graph, "graph")
     first, stop = _node_rows(profile, graph)
     return profile.tables["nodes"].slice(first, stop - first)
 

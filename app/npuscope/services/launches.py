@@ -1,4 +1,4 @@
-"""The way back from a device task to the host calls that launched it."""
+"""Finds the host calls that launched a device task."""
 
 import pyarrow as pa
 
@@ -10,8 +10,8 @@ from npuscope.services.slices import arrows_at, enclosing, slice_records, stack_
 from npuscope.storage.profile import Profile
 
 MOST_THREADS = 8
-_LAYERS_OF_A_THREAD = (Role.FRAMEWORK, Role.CANN)
-"""Both list the same threads, so a CANN call lies within the framework's slices of that thread."""
+_THREAD_ROLES = (Role.FRAMEWORK, Role.CANN)
+"""A thread has a track in each of these roles. Its CANN calls lie within the slices of its framework track."""
 
 
 def launch_of(profile: Profile, task: int) -> Row:
@@ -36,7 +36,7 @@ def call_stack(profile: Profile, calls: list[Row]) -> list[str]:
 
 
 def _callers(profile: Profile, slice_id: int) -> list[int]:
-    """The slice and those around it. Where one of them was queued by another thread, the chain goes on from there."""
+    """The slice and those that enclose it. If another thread queued one of them, the chain continues on that thread."""
     chain: list[int] = []
     current: int | None = slice_id
     for _ in range(MOST_THREADS):
@@ -54,13 +54,13 @@ def _same_thread(profile: Profile, slice_id: int) -> list[Track]:
     def threads() -> dict[tuple[int, str], list[Track]]:
         found: dict[tuple[int, str], list[Track]] = {}
         for track in profile.tracks:
-            if track.role in _LAYERS_OF_A_THREAD and track.kind == "slices":
+            if track.role in _THREAD_ROLES and track.kind == "slices":
                 found.setdefault((track.run, track.name), []).append(track)
         return found
 
     own = track_of(profile, slice_id)
-    is_layered = own.role in _LAYERS_OF_A_THREAD
-    return profile.remember("threads", threads)[own.run, own.name] if is_layered else [own]
+    has_siblings = own.role in _THREAD_ROLES
+    return profile.remember("threads", threads)[own.run, own.name] if has_siblings else [own]
 
 
 def _queued_by(profile: Profile, slice_id: int) -> int | None:

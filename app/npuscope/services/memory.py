@@ -12,20 +12,19 @@ from npuscope.columns.range_maxima import largest_rows
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import Row
 from npuscope.schema.lifetimes import live_ranges
-from npuscope.schema.rows import PoolInfo
-from npuscope.services.declarations import listing, question
-from npuscope.services.paging import (
-    Filter,
-    Integer,
-    NameFragment,
-    Page,
-    Query,
-    Selection,
-)
+from npuscope.schema.rows import PoolInfo, schema_of
+from npuscope.schema.tables import LIFETIMES
+from npuscope.services.declarations import listing, question, row_of
+from npuscope.services.paging import Filter, Integer, NameFragment, Page, Query, Selection
 from npuscope.services.timeline import Width, pixel_edges, sample_ranges
 from npuscope.storage.profile import Profile, pick
 
 Axis = Literal["node", "time"]
+
+_POOL_COLUMNS = [
+    *("name", "kind", "device_id", "graph", "graph_id", "parent_operator", "total_bytes", "declared_bytes"),
+    *("possible_headroom_bytes", "axis", "run", "rank", "start", "end", "peak_bytes", "peak_at", "lifetime_count"),
+]
 
 
 class LifetimeFilter(Filter):
@@ -38,54 +37,32 @@ class LifetimeFilter(Filter):
     open_ended: bool | None = Field(None, description="True keeps what was never freed.")
 
 
-class CurveQuery(Query):
+class AxisQuery(Query):
     start: Integer | None = Field(None, description="The first node or time. The default is the pool's.")
     end: Integer | None = Field(None, description="The last node or time, included.")
+
+    def range(self, pool: PoolInfo) -> tuple[int, int]:
+        start = pool.start if self.start is None else self.start
+        return start, max(start, pool.end) if self.end is None else self.end
+
+
+class CurveQuery(AxisQuery):
     width: Width = 2000
 
 
+@row_of(schema_of(PoolInfo), _POOL_COLUMNS)
 class Pool(BaseModel):
-    id: int
-    name: str
     kind: Literal["static_plan", "arena", "allocator"]
-    axis: Axis = Field(description="Whether points are node numbers or nanoseconds from the origin.")
-    start: int
-    end: int
-    peak_bytes: int | None
-    peak_at: int | None
-    lifetime_count: int
-    run: int | None
-    rank: int | None
-    device_id: int | None
-    graph: int | None = Field(description="An arena's graph, in `/graphs`.")
-    graph_id: int | None = Field(description="The compiler's id of a static plan's graph.")
-    parent_operator: str | None = Field(description="The dynamic operator that a static subgraph belongs to.")
-    total_bytes: int | None = Field(description="A static plan's TOTAL: all that was asked for, before any reuse.")
-    declared_bytes: int | None = Field(description="The size that the model declares for the arena.")
-    possible_headroom_bytes: int | None = Field(description="What re-planning might save. Untested on a device.")
+    axis: Axis
 
 
+@row_of(LIFETIMES, LIFETIMES.names)
 class Lifetime(BaseModel):
-    id: int
-    name: str | None
-    size_bytes: int
-    start: int | None = Field(description="Null if it was allocated before the capture.")
-    end: int | None = Field(
-        description="The last node at which it is live, or the time of release. Null if open-ended."
-    )
-    offset: int | None
-    address: str | None = Field(description="The run-time device address, in hex.")
-    active_end: int | None = Field(description="When the allocator could use it again.")
-    node: str | None = Field(description="The graph node that owns it.")
-    padding_bytes: int | None
-    pinned: bool | None = Field(description="Nothing else ever uses its bytes, so it counts as live throughout.")
-    first_use: int | None
-    last_use: int | None
-    branch: str | None = Field(description="Its batch branch. Only one branch runs at a time.")
+    address: str | None
 
 
 class Curve(BaseModel):
-    """One entry for each pixel in which a total changes, after the value in force when the window starts."""
+    """One entry for each pixel in which a total changes. The last value before the window comes first."""
 
     axis: Axis
     start: int
@@ -105,10 +82,14 @@ def find_pool(profile: Profile, pool_id: int) -> PoolInfo:
     return pick(profile.pools, pool_id, "memory pool")
 
 
+def peak_of(pool: PoolInfo) -> Row:
+    return {"peak_bytes": pool.peak_bytes, "peak_at": pool.peak_at}
+
+
 @listing("/memory", Page[Pool], tag="memory")
 def list_pools(profile: Profile, query: Filter) -> Selection:
     """One pool for each static plan, compiled arena and run-time allocator."""
-    return Selection(profile.tables["pools"].select(list(Pool.model_fields)))
+    return Selection(profile.tables["pools"].select(_POOL_COLUMNS))
 
 
 @question("/memory/{pool}", Pool, tag="memory")
@@ -152,19 +133,12 @@ def list_totals(profile: Profile, pool: int, query: Filter) -> Selection:
 def get_curve(profile: Profile, pool: int, query: CurveQuery) -> Row:
     """Bytes allocated, reserved and active. The peak is kept at any zoom."""
     stored = find_pool(profile, pool)
-    start = stored.start if query.start is None else query.start
-    end = max(start, stored.end) if query.end is None else query.end
+    start, end = query.range(stored)
     if end < start:
         raise BadRequest(f"The range ends at {end}, which is before its start at {start}.")
     times, first, count = profile.numbers("totals", "at"), stored.first_total, stored.total_count
     firsts, stops = sample_ranges(times, first, first + count, pixel_edges(start, end + 1, query.width))
-    reply: Row = {
-        "axis": stored.axis,
-        "start": start,
-        "end": end,
-        "peak_bytes": stored.peak_bytes,
-        "peak_at": stored.peak_at,
-    }
+    reply: Row = {"axis": stored.axis, "start": start, "end": end, **peak_of(stored)}
     for series, name in (("allocated_bytes", "bytes"), ("reserved_bytes",) * 2, ("active_bytes",) * 2):
         values = profile.numbers("totals", series)
         highest = largest_rows(values, profile.numbers("highest_totals", series), firsts, stops)

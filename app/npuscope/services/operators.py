@@ -11,12 +11,8 @@ from pydantic import BaseModel, Field
 from npuscope.columns.arrays import Ints, contiguous, null_where, numbers, text
 from npuscope.columns.groups import Groups, group_by, rounded_means
 from npuscope.services.declarations import listing
-from npuscope.services.paging import (
-    Page,
-    Selection,
-    rows_where,
-)
-from npuscope.services.tasks import TaskFilter, task_conditions, with_lists
+from npuscope.services.paging import Page, Selection, rows_where
+from npuscope.services.tasks import Kind, TaskFilter, task_conditions, with_lists
 from npuscope.storage.profile import Profile
 
 Grouping = Literal["type", "name", "shape"]
@@ -34,7 +30,7 @@ _TYPE_IN_NAME = (
 
 class OperatorFilter(TaskFilter):
     by: Grouping = Field("type", description="`type` also splits by core, and `shape` by input shapes and data types.")
-    kind: Literal["compute", "communication", "other"] | None = "compute"
+    kind: Kind | None = "compute"
 
 
 class Durations(BaseModel):
@@ -76,7 +72,7 @@ def list_operators(profile: Profile, query: OperatorFilter) -> Selection:
 
 
 def labels(profile: Profile, by: Grouping) -> pa.Array:
-    """What each task's operator is called: its name, its type, or failing a type what its name says of that."""
+    """Each task's name or operator type. A type that was not recorded is read from the name."""
     tasks = profile.tables["tasks"]
     names, types = contiguous(tasks["name"]), contiguous(tasks["op_type"])
     if by == "name":
@@ -94,7 +90,7 @@ def labels(profile: Profile, by: Grouping) -> pa.Array:
 
 
 def types_in(names: pa.Array) -> pa.Array:
-    """The operator type where a name spells it out, and otherwise the name."""
+    """The operator type that each name contains, or the name itself if it contains none."""
     for pattern in _TYPE_IN_NAME:
         names = pc.replace_substring_regex(names, pattern, r"\1")
     return names
@@ -135,7 +131,7 @@ def _limiting_pipes(profile: Profile, rows: Ints, groups: Groups, durations: Int
     pipes, count = contiguous(profile.tables["tasks"]["limiting_pipe"]), len(groups.sizes)
     if pipes.null_count == len(pipes):
         return {"limiting_pipe": pa.nulls(count), "pipe_ratio": pa.nulls(count)}
-    width = len(pipes.dictionary) + 1  # the first cell of a group takes its tasks without PMU data
+    width = len(pipes.dictionary) + 1  # The first cell of each group is for tasks without PMU data.
     cells = groups.of_row * width + (profile.numbers("tasks", "limiting_pipe").take(rows) + 1)
     ratios = profile.numbers("tasks", "pipe_ratio").take(rows)
     limited, busy = (

@@ -1,5 +1,6 @@
-"""Filters, sorts and pages any table. Every page takes time linear in the table's length, however late it is."""
+"""Filters, sorts and pages any table. The time for any page is linear in the table's length."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, TypeVar
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field
 
-from npuscope.columns.arrays import TEXT, Ints, Mask, as_column, contiguous, matching, numbers
+from npuscope.columns.arrays import TEXT, Ints, Mask, as_column, contiguous, equals, matching, numbers
 from npuscope.columns.sorting import ranked
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
@@ -130,12 +131,7 @@ def containing(column: pa.ChunkedArray, fragment: str) -> Mask:
 
 
 def rows_where(length: int, *conditions: Mask) -> Ints:
-    if not conditions:
-        return np.arange(length)
-    met = conditions[0]
-    for condition in conditions[1:]:
-        met = met & condition
-    return np.flatnonzero(met)
+    return np.flatnonzero(functools.reduce(np.logical_and, conditions)) if conditions else np.arange(length)
 
 
 def records(table: pa.Table, rows: Ints | Sequence[int]) -> list[Row]:
@@ -155,9 +151,7 @@ def records(table: pa.Table, rows: Ints | Sequence[int]) -> list[Row]:
 
 
 def equal_to(column: pa.ChunkedArray, value: Any) -> Mask:
-    if isinstance(value, str):
-        return matching(column, lambda labels: pc.equal(labels, value))
-    return numbers(pc.equal(column, value), False)
+    return equals(column, value) if isinstance(value, str) else numbers(pc.equal(column, value), False)
 
 
 def _sort_keys(column: pa.ChunkedArray, descending: bool) -> Ints:

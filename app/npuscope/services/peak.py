@@ -1,4 +1,4 @@
-"""What is in memory at one point, and an account of it that adds up."""
+"""What is in memory at one node or time, and how the total divides among its owners."""
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
@@ -7,19 +7,8 @@ from npuscope.schema.json_values import Row
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import GRAPH_ENGINE, Role
 from npuscope.services.declarations import question
-from npuscope.services.memory import (
-    Lifetime,
-    LifetimeFilter,
-    find_pool,
-    list_lifetimes,
-)
-from npuscope.services.paging import (
-    Integer,
-    Page,
-    PageQuery,
-    Text,
-    records,
-)
+from npuscope.services.memory import Lifetime, LifetimeFilter, find_pool, list_lifetimes, peak_of
+from npuscope.services.paging import Integer, Page, PageQuery, Text, records
 from npuscope.storage.profile import Profile
 
 OPERATORS_SHOWN = 50
@@ -73,14 +62,14 @@ def get_peak(profile: Profile, pool: int, query: PeakQuery) -> Row:
     stored = find_pool(profile, pool)
     at = (stored.peak_at or 0) if query.at is None else query.at
     live, totals = list_lifetimes(profile, pool, LifetimeFilter(at=at)), _totals_at(profile, stored, at)
-    reply = {"at": at, "bytes": totals["allocated_bytes"], "peak_bytes": stored.peak_bytes, "peak_at": stored.peak_at}
+    reply = {"at": at, "bytes": totals["allocated_bytes"], **peak_of(stored)}
     buffers = live.table.select(["name", "size_bytes", "start"]).take(live.rows(None))
     account = _account(profile, stored, at, buffers, totals) if stored.axis == "time" else None
     return reply | {"account": account} | live.page(query)
 
 
 def _totals_at(profile: Profile, pool: PoolInfo, at: int) -> Row:
-    """Of several records at one instant, the highest: that is how a peak between two of them stays reachable."""
+    """The totals at that point. If several records share it, this takes the highest, so that the peak can be found."""
     first, count = pool.first_total, pool.total_count
     times = profile.numbers("totals", "at")[first : first + count]
     same, after = (first + int(times.searchsorted(at, side)) for side in ("left", "right"))
@@ -98,13 +87,10 @@ def _account(profile: Profile, pool: PoolInfo, at: int, live: pa.Table, totals: 
     known_bytes = int(operators["bytes"].to_numpy().sum())
     allocated = known_bytes if totals["allocated_bytes"] is None else totals["allocated_bytes"]
     reserved = totals["reserved_bytes"]
-    # The framework's allocator is the driver's module APP; the graph engine's has its own name.
+    # The driver counts the framework's allocator as the module APP, and the graph engine's as GE.
     own_module = "GE" if pool.allocator == GRAPH_ENGINE else "APP"
-    modules = {
-        name: size
-        for name, size in _samples(profile, pool, at, Role.MODULE_MEMORY).items()
-        if size and name != own_module
-    }
+    samples = _samples(profile, pool, at, Role.MODULE_MEMORY)
+    modules = {name: size for name, size in samples.items() if size and name != own_module}
     parts = {
         "known_bytes": known_bytes,
         "before_capture_bytes": max(allocated - known_bytes, 0),
@@ -123,7 +109,7 @@ def _account(profile: Profile, pool: PoolInfo, at: int, live: pa.Table, totals: 
 
 
 def _samples(profile: Profile, pool: PoolInfo, at: int, role: Role) -> dict[str, int]:
-    """The value in force at that time of each of the device's counters with this role; before any, its first."""
+    """The latest sample of each of the device's counters with this role, or its first if none is that early."""
     times, values = profile.numbers("counters", "at_ns"), profile.numbers("counters", "value")
     samples = {}
     for track in profile.tracks:

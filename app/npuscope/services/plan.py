@@ -1,4 +1,4 @@
-"""A pool's lifetimes as boxes, in a reply sized by the screen."""
+"""A pool's lifetimes as boxes, for drawing. The size of a reply is limited, however large the pool."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.schema.rows import PoolInfo
 from npuscope.services.declarations import question
 from npuscope.services.memory import (
+    AxisQuery,
     Lifetime,
     LifetimeFilter,
     find_pool,
@@ -20,15 +21,13 @@ from npuscope.services.memory import (
     list_lifetimes,
     ranges_of,
 )
-from npuscope.services.paging import Integer, Query
+from npuscope.services.paging import Integer
 from npuscope.storage.profile import Profile
 
 GRID_COLUMNS, GRID_ROWS = 256, 128
 
 
-class PlanQuery(Query):
-    start: Integer | None = Field(None, description="The first node or time. The default is the pool's.")
-    end: Integer | None = Field(None, description="The last node or time, included.")
+class PlanQuery(AxisQuery):
     low: Integer = Field(0, description="The lowest address.")
     high: Integer | None = Field(None, description="The window ends below this address. The default is `height`.")
     limit: int = Field(2000, ge=1, le=10_000, description="The most boxes to list.")
@@ -87,8 +86,6 @@ class Layout:
     bottoms: Ints
     tops: Ints
     bands: list[Row] | None
-    first: int
-    last: int
     height: int
 
     def sides(self, rows: Ints | int) -> Row:
@@ -102,11 +99,10 @@ class Layout:
 
 @question("/memory/{pool}/plan", Plan, tag="memory", has_arrays=True)
 def get_plan(profile: Profile, pool: int, query: PlanQuery) -> Row:
-    """The lifetimes in a window as boxes, nodes or time across and address up. The reply's size follows `limit`."""
+    """The lifetimes in a window as boxes, with nodes or time as x and addresses as y. At most `limit` are listed."""
     stored = find_pool(profile, pool)
     layout = _layout(profile, stored)
-    start = layout.first if query.start is None else query.start
-    end = max(start, layout.last) if query.end is None else query.end
+    start, end = query.range(stored)
     high = max(layout.height, query.low + 1) if query.high is None else query.high
     if end < start or high <= query.low:
         raise BadRequest("The window is empty. `end` must not be before `start`, and `high` must be above `low`.")
@@ -117,7 +113,7 @@ def get_plan(profile: Profile, pool: int, query: PlanQuery) -> Row:
     lefts, rights = np.maximum(layout.lefts[rows], start), np.minimum(layout.rights[rows], end + 1)
     bottoms, tops = np.maximum(layout.bottoms[rows], query.low), np.minimum(layout.tops[rows], high)
     areas = (rights - lefts).astype(np.float64) * (tops - bottoms)
-    listed = ranked(-areas.view(np.int64), 0, query.limit)  # positive floats sort as their bits do
+    listed = ranked(-areas.view(np.int64), 0, query.limit)  # Positive floats sort like their bit patterns.
     omitted = np.ones(len(rows), np.bool_)
     omitted[listed] = False
     across = _Cells(start, end + 1, GRID_COLUMNS)
@@ -170,27 +166,27 @@ def _place(profile: Profile, pool: PoolInfo) -> Layout:
     )
     bottoms = np.clip(bottoms, -LARGEST_JSON_INTEGER, LARGEST_JSON_INTEGER)
     tops = np.minimum(bottoms + sizes, LARGEST_JSON_INTEGER)
-    return Layout(lefts, rights, bottoms, tops, bands, first, last, int(tops.max(initial=0)))
+    return Layout(lefts, rights, bottoms, tops, bands, int(tops.max(initial=0)))
 
 
 def _stacked_by_size(lefts: Ints, rights: Ints, sizes: Ints) -> tuple[Ints, list[Row]]:
-    """Places buffers that have no offset: a band for each power of two, largest first, in rows that are reused."""
+    """Places buffers that have no offset. Each power of two gets a band of rows, and the largest comes first."""
     powers = np.frexp(np.maximum(sizes - 1, 0))[1].astype(np.int64)
     classes = powers.max() - powers
     order, depths = lay_out(classes, lefts, rights - lefts)
     firsts = group_starts(classes[order])
     bottoms, bands, floor = np.empty_like(sizes), [], 0
-    for rows, its_depths in zip(np.split(order, firsts[1:]), np.split(depths, firsts[1:]), strict=True):
+    for rows, band_depths in zip(np.split(order, firsts[1:]), np.split(depths, firsts[1:]), strict=True):
         largest = int(sizes[rows].max())
-        bottoms[rows] = floor + np.minimum(its_depths, LARGEST_JSON_INTEGER // max(largest, 1)) * largest
-        ceiling = min(floor + (int(its_depths.max()) + 1) * largest, LARGEST_JSON_INTEGER)
+        bottoms[rows] = floor + np.minimum(band_depths, LARGEST_JSON_INTEGER // max(largest, 1)) * largest
+        ceiling = min(floor + (int(band_depths.max()) + 1) * largest, LARGEST_JSON_INTEGER)
         bands.append({"bottom": floor, "top": ceiling, "largest_bytes": largest})
         floor = ceiling
     return bottoms, bands
 
 
 class _Cells:
-    """Cuts [start, stop) into at most `most` cells of one whole size."""
+    """Cuts [start, stop) into at most `most` cells of the same integer size."""
 
     def __init__(self, start: int, stop: int, most: int) -> None:
         self.start, self.stop, self.size = start, stop, -((start - stop) // most)
@@ -203,7 +199,7 @@ class _Cells:
 
 
 def _covered(across: _Cells, up: _Cells, lefts: Ints, rights: Ints, bottoms: Ints, tops: Ints) -> Row:
-    """The cells that any of the rectangles touches, joined along each row."""
+    """The cells that any of the rectangles touches, with adjacent cells of a row merged."""
     (first_columns, stop_columns), (first_rows, stop_rows) = across.touched(lefts, rights), up.touched(bottoms, tops)
     shape = (GRID_ROWS + 1, GRID_COLUMNS + 1)
 

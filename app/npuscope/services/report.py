@@ -10,7 +10,7 @@ from npuscope.schema.json_values import Row
 from npuscope.schema.report import Severity
 from npuscope.schema.vocabulary import COMMUNICATION, COMPUTE
 from npuscope.services.declarations import question
-from npuscope.services.work import any_kernel_has, of_kind
+from npuscope.services.tasks import any_kernel_has, of_kind
 from npuscope.storage.profile import Profile
 
 SEVERITIES = ("error", "warning", "info")

@@ -1,4 +1,4 @@
-"""Looks slices up: by id, by the arrows between them, by what they lie within, and by window."""
+"""Finds slices by id and by window, with their arguments, their arrows and the slices that enclose them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,9 @@ from npuscope.columns.arrays import Ints, contiguous, numbers, text, with_column
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.schema.rows import Track
+from npuscope.schema.tables import STORED
 from npuscope.schema.vocabulary import CALL_STACK
-from npuscope.services.declarations import listing, question
+from npuscope.services.declarations import listing, question, row_of
 from npuscope.services.paging import Filter, Integer, NameFragment, Selection, containing, records
 from npuscope.storage.profile import Profile, pick, require_row
 
@@ -27,15 +28,15 @@ MOST_ARROWS = 1000
 _ROW_BITS = 32
 
 
-def _real(digits: str) -> float | str:
+def _float_or_text(digits: str) -> float | str:
     return number if math.isfinite(number := float(digits)) and abs(number) <= LARGEST_JSON_INTEGER else digits
 
 
-_ARGS = msgspec.json.Decoder(dict[str, Any], float_hook=_real)
+_ARGS = msgspec.json.Decoder(dict[str, Any], float_hook=_float_or_text)
 
 
 def _split_commas(values: Sequence[Any]) -> list[str]:
-    return [piece for value in values for piece in str(value).split(",")]
+    return [item for value in values for item in str(value).split(",")]
 
 
 class TrackFilter(Filter):
@@ -51,7 +52,9 @@ class TrackFilter(Filter):
 
 class WindowFilter(TrackFilter):
     start_ns: Integer = 0
-    end_ns: Integer | None = Field(None, description="The window ends before this time. The default is the very end.")
+    end_ns: Integer | None = Field(
+        None, description="The window ends before this time. The default is the profile's end."
+    )
 
     def window(self, profile: Profile) -> tuple[int, int]:
         end = max(profile.manifest.duration_ns or 0, self.start_ns) + 1 if self.end_ns is None else self.end_ns
@@ -64,16 +67,9 @@ class SliceFilter(WindowFilter):
     q: NameFragment = None
 
 
+@row_of(STORED["slices"], COLUMNS)
 class Slice(BaseModel):
-    id: int
-    name: str
-    category: str | None
-    track: int
-    depth: int
-    start_ns: int
-    duration_ns: int
-    task: int | None = Field(description="Its id in `/tasks`, if it is a device task.")
-    parent: int | None = Field(description="The innermost slice of its track that encloses it.")
+    """Anything on a track that has a start and a duration."""
 
 
 class Arrow(BaseModel):
@@ -155,7 +151,7 @@ def args_of(profile: Profile, slice_id: int) -> Row:
     row = profile.tables["slices"]["args"][slice_id].as_py()
     encoded = "{}" if row is None else profile.args[row]
     try:
-        args: Row = _exact(_ARGS.decode(encoded), DEEPEST_ARGS)
+        args: Row = _json_safe(_ARGS.decode(encoded), DEEPEST_ARGS)
     except (msgspec.DecodeError, RecursionError):
         args = {"unparsed": encoded}
     stack = profile.tables["slices"]["stack"][slice_id].as_py()
@@ -174,18 +170,19 @@ def stack_texts(profile: Profile, stacks: pa.Array) -> pa.Array:
     return pc.binary_join(stack_frames(profile, stacks), pa.scalar(";\r\n", pa.large_string()))
 
 
-def _exact(value: Any, depth: int) -> Any:
+def _json_safe(value: Any, depth: int) -> Any:
+    """Turns integers above 2^53, and values nested deeper than `depth`, into text."""
     if isinstance(value, dict | list) and not depth:
         return msgspec.json.encode(value).decode()
     if isinstance(value, dict):
-        return {key: _exact(item, depth - 1) for key, item in value.items()}
+        return {key: _json_safe(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [_exact(item, depth - 1) for item in value]
+        return [_json_safe(item, depth - 1) for item in value]
     return str(value) if isinstance(value, int) and abs(value) > LARGEST_JSON_INTEGER else value
 
 
 def arrows_at(profile: Profile, end: Literal["source", "target"], slice_id: int) -> Ints:
-    """The rows of `flows` that have this slice at that end."""
+    """The rows of `flows` whose `source`, or whose `target`, is this slice."""
 
     def index() -> Ints:
         ends = profile.numbers("flows", end)
@@ -203,7 +200,7 @@ def track_of(profile: Profile, slice_id: int) -> Track:
 
 
 def enclosing(profile: Profile, slice_id: int, tracks: Sequence[Track]) -> list[int]:
-    """The slices of those tracks that this one lies within, innermost first."""
+    """The slices of the given tracks that enclose this one, innermost first."""
     starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
     own_track, start, duration = track_of(profile, slice_id), starts[slice_id], durations[slice_id]
     found = []
@@ -211,7 +208,7 @@ def enclosing(profile: Profile, slice_id: int, tracks: Sequence[Track]) -> list[
         for first, stop in pairwise(track.bounds):
             row = first + int(starts[first:stop].searchsorted(start, "right")) - 1
             is_around = row >= first and starts[row] + durations[row] >= start + max(duration, 1)
-            # Of two slices with the same range, the upper is the parent.
+            # Of two slices with the same range, the one with the smaller depth is the parent.
             if is_around and (durations[row] > duration or track is not own_track or row < slice_id):
                 found.append(row)
     return sorted(found, key=lambda row: (-starts[row], durations[row], -row))

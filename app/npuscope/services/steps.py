@@ -4,17 +4,18 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Ints, null_where, numbers, repeated_text, with_columns
 from npuscope.columns.groups import group_by
 from npuscope.columns.intervals import union_lengths
 from npuscope.columns.sorting import sort_order
+from npuscope.schema.tables import STORED
 from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.collectives import waits_by_task
-from npuscope.services.declarations import listing
+from npuscope.services.declarations import listing, row_of
 from npuscope.services.paging import Page, Selection
-from npuscope.services.work import PLACE, DeviceFilter, OnDevice, in_groups, named, of_kind, times
+from npuscope.services.tasks import PLACE, DeviceFilter, name_matches, of_kind, sorted_groups, starts_and_ends
 from npuscope.storage.profile import Profile
 
 Window = Literal["kernels", "tasks", "until_next_step"]
@@ -25,16 +26,19 @@ _NEVER = np.iinfo(np.int64).max
 class StepFilter(DeviceFilter):
     window: Window = Field(
         "kernels",
-        description="`kernels` runs from the step's first kernel or collective to its last. `tasks` also takes in its "
+        description="`kernels` runs from the step's first kernel or collective to its last. `tasks` also includes its "
         "copies, events and waits. `until_next_step` extends `kernels` to the start of the device's next step.",
     )
 
 
-class Step(OnDevice):
+@row_of(STORED["tasks"], PLACE)
+class Step(BaseModel):
     """`computing_ns`, `exposed_communication_ns` and `free_ns` add up to `duration_ns`."""
 
     window: Window = Field(description="The rule that set the start and end.")
+    start_ns: int
     end_ns: int
+    duration_ns: int
     computing_ns: int
     communication_ns: int
     overlap_ns: int = Field(description="Communication while computing.")
@@ -46,7 +50,9 @@ class Step(OnDevice):
     collective_count: int
     wait_ns: int | None = Field(description="Time in collectives spent waiting for other devices.")
     caused_wait_ns: int | None = Field(description="Time that other devices spent waiting for this one.")
-    slowest: bool | None = Field(description="It holds this step up. Null if no other device has the step.")
+    slowest: bool | None = Field(
+        description="It is the device that delays this step most. Null if no other device has the step."
+    )
 
 
 @listing("/steps", Page[Step], tag="analysis")
@@ -57,11 +63,15 @@ def list_steps(profile: Profile, query: StepFilter) -> Selection:
 
 
 def _steps(profile: Profile, window: Window) -> pa.Table:
-    """By step, then run and device."""
+    """One row for each step and device, sorted by step, run and device."""
     computes, communicates = profile.numbers("tasks", "is_computing"), of_kind(profile, COMMUNICATION)
-    counted = ~named(profile, "^PROFILING_(?:EN|DIS)ABLE$") if window == "tasks" else computes | communicates
-    rows, firsts = in_groups(profile, counted, ("run", "device_id", "step"))
-    (starts, ends), computes, communicates = times(profile, rows), computes.take(rows), communicates.take(rows)
+    counted = ~name_matches(profile, "^PROFILING_(?:EN|DIS)ABLE$") if window == "tasks" else computes | communicates
+    rows, firsts = sorted_groups(profile, counted, ("run", "device_id", "step"))
+    (starts, ends), computes, communicates = (
+        starts_and_ends(profile, rows),
+        computes.take(rows),
+        communicates.take(rows),
+    )
     works = computes | communicates
     computing, communication, busy = (
         union_lengths(firsts, starts, np.where(wanted, ends, starts)) for wanted in (computes, communicates, works)
@@ -91,14 +101,14 @@ def _steps(profile: Profile, window: Window) -> pa.Table:
         overlap_ns=computing + communication - busy,
         exposed_communication_ns=busy - computing,
         free_ns=end - start - busy,
-        bubble_ns=summed((ends - starts) * (communicates & named(profile, "^hcom_receive").take(rows))),
+        bubble_ns=summed((ends - starts) * (communicates & name_matches(profile, "^hcom_receive").take(rows))),
         preparing_ns=null_where(first_work - host_starts, (host_starts < 0) | (first_work == _NEVER)),
         kernel_count=summed(computes),
         collective_count=summed(communicates),
         wait_ns=null_where(waited, ~is_matched),
         caused_wait_ns=null_where(caused, ~is_matched),
     )
-    # What a device ran outside its marked steps lies before, between and after them, and so has no one window.
+    # Tasks outside a device's marked steps lie before, between and after them. They have no window, and get no row.
     steps = steps.filter(is_marked | (devices.sizes[devices.of_row] == 1))
     steps = steps.take(sort_order(numbers(steps["step"])))
     return with_columns(steps, slowest=_slowest(steps))
@@ -113,7 +123,7 @@ def _host_starts(profile: Profile, steps: pa.Table) -> Ints:
 
 
 def _slowest(steps: pa.Table) -> pa.Array:
-    """The device that others waited for most or, if none waited, that spent longest on anything but communication."""
+    """Marks the device that caused the most waiting or, if none did, the one with most computing and free time."""
     peers = group_by(numbers(steps["step"]))
     caused = numbers(steps["caused_wait_ns"], 0)
     own_time = numbers(steps["computing_ns"]) + numbers(steps["free_ns"])

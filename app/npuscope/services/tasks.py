@@ -1,30 +1,28 @@
-"""Device tasks."""
+"""Device tasks, and the ways to select them that the analyses share."""
 
 import functools
 import math
 import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from npuscope.columns.arrays import Mask
+from npuscope.columns.arrays import Ints, Mask, equals, matches, numbers
+from npuscope.columns.sorting import group_starts, sort_order
 from npuscope.schema.json_values import Row
-from npuscope.schema.tables import PMU_PREFIX
-from npuscope.services.declarations import listing, question
+from npuscope.schema.tables import PMU_PREFIX, STORED
+from npuscope.schema.vocabulary import COMPUTE
+from npuscope.services.declarations import listing, question, row_of
 from npuscope.services.graphs import node_named
 from npuscope.services.launches import call_stack, launch_of
-from npuscope.services.paging import (
-    Filter,
-    Integer,
-    NameFragment,
-    Page,
-    Selection,
-    Text,
-    equal_to,
-)
+from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection, Text, equal_to
 from npuscope.services.slices import Slice, args_of
 from npuscope.storage.profile import Profile
+
+Kind = Literal["compute", "communication", "other"]
 
 TENSOR_COLUMNS = [f"{side}_{fact}" for side in ("input", "output") for fact in ("formats", "data_types", "shapes")]
 COLUMNS = [
@@ -33,16 +31,21 @@ COLUMNS = [
     *("op_state", "hf32_eligible", "block_num", "mix_block_dim", "grid_dim", "block_dim", *TENSOR_COLUMNS),
     *("attr_info", "slice"),
 ]
+_PIPE_COLUMNS = ["limiting_pipe", "pipe_ratio"]
+PLACE = ["run", "rank", "device_id", "step"]
 SHORT_NAMES = {"device": "device_id", "stream": "stream_id", "type": "op_type"}
 
 
-class TaskFilter(Filter):
-    kind: Literal["compute", "communication", "other"] | None = None
+class DeviceFilter(Filter):
     run: Integer | None = None
     rank: Integer | None = None
     device_id: Integer | None = None
-    stream_id: Integer | None = None
     step: Integer | None = None
+
+
+class TaskFilter(DeviceFilter):
+    kind: Kind | None = None
+    stream_id: Integer | None = None
     start_ns: Integer | None = Field(None, description="Keeps the tasks that run at or after this time.")
     end_ns: Integer | None = Field(None, description="Keeps the tasks that start before this time.")
     name: NameFragment = None
@@ -53,39 +56,17 @@ class TaskFilter(Filter):
     type: Text | None = Field(None, description="Short for `op_type`.")
 
 
+@row_of(STORED["tasks"], COLUMNS)
 class Task(BaseModel):
-    id: int
-    kind: Literal["compute", "communication", "other"]
-    name: str
-    start_ns: int
-    duration_ns: int
-    wait_ns: int | None = Field(description="Since the device's previous kernel or collective ended, on any stream.")
-    run: int
-    rank: int | None
-    device_id: int | None
-    stream_id: int | None
-    task_id: int | None
-    context_id: int | None
-    model_id: int | None
-    step: int | None
-    global_task_id: int | None = Field(description="The vendor's id, which the runs of a static graph share.")
-    task_type: str | None = Field(description="The core that ran it, such as `AI_CORE`.")
-    runtime_type: str | None = Field(description="How it was launched, such as `KERNEL_AIVEC`.")
-    op_type: str | None
-    op_state: str | None
-    hf32_eligible: bool | None
-    block_num: int | None
-    mix_block_dim: int | None = Field(description="Blocks on the second kind of core.")
+    kind: Kind
     grid_dim: list[int] | None
-    block_dim: list[int] | None = Field(description="Threads in a block of a SIMT kernel.")
+    block_dim: list[int] | None
     input_formats: list[str] | None
     input_data_types: list[str] | None
     input_shapes: list[list[int]] | None
     output_formats: list[str] | None
     output_data_types: list[str] | None
     output_shapes: list[list[int]] | None
-    attr_info: str | None
-    slice: int = Field(description="Its slice on the timeline.")
 
 
 class GraphNode(BaseModel):
@@ -93,12 +74,11 @@ class GraphNode(BaseModel):
     node: int
 
 
+@row_of(STORED["tasks"], _PIPE_COLUMNS)
 class TaskDetails(Task):
     track: int
     depth: int
     pmu: dict[str, float] = Field(description="Hardware counters, under the vendor's CSV headers.")
-    limiting_pipe: str | None = Field(description="Its busiest pipe, such as `aic_mte2`.")
-    pipe_ratio: float | None = Field(description="How busy that pipe was, from 0 to 1.")
     args: dict[str, Any]
     host_calls: list[Slice] = Field(description="The calls that launched it, innermost first, across threads.")
     operator: Slice | None = Field(description="The framework operator among them.")
@@ -110,7 +90,7 @@ class TaskDetails(Task):
 def list_tasks(profile: Profile, query: TaskFilter) -> Selection:
     """Device tasks by start time, without wrapper runs."""
     tasks = profile.tables["tasks"]
-    extra = ["group", "limiting_pipe", "pipe_ratio", *_pmu_columns(tasks)]
+    extra = ["group", *_PIPE_COLUMNS, *_pmu_columns(tasks)]
     conditions = task_conditions(tasks, query)
     return Selection(tasks.select([*COLUMNS, *extra]), conditions, expand=with_lists, download_only=extra)
 
@@ -123,7 +103,7 @@ def get_task(profile: Profile, task: int) -> Row:
     return {
         **record,
         **{name: profile.tables["slices"][name][record["slice"]].as_py() for name in ("track", "depth")},
-        **{name: tasks[name][task].as_py() for name in ("limiting_pipe", "pipe_ratio")},
+        **{name: tasks[name][task].as_py() for name in _PIPE_COLUMNS},
         **launch,
         "pmu": {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)},
         "args": args_of(profile, record["slice"]),
@@ -160,3 +140,29 @@ def _pmu_columns(tasks: pa.Table) -> list[str]:
 @functools.lru_cache(maxsize=4096)
 def _parse_shapes(text: str) -> list[list[int]]:
     return [[int(dim) for dim in re.findall(r"-?[0-9]{1,15}", shape)] for shape in text.split(";")]
+
+
+def of_kind(profile: Profile, kind: str) -> Mask:
+    kinds = profile.tables["tasks"]["kind"]
+    return profile.remember(("kind", kind), lambda: equals(kinds, kind))
+
+
+def any_kernel_has(profile: Profile, column: str) -> bool:
+    return bool((of_kind(profile, COMPUTE) & numbers(profile.tables["tasks"][column].is_valid())).any())
+
+
+def name_matches(profile: Profile, pattern: str) -> Mask:
+    return matches(profile.tables["tasks"]["name"], pattern)
+
+
+def sorted_groups(profile: Profile, wanted: Mask, columns: Sequence[str]) -> tuple[Ints, Ints]:
+    """The wanted tasks, sorted by the columns and then by start, and the position at which each group begins."""
+    rows = np.flatnonzero(wanted)
+    keys = [profile.numbers("tasks", name).take(rows) for name in columns]
+    order = sort_order(*keys)
+    return rows.take(order), group_starts(*(key.take(order) for key in keys))
+
+
+def starts_and_ends(profile: Profile, rows: Ints) -> tuple[Ints, Ints]:
+    starts = profile.numbers("tasks", "start_ns").take(rows)
+    return starts, starts + profile.numbers("tasks", "duration_ns").take(rows)

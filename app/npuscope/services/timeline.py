@@ -1,4 +1,4 @@
-"""Lanes, and any window of them at a cost set by the screen."""
+"""Tracks, and windows of them. The cost of a window depends on its pixels, not on its events."""
 
 from itertools import pairwise
 from typing import Annotated, Any, Literal
@@ -13,15 +13,12 @@ from npuscope.errors import BadRequest
 from npuscope.limits import Limits
 from npuscope.schema import rows as stored
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
-from npuscope.services.declarations import listing, question
-from npuscope.services.paging import (
-    Filter,
-    Integer,
-    Page,
-    Selection,
-)
+from npuscope.services.declarations import listing, question, row_of
+from npuscope.services.paging import Filter, Integer, Page, Selection
 from npuscope.services.slices import WindowFilter
 from npuscope.storage.profile import Profile, pick
+
+_FIELDS = ["name", "kind", "count", "run", "rank", "process", "device_id", "stream_id", "holds_tasks", "depths", "unit"]
 
 Width = Annotated[int, Field(ge=1, le=20_000, description="The number of pixels that the window is drawn in.")]
 
@@ -36,19 +33,9 @@ class TimelineQuery(WindowFilter):
     width: Width = 1000
 
 
+@row_of(stored.schema_of(stored.Track), _FIELDS)
 class Track(BaseModel):
-    id: int
-    name: str
     kind: Literal["slices", "counter"]
-    count: int
-    run: int
-    rank: int | None
-    process: str = Field(description="The heading that it sits under within its run.")
-    device_id: int | None
-    stream_id: int | None
-    holds_tasks: bool
-    depths: int = Field(description="How many rows it takes to draw.")
-    unit: str | None
 
 
 class SliceColumns(BaseModel):
@@ -69,7 +56,7 @@ class SliceColumns(BaseModel):
 
 
 class CounterColumns(BaseModel):
-    """One entry for each pixel that has samples, after the sample still in force when the window starts."""
+    """One entry for each pixel that has samples. The last sample before the window comes first."""
 
     id: int
     kind: Literal["counter"]
@@ -90,7 +77,7 @@ class Timeline(BaseModel):
 @listing("/tracks", Page[Track], tag="timeline", limit=10_000)
 def list_tracks(profile: Profile, query: TrackListFilter) -> Selection:
     """Host, device and counter lanes, in display order."""
-    tracks = profile.tables["tracks"].select(list(Track.model_fields))
+    tracks = profile.tables["tracks"].select(_FIELDS)
     return Selection(tracks, query.conditions(tracks))
 
 
@@ -120,16 +107,16 @@ def pixel_edges(start: int, end: int, width: int) -> Ints:
     return start + pixels * whole_steps - (-pixels * remainder // width)
 
 
-def occupied(bounds: Ints) -> tuple[Ints, Ints]:
+def _filled_ranges(bounds: Ints) -> tuple[Ints, Ints]:
     """The row ranges between consecutive bounds that are not empty."""
     filled = np.flatnonzero(bounds[1:] > bounds[:-1])
     return bounds[filled], bounds[filled + 1]
 
 
 def sample_ranges(times: Ints, first: int, stop: int, edges: Ints) -> tuple[Ints, Ints]:
-    """The samples of each pixel that has any, after the one still in force when the window starts."""
+    """The rows of the last sample before the window, then those of each pixel that has samples."""
     bounds = first + times[first:stop].searchsorted(edges)
-    return occupied(np.append(max(bounds[0] - 1, first), bounds))
+    return _filled_ranges(np.append(max(bounds[0] - 1, first), bounds))
 
 
 def _slices(profile: Profile, track: stored.Track, edges: Ints) -> Row:
@@ -140,7 +127,7 @@ def _slices(profile: Profile, track: stored.Track, edges: Ints) -> Row:
         earlier = bounds[0] - 1
         if earlier >= first and starts[earlier] + durations[earlier] > edges[0]:
             bounds[0] = earlier
-        ranges.append(occupied(bounds))
+        ranges.append(_filled_ranges(bounds))
     firsts, stops = np.concatenate(ranges, axis=1)
     rows = largest_rows(durations, profile.numbers("longest_slices", "row"), firsts, stops)
     codes, names = np.unique(profile.numbers("slices", "name")[rows], return_inverse=True)
@@ -150,7 +137,7 @@ def _slices(profile: Profile, track: stored.Track, edges: Ints) -> Row:
         "slice": rows,
         "start_ns": starts[rows],
         "duration_ns": durations[rows],
-        "depth": np.repeat(np.arange(len(ranges)), [len(its_firsts) for its_firsts, _ in ranges]),
+        "depth": np.repeat(np.arange(len(ranges)), [len(depth_firsts) for depth_firsts, _ in ranges]),
         "count": stops - firsts,
         "name": names,
         "names": contiguous(profile.tables["slices"]["name"]).dictionary.take(codes).to_pylist(),

@@ -19,7 +19,7 @@ from npuscope.services.findings import Check, Finding
 from npuscope.services.graphs import Operator, OperatorDetails, TensorDescription
 
 MOST_PORTS = 10_000
-LONGEST_NAME = 4096  # every finding repeats it
+LONGEST_NAME = 4096  # Every finding repeats the name.
 
 _STRING = "DT_STRING"
 _Number = Annotated[int, Field(strict=True)]
@@ -27,9 +27,9 @@ _Number = Annotated[int, Field(strict=True)]
 
 class DecodedOp(OperatorDetails, Operator):
     attributes_are_complete: bool = Field(
-        description="False if some names are compressed, which only a model can undo."
+        description="False if some names are compressed, which can be decoded only with the whole model."
     )
-    edges: list[str] = Field(description="As the operator spells them: `producer:port`, with -1 for a control edge.")
+    edges: list[str] = Field(description="As written in the operator: `producer:port`, with -1 for a control edge.")
     subgraph_names: list[str]
     checks: list[Check]
     findings: list[Finding]

@@ -1,6 +1,6 @@
 """Streams a window as a Chrome JSON trace.
 
-Times count from the profile's origin, as viewers read them into floats, which round a Unix time by up to 125 ns.
+Times count from the profile's origin. Viewers read them as floats, which would round a Unix time by up to 125 ns.
 """
 
 from collections.abc import Iterator
@@ -12,13 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.columns.arrays import contiguous, equals, json_objects, numbers
+from npuscope.schema.json_values import Row
 from npuscope.schema.rows import Track
-from npuscope.schema.vocabulary import CALL_STACK, COMPUTE
-from npuscope.services.slices import WindowFilter, samples, stack_texts
+from npuscope.schema.vocabulary import CALL_STACK, COMMUNICATION, COMPUTE
+from npuscope.services.slices import WindowFilter, layers, samples, stack_texts
 from npuscope.services.table_export import BATCH_ROWS
-from npuscope.services.trace_lanes import Lanes
 from npuscope.storage.profile import Profile
 
+_FIRST_TID = 10**9
+"""Readers would mistake a small tid for a stream's id."""
 _FLOW_CATEGORIES = {"launch": "HostToDevice", "operator": "async_npu"}
 _TASK_ARGS = {
     "Physic Stream Id": "stream_id",
@@ -32,6 +34,69 @@ _TASK_ARGS = {
 }
 
 
+class Lanes:
+    """Gives each track a process and threads, named as in the vendor's traces.
+
+    Perfetto drops a slice that crosses another on its thread, so such slices get extra threads with the same name.
+    """
+
+    def __init__(self, profile: Profile, wanted: WindowFilter) -> None:
+        self._profile = profile
+        self._pids: dict[tuple[int, str, int | None], int] = {}
+        self._lanes: dict[tuple[int, int], int] = {}
+        self.metadata: list[Row] = []
+        self.places = [""]
+        """The `pid` and `tid` members of each lane's events."""
+        self.of_slice = np.zeros(len(profile.tables["slices"]), np.int32)
+        """0 for a slice that is left out."""
+        starts, durations = (profile.numbers("slices", name) for name in ("start_ns", "duration_ns"))
+        above = slice(0, 0)
+        for track, depth, rows in layers(profile, wanted):
+            # A slice stays on its track's main thread if it lies within a slice of the row above that is there too.
+            main = self._lane(track, track.range_depths)
+            around = starts[above].searchsorted(starts[rows], "right") - 1
+            ends = np.where(self.of_slice[above] == main, starts[above] + durations[above], -1)
+            nests = (np.append(ends, -1)[around] >= starts[rows] + durations[rows]) | (depth == track.range_depths)
+            self.of_slice[rows] = np.where(nests, main, 0 if nests.all() else self._lane(track, depth))
+            above = rows
+
+    def pid(self, track: Track, process: str) -> int:
+        key = (track.run, process, device := track.device_id)
+        if key not in self._pids:
+            pid = self._pids[key] = len(self._pids) + 1
+            name = process if track.holds_tasks else process + self._rank_suffix(track)
+            self.metadata.append(_metadata("process_name", pid, name=name))
+            if device is not None:
+                self.metadata.append(_metadata("process_labels", pid, labels=f"NPU {device}"))
+        return self._pids[key]
+
+    def _lane(self, track: Track, depth: int) -> int:
+        if (track.id, depth) not in self._lanes:
+            process, thread = self._names(track)
+            pid, tid = self.pid(track, process), _FIRST_TID + len(self.places)
+            self.metadata.append(_metadata("thread_name", pid, name=thread) | {"tid": tid})
+            self._lanes[track.id, depth] = len(self.places)
+            self.places.append(f'"pid":{pid},"tid":{tid}')
+        return self._lanes[track.id, depth]
+
+    def _names(self, track: Track) -> tuple[str, str]:
+        if not track.holds_tasks:
+            return track.process, track.name
+        if track.stream_id is not None:
+            return "Ascend Hardware", track.name + self._rank_suffix(track)
+        tasks, task = self._profile.tables["tasks"], self._profile.tables["slices"]["task"][track.bounds[0]].as_py()
+        if tasks["kind"][task].as_py() != COMMUNICATION:
+            return "Ascend Hardware", f"Stream unknown: {track.name}{self._rank_suffix(track)}"
+        group = tasks["group"][task].as_py()
+        return "Communication", (f"Group {group} Communication" if group else "Communication") + self._rank_suffix(
+            track
+        )
+
+    def _rank_suffix(self, track: Track) -> str:
+        owner = f"run {track.run}" if track.rank is None else f"rank {track.rank}"
+        return f" ({owner})" if len(self._profile.runs) > 1 else ""
+
+
 def stream_trace(profile: Profile, wanted: WindowFilter) -> Iterator[bytes]:
     """Slices that reach into the window are kept whole, with the arrows between them."""
     lanes = Lanes(profile, wanted)
@@ -41,12 +106,7 @@ def stream_trace(profile: Profile, wanted: WindowFilter) -> Iterator[bytes]:
         if rows.stop > rows.start
     ]
     origin = profile.manifest.origin_ns
-    about = {
-        "ph": "M",
-        "name": "trace_origin",
-        "pid": 0,
-        "args": {"origin_ns": None if origin is None else str(origin)},
-    }
+    about = _metadata("trace_origin", 0, origin_ns=None if origin is None else str(origin))
     return chain(
         [b'{"displayTimeUnit":"ns","traceEvents":' + orjson.dumps([about, *lanes.metadata])[:-1]],
         _slices(profile, lanes),
@@ -54,6 +114,10 @@ def stream_trace(profile: Profile, wanted: WindowFilter) -> Iterator[bytes]:
         *(_counter(profile, *counter) for counter in counters),
         [b"\n]}\n"],
     )
+
+
+def _metadata(event: str, pid: int, **args: str | None) -> Row:
+    return {"ph": "M", "name": event, "pid": pid, "args": args}
 
 
 def _slices(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
@@ -118,19 +182,16 @@ def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
 
 
 def _counter(profile: Profile, track: Track, pid: int, rows: slice) -> Iterator[bytes]:
-    name, key = (orjson.dumps(label).decode() for label in (track.name, _counter_key(track.unit)))
+    labels = track.name, "value" if track.unit is None else f"value({track.unit})"
+    name, key = (orjson.dumps(label).decode() for label in labels)
     for first in range(rows.start, rows.stop, BATCH_ROWS):
         batch = profile.tables["counters"][first : min(first + BATCH_ROWS, rows.stop)]
         head = f'"ph":"C","pid":{pid},"name":{name},"ts":'
         yield _events(head, _microseconds(batch["at_ns"]), f',"args":{{{key}:', contiguous(batch["value"]), "}")
 
 
-def _counter_key(unit: str | None) -> str:
-    return "value" if unit is None else f"value({unit})"
-
-
 def _members(**columns: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Decoded first, so that only the labels of this batch are quoted."""
+    """JSON members without the braces. Text is decoded first, so that only the labels of this batch are quoted."""
     plain = {
         key: column.cast(pa.string()) if pa.types.is_dictionary(column.type) else column
         for key, column in columns.items()

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import create_model
 
-from npuscope.api.dependencies import CurrentLibrary, CurrentLimits, OpenProfile, ProfileId
+from npuscope.api.dependencies import CurrentLibrary, ProfileId
 from npuscope.api.replies import TABLE_FILE, ColumnsResponse, attachment, table_file
 from npuscope.services.declarations import Listing, Question, declared_questions
 from npuscope.services.paging import Sort
@@ -17,7 +17,8 @@ from npuscope.services.table_export import Format
 from npuscope.services.trace_export import stream_trace
 from npuscope.storage.library import Library
 
-_SUPPLIED = {"profile": OpenProfile, "limits": CurrentLimits}
+_PROFILE = {"library": CurrentLibrary, "profile_id": ProfileId}
+"""Generated clients take parameters in the order of the API document, so keep these where they are in each route."""
 
 
 def question_router() -> APIRouter:
@@ -35,15 +36,18 @@ def question_router() -> APIRouter:
 
 
 def _add_route(router: APIRouter, question: Question[..., Any]) -> None:
-    def endpoint(**arguments: Any) -> Any:
-        reply = question.answer(**arguments)
+    parameters = question.parameters()
+
+    def endpoint(library: Library, profile_id: str, **arguments: Any) -> Any:
+        limits = {"limits": library.limits} if "limits" in parameters else {}
+        reply = question.answer(library.open(profile_id), **arguments, **limits)
         return ColumnsResponse(reply) if question.has_arrays else reply
 
     name, description = question.function.__name__, inspect.getdoc(question.function)
     route = router.get(
         question.path, name=name, description=description, tags=[question.tag], response_model=question.reply
     )
-    route(_taking(question.parameters(), endpoint))
+    route(_taking(parameters | _PROFILE, endpoint))
 
 
 def _add_download(router: APIRouter, listing: Listing[...]) -> None:
@@ -56,15 +60,14 @@ def _add_download(router: APIRouter, listing: Listing[...]) -> None:
 
     ids = {name: kind for name, kind in listing.parameters().items() if f"{{{name}}}" in listing.path}
     query = create_model("Query", __base__=listing.filter, sort=(Sort, None))
-    parameters = {"library": CurrentLibrary, "profile_id": ProfileId, **ids, "format": Format, "query": query}
     description = f"Every row of `{listing.path}`, as one file." if listing.reply else inspect.getdoc(listing.function)
     route = router.get(listing.path + ".{format}", name=f"download_{table}", description=description, **TABLE_FILE)
-    route(_taking(parameters, endpoint))
+    route(_taking({**_PROFILE, **ids, "format": Format, "query": query}, endpoint))
 
 
 def _taking(parameters: dict[str, Any], endpoint: Callable[..., Any]) -> Callable[..., Any]:
     """Gives the endpoint these parameters, because FastAPI reads a route's parameters from its signature."""
-    kinds = {name: _SUPPLIED.get(name, kind) for name, kind in parameters.items()}
+    kinds = {name: kind for name, kind in parameters.items() if name not in ("profile", "limits")}
     if model := kinds.get("query"):
         kinds["query"] = Annotated[model, Query()]
     named = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind) for name, kind in kinds.items()]
