@@ -43,6 +43,12 @@ def null_where(values: NDArray[Any], missing: Mask) -> pa.Array:
     return pa.array(values, mask=missing)
 
 
+def within(column: pa.Array | pa.ChunkedArray | NDArray[Any], low: int = 0, stop: int = 1 << 53) -> pa.Array:
+    """The integers from `low` up to `stop`, and null for the others. The default suits counts and ids."""
+    values = np.ascontiguousarray(column) if isinstance(column, np.ndarray) else numbers(column, low - 1)
+    return null_where(values, (values < low) | (values >= stop))
+
+
 def text(codes: NDArray[Any], labels: Sequence[str | None] | pa.Array) -> pa.Array:
     """The text column `labels[codes]`. A negative code or a label of None gives null; labels may repeat."""
     distinct = (labels if isinstance(labels, pa.Array) else pa.array(labels, pa.string())).dictionary_encode()

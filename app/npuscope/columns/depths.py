@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npuscope.columns.arrays import Ints
+from npuscope.columns.intervals import end_to_end
 from npuscope.columns.joins import last_at_least
-from npuscope.columns.sorting import group_starts, sort_order
-from npuscope.errors import LimitExceeded
+from npuscope.columns.sorting import group_starts, repeat_by_group, sort_order
 
 
 class CallTree(NamedTuple):
@@ -24,7 +24,7 @@ class CallTree(NamedTuple):
 
 def call_tree(tracks: NDArray[Any], starts: Ints, durations: Ints) -> CallTree:
     order = sort_order(tracks, starts, -durations)
-    begins = _end_to_end(tracks[order], starts[order], durations[order])
+    begins = end_to_end(group_starts(tracks[order]), starts[order], (starts + durations)[order])
     ends, positions = begins + durations[order], np.arange(len(order))
     parents = np.empty_like(order)
     parents[order] = np.append(order, -1)[last_at_least(ends, positions, ends)]
@@ -49,7 +49,7 @@ def lay_out(tracks: NDArray[Any], starts: Ints, durations: Ints) -> tuple[Ints, 
     # Of slices that start together, instants come first, as they enclose nothing, and then the longest.
     order = sort_order(tracks, starts, np.where(durations == 0, -durations.max() - 1, -durations))
     tracks = tracks[order]
-    begins = _end_to_end(tracks, starts[order], durations[order])
+    begins = end_to_end(group_starts(tracks), starts[order], (starts + durations)[order])
     # For each slice, the first later one that it does not overlap. From here on, positions stand for times.
     stops = np.maximum(np.searchsorted(begins, begins + durations[order]), np.arange(1, len(order) + 1))
     depths = _open_counts(stops)
@@ -59,15 +59,6 @@ def lay_out(tracks: NDArray[Any], starts: Ints, durations: Ints) -> tuple[Ints, 
         depths[crossing] = depths.max() + 1 + extra
     by_row = sort_order(tracks, depths)
     return order[by_row], _without_gaps(tracks, depths[by_row])
-
-
-def _end_to_end(tracks: NDArray[Any], starts: Ints, durations: Ints) -> Ints:
-    """The starts with the tracks laid one after another on one axis, so that none reaches into the next."""
-    firsts = group_starts(tracks)
-    spans = np.maximum.reduceat(starts + durations, firsts) - starts[firsts] + 1
-    if spans.sum(dtype=np.float64) > 2.0**62:
-        raise LimitExceeded("The lanes together span more than a century. Check the clocks in the upload.")
-    return starts + _spread(np.cumsum(spans) - spans - starts[firsts], firsts, len(starts))
 
 
 def _open_counts(stops: Ints) -> Ints:
@@ -86,7 +77,7 @@ def _fewest_rows(tracks: NDArray[Any], stops: Ints) -> Ints:
     """A slice opens a row only when all are taken; otherwise it follows the slice whose row has been free longest."""
     length = len(stops)
     firsts = group_starts(tracks)
-    first = _spread(firsts, firsts, length)
+    first = repeat_by_group(firsts, firsts, length)
     levels = _open_counts(stops)
     highest = np.maximum.accumulate(first + levels) - first
     follows = np.diff(first + highest, prepend=-1) == 0
@@ -100,8 +91,4 @@ def _fewest_rows(tracks: NDArray[Any], stops: Ints) -> Ints:
 def _without_gaps(tracks: NDArray[Any], depths: Ints) -> Ints:
     rows = group_starts(tracks, depths)
     first_rows = group_starts(tracks[rows])
-    return _spread(np.arange(len(rows)) - _spread(first_rows, first_rows, len(rows)), rows, len(tracks))
-
-
-def _spread(values: Ints, firsts: Ints, length: int) -> Ints:
-    return np.repeat(values, np.diff(firsts, append=length))
+    return repeat_by_group(np.arange(len(rows)) - repeat_by_group(first_rows, first_rows, len(rows)), rows, len(tracks))

@@ -3,19 +3,24 @@
 import numpy as np
 
 from npuscope.columns.arrays import Ints
-from npuscope.columns.sorting import group_starts, sort_order
+from npuscope.columns.sorting import group_starts, repeat_by_group, sort_order
+from npuscope.errors import LimitExceeded
+
+
+def end_to_end(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
+    """The starts, with the groups laid one after another on one axis so that none reaches into the next.
+
+    Here and below, the groups begin at the rows `firsts`, and each is ordered by start.
+    """
+    spans = np.maximum.reduceat(ends, firsts) - starts[firsts] + 1
+    if spans.sum(dtype=np.float64) > 2.0**62:
+        raise LimitExceeded("The lanes together span more than a century. Check the clocks in the upload.")
+    return starts + repeat_by_group(np.cumsum(spans) - spans - starts[firsts], firsts, len(starts))
 
 
 def covered_until(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
-    """For each interval, the latest end before it in its group; its own start if it is the group's first.
-
-    The groups begin at the rows `firsts`, and each is ordered by start.
-    """
-    if not len(starts):
-        return starts
-    # Laid end to end on one axis, the groups cannot reach into each other.
-    spans = np.maximum.reduceat(ends, firsts) - starts[firsts]
-    shifts = np.repeat(np.cumsum(spans) - spans - starts[firsts], np.diff(firsts, append=len(starts)))
+    """For each interval, the latest end before it in its group; its own start if it is the group's first."""
+    shifts = end_to_end(firsts, starts, ends) - starts
     covered: Ints = np.roll(np.maximum.accumulate(ends + shifts), 1) - shifts
     covered[firsts] = starts[firsts]
     return covered

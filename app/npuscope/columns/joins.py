@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from npuscope.columns.arrays import Ints, Mask, numbers
-from npuscope.columns.sorting import sort_order
+from npuscope.columns.sorting import first_of_group, sort_order
 
 Column = NDArray[Any]
 Columns = TypeVar("Columns", bound=tuple[Any, ...])
@@ -119,10 +119,6 @@ def ordinals(groups: Column) -> Ints:
     result = np.empty_like(positions)
     result[order] = positions - np.maximum.accumulate(np.where(first_of_group(groups[order]), positions, 0))
     return result
-
-
-def first_of_group(sorted_groups: Column) -> Mask:
-    return np.append(True, sorted_groups[1:] != sorted_groups[:-1])[: len(sorted_groups)]
 
 
 def spread(counts: Column) -> tuple[Ints, Ints]:

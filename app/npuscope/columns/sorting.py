@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npuscope.columns.arrays import Ints
+from npuscope.columns.arrays import Ints, Mask
 
 
 def sort_order(*keys: NDArray[Any]) -> Ints:
@@ -71,9 +71,18 @@ def inverse(order: Ints, length: int) -> NDArray[np.int32]:
 
 
 def group_starts(*keys: NDArray[Any]) -> Ints:
-    """The first row of each run of equal keys."""
+    return np.flatnonzero(first_of_group(*keys))
+
+
+def first_of_group(*keys: NDArray[Any]) -> Mask:
+    """Marks the first row of each stretch of equal keys."""
     first = np.zeros(len(keys[0]), np.bool_)
     first[:1] = True
     for key in keys:
         first[1:] |= key[1:] != key[:-1]
-    return np.flatnonzero(first)
+    return first
+
+
+def repeat_by_group(values: Ints, firsts: Ints, length: int) -> Ints:
+    """Each group's value, once for each of its rows."""
+    return np.repeat(values, np.diff(firsts, append=length))

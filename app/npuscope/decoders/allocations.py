@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from npuscope.columns.arrays import Ints, Mask, null_where
+from npuscope.columns.arrays import Ints, Mask, null_where, within
 from npuscope.schema import tables
 from npuscope.schema.report import Report
 
@@ -63,7 +63,7 @@ def allocation_lifetimes(
     report.note("lost-free", (replaced >= 0).sum())
     described_by = np.where(allocated < 0, freed, allocated)
     columns = {
-        "name": names.take(null_where(allocated, allocated < 0)),
+        "name": names.take(within(allocated)),
         "size_bytes": np.abs(sizes[described_by]),
         "start": time_of(allocated),
         "end": time_of(np.where(freed < 0, replaced, freed)),

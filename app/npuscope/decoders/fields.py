@@ -1,13 +1,14 @@
 """The vendor's ways of writing task fields, the same in its databases and CSV files, turned into ours."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Mask, first_known, matches, numbers, relabel, text
+from npuscope.columns.arrays import Mask, first_known, matches, numbers, relabel, text, within
 from npuscope.schema.vocabulary import Listing
 
 NO_ID = 0xFFFF_FFFF
@@ -38,14 +39,12 @@ def named(column: pa.Array) -> pa.Array:
     return first_known(column, text(np.zeros(len(column), np.int32), [UNNAMED])) if column.null_count else column
 
 
-def valid_id(ids: pa.Array, none: int = NO_ID) -> pa.Array:
-    values = numbers(ids)
-    return pa.array(values, mask=(values < 0) | (values == none))
+def valid_id(ids: pa.Array) -> pa.Array:
+    return within(np.where((values := numbers(ids)) == NO_ID, -1, values), stop=LATEST_NS)
 
 
 def device_ids(ids: pa.Array) -> pa.Array:
-    values = numbers(ids)
-    return pa.array(values.astype(np.int32), mask=(values < 0) | (values >= 1 << 31))
+    return within(ids, stop=1 << 31).cast(pa.int32())
 
 
 def listed(rows: Mask, listing: Listing) -> pa.Array:
@@ -55,21 +54,16 @@ def listed(rows: Mask, listing: Listing) -> pa.Array:
 
 def kernel_details(texts: Mapping[str, pa.Array], blocks: pa.Array, mixed_blocks: pa.Array) -> dict[str, Any]:
     """TASKS columns from the TEXT_FIELDS as exported. Level 0 writes a block count of 0 for unknown."""
-    columns = dict(texts)
+    columns, without_prefix = (
+        dict(texts),
+        partial(pc.replace_substring_regex, pattern="(^|;)FORMAT_", replacement=r"\1"),
+    )
     for side in ("input", "output"):
-        columns[f"{side}_shapes"] = relabel(texts[f"{side}_shapes"], _unquoted)
-        columns[f"{side}_formats"] = relabel(texts[f"{side}_formats"], _without_format_prefix)
+        columns[f"{side}_shapes"] = relabel(texts[f"{side}_shapes"], lambda shapes: pc.utf8_trim(shapes, '"'))
+        columns[f"{side}_formats"] = relabel(texts[f"{side}_formats"], without_prefix)
     hf32 = texts["hf32_eligible"]
     columns["hf32_eligible"] = pa.array(matches(hf32, "(?i)^YES$"), mask=~matches(hf32, "(?i)^(YES|NO)$"))
     counted = pa.array(numbers(blocks) > 0)
     columns["block_num"] = pc.if_else(counted, blocks, None)
     columns["mix_block_dim"] = pc.if_else(counted, mixed_blocks, None)
     return columns
-
-
-def _unquoted(shapes: pa.Array) -> pa.Array:
-    return pc.utf8_trim(shapes, '"')
-
-
-def _without_format_prefix(formats: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(formats, "(^|;)FORMAT_", r"\1")

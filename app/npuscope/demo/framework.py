@@ -8,7 +8,8 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.joins import Column, first_of_group
+from npuscope.columns.joins import Column
+from npuscope.columns.sorting import first_of_group
 from npuscope.decoders.msprof import layouts
 from npuscope.decoders.msprof.layouts import Records
 from npuscope.demo.capture.files import HOST_MHZ, HOST_TICK, MONOTONIC_NS, ORIGIN_NS, PROCESS, filled, host_ticks

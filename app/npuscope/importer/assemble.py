@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import asdict, replace
 
-from npuscope.columns.arrays import numbers, shifted, with_columns
+from npuscope.columns.arrays import contiguous, numbers, shifted, with_columns
 from npuscope.importer.clock import Clock, choose_clock
 from npuscope.importer.lanes import lay_out_lanes
 from npuscope.importer.pools import store_pools, totals_as_counters
-from npuscope.importer.stacks import split_stacks
 from npuscope.importer.steps import with_steps
 from npuscope.importer.tasks import ordered_tasks, split_transfers
 from npuscope.schema import tables
@@ -34,7 +35,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     found = choose_clock(merged, report)
     clock = found or Clock(0, 0, report)
 
-    merged.slices, stored = split_stacks(merged.slices)
+    merged.slices, stored = _split_stacks(merged.slices)
     tracks, lanes = lay_out_lanes(merged, ordered_tasks(merged.tasks, clock), clock)
     steps = merged.steps.filter(
         clock.keeps("steps", numbers(merged.steps["start_ns"]), numbers(merged.steps["end_ns"]))
@@ -90,3 +91,18 @@ def _as_run(part: Part, run: Run | None) -> Part:
 def _report_set_aside(paths: list[str], report: Report) -> None:
     for file in [report.files[path] for path in paths if path in report.files and report.files[path].used]:
         report.skip(file.path, file.kind, "All its events were set aside, as the notes explain. Upload it alone.")
+
+
+def _split_stacks(slices: pa.Table) -> tuple[pa.Table, dict[str, pa.Table]]:
+    """Files record a call stack as one text. This gives each slice a `stack` instead, and makes its two tables."""
+    texts = contiguous(slices["call_stack"])
+    lines = pc.split_pattern(pc.replace_substring(texts.dictionary, "\n", ";"), ";")
+    names = pc.ascii_trim_whitespace(lines.values)
+    is_frame = numbers(pc.binary_length(names)) > 0
+    frames = names.filter(is_frame).dictionary_encode()
+    offsets = np.append(0, np.cumsum(is_frame))[numbers(lines.offsets)]
+    stacks = pa.ListArray.from_arrays(offsets.astype(np.int32), frames.indices)
+    return with_columns(slices.drop_columns("call_stack"), stack=texts.indices), {
+        "stacks": pa.table({"id": np.arange(len(stacks)), "frames": stacks}),
+        "frames": pa.table({"id": np.arange(len(frames.dictionary)), "name": frames.dictionary}),
+    }

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from npuscope.columns.arrays import Ints, contiguous, equals, null_where, numbers, with_columns
+from npuscope.columns.arrays import Ints, contiguous, equals, numbers, with_columns, within
 from npuscope.columns.sorting import sort_order
-from npuscope.importer.combine import contents_of, only, with_devices
 from npuscope.schema import tables
-from npuscope.schema.part import Part, merge_parts
+from npuscope.schema.part import Part, contents_of, merge_parts, only, with_devices
 from npuscope.schema.report import Report
 from npuscope.schema.vocabulary import COMPUTE
 
@@ -81,7 +80,7 @@ def _folded(first: Part, second: Part, report: Report) -> Part | None:
             if file and file.used:
                 report.skip(file.path, file.kind, f"It is a copy: {_title(part)} holds the same run.")
     report.note("repeated-run", 1, None, outcome=outcome, **titles)
-    for table in ("tasks", "slices", "counters", "steps"):
+    for table in ("tasks", "slices", "steps", "tracks"):
         surplus = len(getattr(copy, table)) - len(getattr(folded, table))
         report.note("only-in-copy", max(0, surplus), None, table=table, **titles)
     return replace(folded, files=part.files + copy.files)
@@ -118,7 +117,7 @@ def _details_only_in(copy: Part, part: Part, twins: Ints) -> dict[str, pa.Chunke
     """The task columns, such as shapes and PMU metrics, that are empty in the part and not in the copy."""
     filled = {name for name in part.tasks.column_names if part.tasks[name].null_count < len(part.tasks)}
     lacking = copy.tasks.select([name for name in copy.tasks.column_names if name not in {*filled, *_OWN_NUMBERS}])
-    taken = lacking.take(null_where(twins, twins < 0))
+    taken = lacking.take(within(twins))
     return {name: taken[name] for name in taken.column_names if _says_something(taken[name])}
 
 

@@ -36,7 +36,7 @@ def group_runs(files: Iterable[UploadedFile], report: Report) -> list[Source]:
         for run in found:
             if data := [file for file in run if file.kind != PROFILER_INFO]:
                 name = folder.rpartition("/")[2] if folder and len(found) == 1 else _name_of(data)
-                sources.append(Source("run", name, tuple(run)))
+                sources.append(Source(name, tuple(run)))
                 continue
             for file in run:
                 report.skip(file.path, file.kind, "It only describes a run, and none of that run's data is here.")

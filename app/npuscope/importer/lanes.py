@@ -8,7 +8,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from npuscope.columns.arrays import Ints, equals, null_where, numbers, reordered, repeated_text, stacked, with_columns
+from npuscope.columns.arrays import Ints, equals, numbers, reordered, repeated_text, stacked, with_columns, within
 from npuscope.columns.depths import call_tree, lay_out
 from npuscope.columns.range_maxima import build_index
 from npuscope.columns.sorting import group_starts, inverse, sort_order
@@ -44,9 +44,7 @@ def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track
     host_ids = np.full(len(part.slices) + 1, -1, np.int32)  # the spare last entry takes the -1 of a null link
     host_ids[host_rows] = slice_ids[: len(host)]
     links = {name: host_ids[numbers(tasks[name])] for name in (LAUNCH, OPERATOR)}
-    tasks = with_columns(
-        tasks, slice=slice_ids[len(host) :], **{name: null_where(ids, ids < 0) for name, ids in links.items()}
-    )
+    tasks = with_columns(tasks, slice=slice_ids[len(host) :], **{name: within(ids) for name, ids in links.items()})
 
     counters = with_columns(counters, track=track_ids[numbers(counters["track"])])
     counters = reordered(counters, sort_order(numbers(counters["track"]), numbers(counters["at_ns"])))
@@ -83,7 +81,7 @@ def _nested(slices: pa.Table) -> tuple[pa.Table, NDArray[np.int32], dict[int, in
     np.maximum.at(range_depths, tracks[~is_main], depths[~is_main] + 1)
     ids = inverse(order, len(order) + 1)
     parent_ids = ids[parents[order]]
-    nesting = {"parent": null_where(parent_ids, parent_ids < 0), "uncrossed_ns": uncrossed[order]}
+    nesting = {"parent": within(parent_ids), "uncrossed_ns": uncrossed[order]}
     nesting["depth"] = (depths + range_depths[tracks] * is_main).astype(np.int32)
     return with_columns(reordered(slices, order), **nesting), ids[:-1], dict(enumerate(range_depths))
 

@@ -24,15 +24,7 @@ from npuscope.columns.groups import group_by
 from npuscope.schema import tables
 from npuscope.schema.part import Part, Pool
 from npuscope.schema.rows import Track, track_with_role
-from npuscope.schema.vocabulary import (
-    COLLECTIVE_CORE,
-    GRAPH_ENGINE,
-    PYTORCH,
-    TASK_KINDS,
-    WORKSPACE,
-    Listing,
-    Role,
-)
+from npuscope.schema.vocabulary import COLLECTIVE_CORE, GRAPH_ENGINE, PYTORCH, TASK_KINDS, WORKSPACE, Listing, Role
 
 _KERNEL_TYPE = r"^(KERNEL_.*|AI_?(CORE|CPU|VECTOR_CORE|V)(_SQE)?|AIC_SQE|MIX_AI[CV]|DSA(_SQE)?|DVPP|FFTS_PLUS)$"
 _UNKNOWN_TYPE = "Other"

@@ -6,11 +6,10 @@ from npuscope.columns.arrays import equals
 from npuscope.decoders.file_names import named_rank
 from npuscope.decoders.formats import FORMATS, Format
 from npuscope.errors import BadInput, LimitExceeded
-from npuscope.importer.combine import contents_of, only, with_devices
 from npuscope.importer.graphs import graph_part
 from npuscope.importer.normalise import normalise
 from npuscope.importer.task_details import join_tasks
-from npuscope.schema.part import Part, merge_parts
+from npuscope.schema.part import Part, contents_of, merge_parts, only, with_devices
 from npuscope.schema.report import Report
 from npuscope.schema.upload import DecodeContext, Files, Source
 from npuscope.schema.vocabulary import COMMUNICATION, COMPUTE, Content, Role

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, Mask, null_where, numbers, with_columns
+from npuscope.columns.arrays import Ints, Mask, numbers, with_columns, within
 from npuscope.columns.joins import distinct, key
 from npuscope.columns.sorting import group_starts, sort_order
 
@@ -29,7 +29,7 @@ def with_steps(tasks: pa.Table, slices: pa.Table, steps: pa.Table) -> pa.Table:
         derived[rows] = _steps_of(steps[first:stop], asked_at[rows], ends[rows], causes[rows] >= 0)
     stated = numbers(tasks["step"])
     known = np.where(stated >= 0, stated, derived)
-    return with_columns(tasks, step=null_where(known, known < 0))
+    return with_columns(tasks, step=within(known))
 
 
 def _is_in_graph(tasks: pa.Table) -> Mask:

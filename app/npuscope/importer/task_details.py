@@ -4,18 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import (
-    TEXT,
-    Ints,
-    Mask,
-    contiguous,
-    equals,
-    first_known,
-    null_where,
-    numbers,
-    stacked,
-    text,
-)
+from npuscope.columns.arrays import TEXT, Ints, Mask, contiguous, equals, first_known, numbers, stacked, text, within
 from npuscope.columns.joins import find, key, ordinals
 from npuscope.columns.sorting import sort_order
 from npuscope.importer.normalise import with_kinds
@@ -40,7 +29,7 @@ def join_tasks(tasks: pa.Table, details: pa.Table, report: Report, keep_times: b
     is_listed = equals(details["listed_as"], Listing.KERNEL, Listing.COLLECTIVE, Listing.KERNEL_OR_COLLECTIVE)
     kernels = tables.build(tables.TASKS, details.filter(is_listed).drop_columns(["launch", "operator", "args"]))
     partner = _partners(tasks, kernels)
-    described = kernels.take(null_where(partner, partner < 0))
+    described = kernels.take(within(partner))
     columns = {name: tasks[name] for name in tasks.column_names}
     for field in described.schema:
         ours, theirs = columns.get(field.name), described[field.name]

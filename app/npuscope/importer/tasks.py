@@ -7,6 +7,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from npuscope.columns.arrays import Ints, equals, matches, null_where, numbers, reordered, text, with_columns
+from npuscope.columns.joins import distinct_rows
 from npuscope.columns.sorting import group_starts, sort_order
 from npuscope.importer.clock import Clock, spans
 from npuscope.schema import tables
@@ -72,14 +73,9 @@ def device_lanes(tasks: pa.Table) -> tuple[list[Track], Ints]:
     streamless = streams < 0
     keys = [numbers(tasks["run"]), numbers(tasks["device_id"]), streams]
     keys += [np.where(streamless, numbers(tasks[name]), 0) for name in ("kind", "group")]
-    order = sort_order(*keys)
-    firsts = group_starts(*(key[order] for key in keys))
-    lane_of_task = np.empty(len(tasks), np.int64)
-    lane_of_task[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(tasks)))
+    lane_of_task, examples = distinct_rows(*keys)
     lanes = []
-    for task in (
-        tasks.select(["run", "rank", "device_id", "stream_id", "kind", "group"]).take(order[firsts]).to_pylist()
-    ):
+    for task in tasks.select(["run", "rank", "device_id", "stream_id", "kind", "group"]).take(examples).to_pylist():
         device, stream = task["device_id"], task["stream_id"]
         name = _streamless_name(task["kind"], task["group"]) if stream is None else f"Stream {stream}"
         lane = Track("Device" if device is None else f"Device {device}", name, device_id=device, role=Role.TASKS)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Literal
 
 from npuscope.limits import Limits
 from npuscope.schema.report import Report
@@ -37,7 +36,6 @@ Files = Sequence[UploadedFile]
 class Source:
     """Files that decode together and apart from all others: one profiled process, or one graph file."""
 
-    family: Literal["run", "graph"]
     name: str
     files: tuple[UploadedFile, ...]
 

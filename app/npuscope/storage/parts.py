@@ -3,44 +3,24 @@
 from pathlib import Path
 
 import msgspec
+import pyarrow as pa
 
-from npuscope.schema.part import EVENT_TABLES, Part, Pool
+from npuscope.schema.part import Part
 from npuscope.schema.report import Report
-from npuscope.schema.rows import Device, PoolInfo, Track
 from npuscope.storage.table_files import read_tables, write_tables
 
 
-class _Saved(msgspec.Struct):
-    name: str
-    rank: int | None
-    level: int | None
-    devices: list[Device]
-    tracks: list[Track]
-    pools: list[PoolInfo]
-    graph_tables: list[str]
-    files: list[str]
-    report: Report
-
-
 def save_part(folder: Path, part: Part, report: Report) -> None:
-    tables = {name: getattr(part, name) for name in EVENT_TABLES} | part.graph_tables
-    for number, pool in enumerate(part.pools):
-        tables |= {f"lifetimes-{number}": pool.lifetimes, f"totals-{number}": pool.totals}
-    pools = [pool.info for pool in part.pools]
-    saved = _Saved(
-        part.name, part.rank, part.level, part.devices, part.tracks, pools, list(part.graph_tables), part.files, report
-    )
-    write_tables(folder, saved, tables)
+    """Each table becomes a file, and the JSON of the rest holds its name."""
+    tables: dict[str, pa.Table] = {}
+
+    def name_table(table: pa.Table) -> str:
+        tables[name := str(len(tables))] = table
+        return name
+
+    write_tables(folder, msgspec.to_builtins((part, report), enc_hook=name_table), tables)
 
 
 def load_part(folder: Path) -> tuple[Part, Report]:
-    manifest, tables = read_tables(folder, verify=False)
-    saved = msgspec.json.decode(manifest, type=_Saved)
-    pools = [
-        Pool(info, tables[f"lifetimes-{number}"], tables[f"totals-{number}"]) for number, info in enumerate(saved.pools)
-    ]
-    part = Part(saved.name, saved.rank, saved.level, saved.devices, saved.tracks, pools, files=saved.files)
-    for name in EVENT_TABLES:
-        setattr(part, name, tables[name])
-    part.graph_tables = {name: tables[name] for name in saved.graph_tables}
-    return part, saved.report
+    saved, tables = read_tables(folder, verify=False)
+    return msgspec.json.decode(saved, type=tuple[Part, Report], dec_hook=lambda _, name: tables[name])

@@ -24,7 +24,7 @@ class Header(msgspec.Struct):
     checksums: dict[str, int] = {}
 
 
-def write_tables(folder: Path, manifest: msgspec.Struct, tables: Mapping[str, pa.Table]) -> None:
+def write_tables(folder: Path, manifest: object, tables: Mapping[str, pa.Table]) -> None:
     """Nothing is flushed to the disk: what a power cut damages fails its checksum and is rebuilt."""
     folder.mkdir(parents=True)
 

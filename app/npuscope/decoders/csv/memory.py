@@ -4,10 +4,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from npuscope.columns.arrays import contiguous, equals, matches, numbers, relabel, stacked
+from npuscope.columns.arrays import contiguous, equals, matches, numbers, relabel, stacked, within
 from npuscope.decoders import memory_rows
 from npuscope.decoders.csv.table import CsvTable, read_tables
-from npuscope.decoders.fields import valid_id
+from npuscope.decoders.fields import LATEST_NS
 from npuscope.decoders.static_plan import static_plan_pools
 from npuscope.schema.part import Part
 from npuscope.schema.upload import DecodeContext, Files
@@ -54,7 +54,7 @@ def _read_static_rows(table: CsvTable) -> pa.Table:
         "end": table.integers("nodeindexend"),
         "size": table.sizes("size"),
     }
-    unsigned = [valid_id(column, none=-1) for column in columns.values()]
+    unsigned = [within(column, stop=LATEST_NS) for column in columns.values()]
     parents = relabel(table.text("modelname"), lambda labels: pc.if_else(pc.equal(labels, "0"), None, labels))
     rows = pa.table({"name": table.text("opname"), "parent": parents, **columns})
     return rows.filter(table.complete_rows("graph id, node indexes and size", *unsigned))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from npuscope.columns.arrays import TEXT, Mask, as_column, contiguous, null_where, numbers
+from npuscope.columns.arrays import TEXT, Mask, as_column, contiguous, null_where, numbers, within
 from npuscope.columns.decimals import scaled_integers
 from npuscope.decoders.csv.header import Column, find_header
 from npuscope.decoders.fields import LATEST_NS, device_ids, known
@@ -113,8 +113,7 @@ class CsvTable:
 
     def durations(self, *keys: str, default_unit: str = "us") -> pa.Array:
         index = self._find(keys)
-        values = numbers(self._scaled(index, self._unit(index, _DECIMALS, default_unit)))
-        return null_where(values, (values < 0) | (values >= LATEST_NS))
+        return within(self._scaled(index, self._unit(index, _DECIMALS, default_unit)), stop=LATEST_NS)
 
     def times(self, *keys: str) -> pa.Array:
         """Unix nanoseconds. Early releases wrote them as such, with no unit in the header."""

@@ -13,7 +13,7 @@ import adbc_driver_sqlite
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import null_where, numbers
+from npuscope.columns.arrays import within
 from npuscope.decoders.fields import LATEST_NS
 from npuscope.errors import BadInput
 from npuscope.schema.text import to_text
@@ -191,8 +191,7 @@ def _quoted(name: str) -> str:
 
 def _finished(column: pa.Array, kind: Kind) -> pa.Array:
     if kind == "time":
-        values = numbers(column)
-        return null_where(values, (values <= 0) | (values >= LATEST_NS))
+        return within(column, 1, LATEST_NS)
     if kind == "real":
         return pc.if_else(pc.is_finite(column), column, None)
     if kind == "text":

@@ -1,4 +1,4 @@
-"""The device side of an exported database: kernels, collectives and every other task."""
+"""The device side of an exported database: kernels with their PMU metrics, collectives and every other task."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.columns.arrays import (
+    Ints,
     Mask,
     contiguous,
     first_known,
@@ -16,16 +17,15 @@ from npuscope.columns.arrays import (
     relabel,
     repeated_text,
     take,
+    within,
 )
-from npuscope.columns.joins import row_of
+from npuscope.columns.joins import key, ordinals, row_of
 from npuscope.decoders import fields
 from npuscope.decoders.database.host import Host, timed
 from npuscope.decoders.database.labels import Labels
-from npuscope.decoders.database.pmu import pmu_columns
 from npuscope.decoders.database.sqlite import Columns, Database, Rows
 from npuscope.schema import tables
 from npuscope.schema.args import pack_args
-from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 from npuscope.schema.part import Part, merge_parts
 from npuscope.schema.privacy import without_addresses
 from npuscope.schema.report import Report
@@ -76,9 +76,9 @@ def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -
         take(labels(kernels["name"]), kernel), take(labels(scheduled["name"]), schedule), range_names, runtime_types
     )
     copies = database.read("MEMCPY_INFO")
-    copied = take(_count(copies["size"]), row_of(copies["globalTaskId"], runs["globalTaskId"]))
+    copied = take(within(copies["size"]), row_of(copies["globalTaskId"], runs["globalTaskId"]))
     args = {name: take(column, piece) for name, column in _piece_args(pieces, labels).items()}
-    transfers = {tables.TRANSFER_PREFIX + name: args[key] for name, key in _TRANSFER_ARGS.items()}
+    transfers = {tables.TRANSFER_PREFIX + name: args[member] for name, member in _TRANSFER_ARGS.items()}
     args["size(Byte)"] = pc.coalesce(args["size(Byte)"], copied)
 
     collectives = _collectives(timed(database.read("COMMUNICATION_OP"), report), runs, labels, host)
@@ -88,10 +88,10 @@ def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -
         "device_id": fields.device_ids(runs["deviceId"]),
         "runtime_type": runtime_types,
         **{f"{name}_id": fields.valid_id(runs[f"{name}Id"]) for name in ("stream", "task", "context", "model")},
-        "global_task_id": _count(runs["globalTaskId"]),
+        "global_task_id": within(runs["globalTaskId"]),
         **details,
         **transfers,
-        **pmu_columns(database.read("TASK_PMU_INFO"), runs, labels, report),
+        **_pmu_columns(database.read("TASK_PMU_INFO"), runs, labels, report),
     }
     return merge_parts([_tasks(runs, columns, args, host), collectives])
 
@@ -105,8 +105,8 @@ def is_wrapper(runs: Rows) -> Mask:
     order = np.lexsort((inner, starts, *keys))
     outer, following = order[:-1], order[1:]
     encloses = ~inner[outer] & inner[following] & (starts[following] <= ends[outer])
-    for key in keys:
-        encloses &= key[outer] == key[following]
+    for ids in keys:
+        encloses &= ids[outer] == ids[following]
     wrappers[outer[encloses]] = True
     return wrappers
 
@@ -116,17 +116,12 @@ def _kernel_details(database: Database, kernels: Rows, labels: Labels) -> dict[s
     has_count = database.has("COMPUTE_TASK_INFO", "blockNum")
     details = fields.kernel_details(
         {field: labels(kernels[field]) for field in fields.TEXT_FIELDS},
-        _count(kernels["blockNum" if has_count else "blockDim"]),
-        _count(pc.coalesce(kernels["mixBlockNum"], kernels["mixBlockDim"])),
+        within(kernels["blockNum" if has_count else "blockDim"]),
+        within(pc.coalesce(kernels["mixBlockNum"], kernels["mixBlockDim"])),
     )
     if has_count:
         details |= {"grid_dim": labels(kernels["gridDim"]), "block_dim": labels(kernels["blockDim"])}
     return details
-
-
-def _count(column: pa.Array) -> pa.Array:
-    values = numbers(column)
-    return null_where(values, (values < 0) | (values >= LARGEST_JSON_INTEGER))
 
 
 def _groups(ids: pa.Array, labels: Labels) -> pa.Array:
@@ -146,10 +141,10 @@ def _piece_args(pieces: Rows, labels: Labels) -> dict[str, pa.Array]:
     return {
         "collective": labels(pieces["name"]),
         "task type": labels(pieces["taskType"]),
-        "plane": fields.valid_id(_count(pieces["planeId"])),
-        "src rank": fields.valid_id(_count(pieces["srcRank"])),
-        "dst rank": fields.valid_id(_count(pieces["dstRank"])),
-        "size(Byte)": _count(pieces["size"]),
+        "plane": fields.valid_id(within(pieces["planeId"])),
+        "src rank": fields.valid_id(within(pieces["srcRank"])),
+        "dst rank": fields.valid_id(within(pieces["dstRank"])),
+        "size(Byte)": within(pieces["size"]),
         "transport type": _enum(pieces["transportType"], "ENUM_HCCL_TRANSPORT_TYPE", labels),
         "data type": _enum(pieces["dataType"], "ENUM_HCCL_DATA_TYPE", labels),
         "link type": _enum(pieces["linkType"], "ENUM_HCCL_LINK_TYPE", labels),
@@ -171,8 +166,8 @@ def _collectives(rows: Rows, runs: Rows, labels: Labels, host: Host) -> Part:
     args = {
         "data_type": _enum(rows["dataType"], "ENUM_HCCL_DATA_TYPE", labels),
         "alg_type": labels(rows["algType"]),
-        "count": _count(rows["count"]),
-        "rank_size": fields.valid_id(_count(rows["rankSize"])),
+        "count": within(rows["count"]),
+        "rank_size": fields.valid_id(within(rows["rankSize"])),
     }
     return _tasks(rows, columns, args, host)
 
@@ -188,3 +183,48 @@ def _tasks(rows: Rows, columns: dict[str, Any], args: dict[str, pa.Array], host:
         "args": null_where(np.cumsum(has_args) - 1, ~has_args),
     }
     return Part("tasks", tasks=tables.build(tables.TASKS, columns), args=pack_args(objects))
+
+
+_TOTAL_TIMES = {"total_time": "aicore_time", "aic_total_time": "aicore_time", "aiv_total_time": "aiv_time"}
+_MOST_METRICS = 256
+
+
+def _pmu_columns(values: Rows, runs: Rows, labels: Labels, report: Report) -> dict[str, pa.Array]:
+    names, tasks = labels(values["name"]), len(runs["startNs"])
+    metrics, run = numbers(names), row_of(runs["globalTaskId"], values["globalTaskId"])
+    if len(run) and (np.diff(np.sort(numbers(runs["globalTaskId"]))) == 0).any():
+        run = _spread_over_repeats(run, metrics, runs)
+    unplaced = np.flatnonzero((run < 0) | (metrics < 0) | (metrics >= _MOST_METRICS))
+    report.note("unplaced-pmu", len(unplaced))
+    cells = np.full(min(len(names.dictionary), _MOST_METRICS) * tasks + 1, np.nan)
+    positions = metrics * np.int64(tasks) + run
+    positions[unplaced] = -1
+    cells[positions] = numbers(values["value"], np.nan)
+    grid = cells[:-1].reshape(-1, tasks) if tasks else ()
+    columns = {}
+    for name, readings in zip(names.dictionary.to_pylist(), grid, strict=False):
+        header, divisor = _csv_header(name)
+        readings /= divisor
+        validity = pa.py_buffer(np.packbits(~np.isnan(readings), bitorder="little"))
+        columns[tables.PMU_PREFIX + header] = pa.Array.from_buffers(
+            pa.float64(), tasks, [validity, pa.py_buffer(readings)]
+        )
+    return columns
+
+
+def _csv_header(name: str) -> tuple[str, int]:
+    """The database keeps times in nanoseconds, and the CSV in microseconds."""
+    if name.endswith("_time"):
+        return _TOTAL_TIMES.get(name, name) + "(us)", 1000
+    if "(" in name:
+        return name, 1
+    return name + ("(GB/s)" if "_bw" in name else "(KB)" if "datas" in name else ""), 1
+
+
+def _spread_over_repeats(first_run: Ints, metrics: Ints, runs: Rows) -> Ints:
+    """A static graph's runs share their id. The n-th value of a metric belongs to the n-th run."""
+    task = row_of(runs["globalTaskId"], runs["globalTaskId"])
+    by_task = np.lexsort((numbers(runs["startNs"]), task))
+    slot = np.searchsorted(task[by_task], first_run) + ordinals(key(first_run, metrics))
+    found = by_task[np.minimum(slot, len(task) - 1)]
+    return np.where((first_run >= 0) & (slot < len(task)) & (task[found] == first_run), found, -1)

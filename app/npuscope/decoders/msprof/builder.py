@@ -5,18 +5,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, json_objects, null_where, shifted, stacked
+from npuscope.columns.arrays import Ints, json_objects, shifted, stacked
 from npuscope.columns.joins import Column
 from npuscope.schema import tables
 from npuscope.schema.args import Args, pack_args
 from npuscope.schema.part import Part
 from npuscope.schema.rows import Track, track_with_role
 from npuscope.schema.vocabulary import Role
-
-
-def known(values: Column) -> pa.Array:
-    """An integer column in which -1 stands for unknown."""
-    return null_where(values, values < 0)
 
 
 class PartBuilder:

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from npuscope.decoders.msprof import enums, layouts, memory
 from npuscope.decoders.msprof.builder import PartBuilder
+from npuscope.decoders.msprof.calls import add_user_ranges
 from npuscope.decoders.msprof.clocks import Clocks
 from npuscope.decoders.msprof.device import DeviceTasks
 from npuscope.decoders.msprof.folders import Folder, Folders, member, whole_number
 from npuscope.decoders.msprof.framework import Framework
-from npuscope.decoders.msprof.host import Host
 from npuscope.decoders.msprof.identify import CLOSE_MARKER, FRAMEWORK, METADATA, PREFIX, is_raw
-from npuscope.decoders.msprof.ranges import add_user_ranges
+from npuscope.decoders.msprof.launches import Host
 from npuscope.decoders.msprof.strings import Strings
 from npuscope.decoders.profiler_info import KIND as PROFILER_INFO
 from npuscope.errors import BadInput

@@ -6,14 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, null_where, repeated_text, take
-from npuscope.columns.joins import Column, distinct, find, first_of_group, key, lookup, ordinals
-from npuscope.columns.sorting import sort_order
+from npuscope.columns.arrays import Ints, repeated_text, take, within
+from npuscope.columns.joins import Column, distinct, find, key, lookup, ordinals
+from npuscope.columns.sorting import first_of_group, sort_order
 from npuscope.decoders.fields import TRANSFER_ARGS
 from npuscope.decoders.msprof import enums
-from npuscope.decoders.msprof.builder import PartBuilder, known
-from npuscope.decoders.msprof.host import Host
-from npuscope.decoders.msprof.launches import Launches
+from npuscope.decoders.msprof.builder import PartBuilder
+from npuscope.decoders.msprof.launches import Host, Launches
 from npuscope.decoders.msprof.layouts import NONE32, Records
 from npuscope.decoders.msprof.records import select
 from npuscope.decoders.msprof.runs import NO_CONTEXT
@@ -44,11 +43,11 @@ class Collectives:
         used, places = distinct(self._transfer[self._transfer >= 0])
         records = select(self._host.transfers, used)
         details = {
-            "src rank": _number(records["local_rank"], NONE32),
-            "dst rank": _number(records["remote_rank"], NONE32),
-            "plane id": _number(records["plane"], NONE32),
-            "notify_id": _number(records["notify"], 2**64 - 1).cast(pa.string()),
-            "size(Byte)": _number(records["size"]),
+            "src rank": within(records["local_rank"], stop=NONE32),
+            "dst rank": within(records["remote_rank"], stop=NONE32),
+            "plane id": within(records["plane"], stop=NONE32),
+            "notify_id": within(records["notify"], stop=2**64 - 1).cast(pa.string()),
+            "size(Byte)": within(records["size"]),
             "transport type": self._name(records["transport"], enums.HCCL_TRANSPORTS),
             "link type": self._name(records["link"], enums.HCCL_LINKS),
             "data type": self._name(records["data_type"], enums.HCCL_DATA_TYPES),
@@ -95,7 +94,7 @@ class Collectives:
             "duration_ns": last_ends - starts[firsts],
             "op_type": strings.column(np.where(op_types == NO_TEXT, call_names, op_types)),
             "group": strings.column(strings.of_groups(group_hashes)),
-            "args": known(
+            "args": within(
                 self._args(host.collectives, rows, lookup(host.transfers["rank_count"], self._transfer[firsts]))
             ),
         }, firsts
@@ -119,10 +118,10 @@ class Collectives:
     def _args(self, records: Records, rows: Ints, rank_counts: Column) -> Ints:
         stated = select(records, rows[rows >= 0])
         details = {
-            "count": _number(stated["count"]),
+            "count": within(stated["count"]),
             "data_type": self._name(stated["data_type"], enums.HCCL_DATA_TYPES),
             "alg_type": self._strings.column(self._strings.of_hashes(stated["algorithm"])),
-            "rank_size": known(rank_counts[rows >= 0]),
+            "rank_size": within(rank_counts[rows >= 0]),
             "relay": self._name(stated["flags"] & 1, {0: "no", 1: "yes"}),
             "retry": self._name(stated["flags"] & 2, {0: "no", 2: "yes"}),
         }
@@ -132,10 +131,6 @@ class Collectives:
 
     def _name(self, values: Column, names: dict[int, str]) -> pa.Array:
         return self._strings.column(self._strings.convert(values, names.get))
-
-
-def _number(values: Column, invalid_from: int = 1 << 53) -> pa.Array:
-    return null_where(np.ascontiguousarray(values), values >= invalid_from)
 
 
 def _places_in_group(calls: Ints, groups: Column) -> Ints:

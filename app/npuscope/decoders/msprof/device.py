@@ -5,25 +5,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, null_where, repeated_text, take
+from npuscope.columns.arrays import Ints, null_where, repeated_text, take, within
 from npuscope.columns.joins import distinct, find, innermost, key, lookup, rows_of, shared_keys
 from npuscope.columns.sorting import inverse
 from npuscope.decoders.fields import listed
 from npuscope.decoders.memory_rows import counters
 from npuscope.decoders.msprof import enums, layouts
-from npuscope.decoders.msprof.builder import PartBuilder, known
+from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.clocks import Clocks
 from npuscope.decoders.msprof.collectives import Collectives
 from npuscope.decoders.msprof.folders import Folder, Folders, whole_number
-from npuscope.decoders.msprof.host import Host
 from npuscope.decoders.msprof.kernels import describe
-from npuscope.decoders.msprof.launches import Launches
+from npuscope.decoders.msprof.launches import Host, Launches
 from npuscope.decoders.msprof.matching import Flips, batches, match_runs
 from npuscope.decoders.msprof.operators import Descriptions, block_counts
 from npuscope.decoders.msprof.pmu import Kernels, Pmu
 from npuscope.decoders.msprof.records import read_records, select
-from npuscope.decoders.msprof.runs import STREAM_MASK, read_hwts_runs, read_stars_runs, stream_and_task
-from npuscope.decoders.msprof.steps import iterations_of
+from npuscope.decoders.msprof.runs import STREAM_MASK, iterations_of, read_hwts_runs, read_stars_runs, stream_and_task
 from npuscope.schema import tables
 from npuscope.schema.rows import Track
 from npuscope.schema.vocabulary import Listing
@@ -82,10 +80,10 @@ class DeviceTasks:
         def shared_columns(chosen: Ints) -> dict[str, Any]:
             return {
                 "device_id": np.full(len(chosen), self._folder.device),
-                "model_id": known(launch.model[chosen]),
-                "step": known(steps[chosen]),
-                "launch": known(lookup(host.call_slices, launch.call[chosen])),
-                "operator": known(lookup(host.call_operators, launch.call[chosen])),
+                "model_id": within(launch.model[chosen]),
+                "step": within(steps[chosen]),
+                "launch": within(lookup(host.call_slices, launch.call[chosen])),
+                "operator": within(lookup(host.call_operators, launch.call[chosen])),
             }
 
         pieces = kept[launch.communication_call[kept] >= 0]
@@ -117,8 +115,8 @@ class DeviceTasks:
             **shared_columns(kept),
             **{name: take(column, piece_rows) for name, column in transfers.items() if len(pieces)},
             **{name: strings.column(codes[kept]) for name, codes in labels.items()},
-            **{name: known(values[kept]) for name, values in integers.items()},
-            **{name: column.take(known(rows[kept])) for name, column in host.operators.tensors.items()},
+            **{name: within(values[kept]) for name, values in integers.items()},
+            **{name: column.take(within(rows[kept])) for name, column in host.operators.tensors.items()},
         }
         for name in list(metrics):
             columns[tables.PMU_PREFIX + name] = pa.array(metrics.pop(name)[kept], from_pandas=True)

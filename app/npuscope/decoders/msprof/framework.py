@@ -9,7 +9,7 @@ from npuscope.decoders.msprof import layouts
 from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.clocks import Clock, Clocks
 from npuscope.decoders.msprof.folders import Folders, megahertz, member, whole_number
-from npuscope.decoders.msprof.framework_items import Items, read_items
+from npuscope.decoders.msprof.items import Items, read_items
 from npuscope.decoders.msprof.memory import allocator_pool, plausible
 from npuscope.decoders.msprof.python_frames import read_frames
 from npuscope.decoders.msprof.records import select

@@ -7,8 +7,7 @@ import numpy as np
 from npuscope.columns.arrays import Ints, Mask
 from npuscope.columns.joins import lookup
 from npuscope.decoders.msprof import enums
-from npuscope.decoders.msprof.host import Host
-from npuscope.decoders.msprof.launches import Launches
+from npuscope.decoders.msprof.launches import Host, Launches
 from npuscope.decoders.msprof.operators import Descriptions
 from npuscope.decoders.msprof.runs import NO_CONTEXT, Runs
 from npuscope.decoders.msprof.strings import NO_TEXT

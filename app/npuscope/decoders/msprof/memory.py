@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, Mask, text
+from npuscope.columns.arrays import Ints, Mask, text, within
 from npuscope.columns.joins import distinct
 from npuscope.decoders.allocations import allocation_lifetimes
 from npuscope.decoders.memory_rows import module_counters, usage_counters
 from npuscope.decoders.msprof import enums, layouts
-from npuscope.decoders.msprof.builder import PartBuilder, known
+from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.clocks import Clocks
 from npuscope.decoders.msprof.folders import Folder
 from npuscope.decoders.msprof.layouts import NONE32, Records
@@ -49,7 +49,7 @@ def allocator_pool(
 ) -> Pool:
     order = np.argsort(times, kind="stable")
     stated = [figure for figure in ("allocated", "reserved", "active") if figure in (events.dtype.names or ())]
-    totals = {"at": times[order]} | {f"{figure}_bytes": known(events[figure][order]) for figure in stated}
+    totals = {"at": times[order]} | {f"{figure}_bytes": within(events[figure][order]) for figure in stated}
     lifetimes = allocation_lifetimes(names, events["address"], times, events["size"], report, releases)
     return Pool(info, lifetimes, tables.build(tables.TOTALS, totals))
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, null_where, text
+from npuscope.columns.arrays import Ints, text, within
 from npuscope.columns.joins import Column, distinct, find, pair_begins_with_ends
 from npuscope.decoders.msprof import layouts
-from npuscope.decoders.msprof.framework_items import read_items
+from npuscope.decoders.msprof.items import read_items
 from npuscope.decoders.msprof.records import read_bytes, select
 from npuscope.schema.report import Report
 from npuscope.schema.upload import UploadedFile
@@ -62,7 +62,7 @@ def _names(hashes: Column, file: UploadedFile | None, report: Report) -> pa.Arra
     table = read_items(file, [layouts.TORCH_CALL_NAME], report)
     different, places = distinct(hashes)
     rows = find((table.fixed["name"],), (different,))
-    found = table.text(1).take(null_where(rows, rows < 0))
+    found = table.text(1).take(within(rows))
     report.note("unknown-name", found.null_count, dictionary="torch.python_tracer_hash")
     instances: Counter[str] = Counter()
     labels = []

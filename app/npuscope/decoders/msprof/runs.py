@@ -1,11 +1,11 @@
-"""What a device ran, from its task log."""
+"""What a device ran, and in which iteration, from its task log and its step trace."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from npuscope.columns.arrays import Ints, Mask
-from npuscope.columns.joins import Column, adjacent_pairs, find, innermost, key, rows_of
+from npuscope.columns.joins import Column, adjacent_pairs, find, innermost, key, lookup, rows_of
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.folders import Folder
 from npuscope.decoders.msprof.layouts import Records
@@ -108,3 +108,18 @@ def _note_gaps(folder: Folder, counter: Column) -> None:
     """A log whose counter never moves does not keep one."""
     gaps = np.count_nonzero(np.diff(counter) & 15 != 1) if counter.any() else 0
     folder.report.note("lost-records", gaps, folder=folder.name)
+
+
+def iterations_of(scheduler: Records, ticks: Ints) -> Ints:
+    """The marked step, or else the model's iteration, that holds each tick. Several models give no one numbering."""
+    for opening, closing in ((enums.STEP_START, enums.STEP_END), (enums.MODEL_START, enums.MODEL_END)):
+        is_mark = (scheduler["tag"] == layouts.STEP_TRACE) & np.isin(scheduler["point"], (opening, closing))
+        marks = select(scheduler, is_mark)
+        starts, ends = adjacent_pairs(marks["model"], marks["tick"], marks["point"] == closing)
+        if len(np.unique(marks["model"][starts])) == 1:
+            numbers = marks["iteration"][starts]
+            if (np.diff(numbers) <= 0).any() or numbers[-1] >> 32:
+                numbers = np.arange(1, len(starts) + 1)
+            windows = (np.zeros_like(starts), marks["tick"][starts] - 1, marks["tick"][ends])
+            return lookup(numbers, innermost(*windows, np.zeros_like(ticks), ticks))
+    return np.full(len(ticks), -1)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from npuscope.columns.joins import Column, first_of_group, ordinals, rows_of, spread
+from npuscope.columns.joins import Column, ordinals, rows_of, spread
+from npuscope.columns.sorting import first_of_group
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.layouts import NONE32
 from npuscope.demo.capture.files import (

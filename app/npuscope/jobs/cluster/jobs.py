@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -37,7 +37,6 @@ BUILD_PREFIX = f"v{FORMAT_VERSION}-"
 class _StoredSource(msgspec.Struct):
     """A source, with its files in the store."""
 
-    family: Literal["run", "graph"]
     name: str
     files: list[tuple[str, str, Span]]
     """The path, kind and place in the store of each file."""
@@ -114,7 +113,7 @@ class _Attempt:
         def store_source(number: int) -> None:
             source = plan.sources[number]
             places = [(file.path, file.kind, spans[file.location]) for file in source.files]
-            stored = _StoredSource(source.family, source.name, places, shares[number])
+            stored = _StoredSource(source.name, places, shares[number])
             self._bucket.put_bytes(self._key(f"source-{number}.json"), msgspec.json.encode(stored))
 
         count = len(plan.sources)
@@ -131,7 +130,7 @@ class _Attempt:
             files.append(UploadedFile(path, self._scratch / str(number), span.size, kind))
             spans[files[-1].location] = span
         self._bucket.get_files(spans)
-        source, part = Source(stored.family, stored.name, tuple(files)), self._scratch / "part"
+        source, part = Source(stored.name, tuple(files)), self._scratch / "part"
         stage = partial(pipeline.decode_stage, {part: source}, stored.share, node.limits)
         Isolation(node.limits, self._cancelled).run(stage, lambda _: None)
         self._bucket.put_folder(self._key(f"part-{job.number}.tar"), part)
