@@ -1,7 +1,10 @@
 """Small hand-built parts."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from npuscope.decoders.msprof.identify import identify
 from npuscope.schema import tables
 from npuscope.schema.args import Args
 from npuscope.schema.part import Part, Pool
@@ -44,3 +47,8 @@ def pool_of(kind, lifetimes, totals=(), **info):
 def all_args(part):
     args = Args(part.args)
     return args.take(np.arange(len(args))).to_pylist()
+
+
+def raw_files(files):
+    """The files with their kinds, as the importer hands them to the decoder."""
+    return [replace(file, kind=identify(file, file.head()) or file.kind) for file in files]

@@ -7,9 +7,9 @@ from npuscope.checks.files import check_paths
 from npuscope.checks.verify import verify
 from npuscope.decoders.ge.read import read_models
 from npuscope.importer.plans import plan_tables
+from npuscope.importer.pools import swept_totals
 from npuscope.limits import Limits
 from npuscope.memory_plan.results import ByteRange
-from npuscope.schema.lifetimes import swept_totals
 from npuscope.storage.upload_files import list_files
 from tests.checks.support import result
 from tests.corpus import CORPUS, needs_corpus

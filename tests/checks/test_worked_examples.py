@@ -4,6 +4,7 @@ import pytest
 
 from npuscope.checks.verify import verify
 from npuscope.importer.plans import plan_tables
+from npuscope.importer.pools import swept_totals
 from npuscope.memory_plan.kinds import (
     DIM,
     FUSION,
@@ -13,7 +14,6 @@ from npuscope.memory_plan.kinds import (
     continuous_input_stride,
 )
 from npuscope.memory_plan.results import ByteRange
-from npuscope.schema.lifetimes import swept_totals
 from tests.checks.support import arena, assert_passes, findings, members, only, result
 from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT, SPLIT

@@ -83,13 +83,14 @@ def json_objects(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:
             coded = as_column(values, TEXT)
             quoted = [orjson.dumps(label) for label in coded.dictionary.to_pylist()]
             encoded = pa.array(quoted, pa.large_string()).take(coded.indices)
-        members.append(_joined(f",{orjson.dumps(key).decode()}:", encoded).fill_null(""))
-    return _joined("{", pc.utf8_ltrim(_joined(*members), ","), "}")
+        members.append(joined_text(f",{orjson.dumps(key).decode()}:", encoded).fill_null(""))
+    return joined_text("{", pc.utf8_ltrim(joined_text(*members), ","), "}")
 
 
-def _joined(*pieces: pa.Array | str) -> pa.Array:
-    wide = [pa.scalar(piece, pa.large_string()) if isinstance(piece, str) else piece for piece in (*pieces, "")]
-    return pc.binary_join_element_wise(*wide)
+def joined_text(*pieces: pa.Array | str) -> pa.Array:
+    """Row by row, the pieces one after another. Null where any is null."""
+    typed = (pa.scalar(piece) if isinstance(piece, str) else piece for piece in (*pieces, ""))
+    return pc.binary_join_element_wise(*(piece.cast(pa.large_string()) for piece in typed))
 
 
 def with_columns(table: pa.Table, **columns: Any) -> pa.Table:

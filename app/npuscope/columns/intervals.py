@@ -1,8 +1,11 @@
 """Unions of intervals, for many groups at once."""
 
-import numpy as np
+from typing import Literal
 
-from npuscope.columns.arrays import Ints
+import numpy as np
+import pyarrow as pa
+
+from npuscope.columns.arrays import Ints, numbers
 from npuscope.columns.sorting import group_starts, repeat_by_group, sort_order
 from npuscope.errors import LimitExceeded
 
@@ -39,3 +42,11 @@ def sweep(starts: Ints, stops: Ints, sizes: Ints) -> tuple[Ints, Ints]:
     points, sums = points[order], np.cumsum(np.concatenate([sizes, -sizes])[order])
     last = np.append(group_starts(points)[1:], len(points))[: len(points)] - 1
     return points[last], sums[last]
+
+
+BEFORE, FOREVER = -(1 << 62), 1 << 62
+
+
+def live_ranges(lifetimes: pa.Table, axis: Literal["node", "time"]) -> tuple[Ints, Ints]:
+    """Each lifetime as a half-open range. A buffer is still live at its last node, but not once it is released."""
+    return numbers(lifetimes["start"], BEFORE), numbers(lifetimes["end"], FOREVER) + (axis == "node")

@@ -86,3 +86,10 @@ def first_of_group(*keys: NDArray[Any]) -> Mask:
 def repeat_by_group(values: Ints, firsts: Ints, length: int) -> Ints:
     """Each group's value, once for each of its rows."""
     return np.repeat(values, np.diff(firsts, append=length))
+
+
+def rows_by_key(keys: NDArray[Any]) -> dict[int, Ints]:
+    """The rows that have each value, in their given order."""
+    order = sort_order(keys)
+    firsts = group_starts(keys[order])
+    return dict(zip(keys[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False))

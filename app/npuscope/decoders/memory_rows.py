@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from npuscope.columns.arrays import TEXT, Ints, as_column, contiguous, matches, numbers, stacked, text
+from npuscope.columns.sorting import rows_by_key
 from npuscope.schema import tables
 from npuscope.schema.part import Part, Pool, merge_parts
 from npuscope.schema.rows import PoolInfo, Track, track_with_role
@@ -90,8 +91,7 @@ def series(labels: pa.Array, devices: pa.Array) -> Iterator[tuple[str | None, in
     """Each distinct label and device, with its rows in their given order."""
     coded = contiguous(as_column(labels, TEXT))
     keys = (numbers(devices).astype(np.int64) << 32) + numbers(coded) + 1
-    order = np.argsort(keys, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
+    for members in rows_by_key(keys).values():
         yield coded[int(members[0])].as_py(), devices[int(members[0])].as_py(), members
 
 

@@ -96,9 +96,6 @@ def _why_unclaimed(file: UploadedFile, head: bytes) -> Verdict:
     return "unknown", "This is not a capture, an exported profile or a graph of a known kind."
 
 
-_IDENTIFIERS = list(dict.fromkeys(format.identify for format in FORMATS))
-
-
 def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
     """One source per profiled process and per graph file. Every other file is listed in the report, with a reason."""
     graphs: list[UploadedFile] = []
@@ -115,7 +112,7 @@ def _identify(file: UploadedFile, report: Report) -> str | None:
         report.skip(file.path, *verdict)
         return None
     head = file.head()
-    for identify in _IDENTIFIERS:
+    for identify in dict.fromkeys(format.identify for format in FORMATS):
         if kind := identify(file, head):
             return kind
     kind, reason = _why_unclaimed(file, head)

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from npuscope.checks.verify import Verdict
 from npuscope.columns.arrays import numbers
-from npuscope.columns.intervals import sweep
+from npuscope.columns.intervals import live_ranges, sweep
 from npuscope.errors import BadInput
 from npuscope.memory_plan.blocks import Arena, Block
 from npuscope.memory_plan.replan import possible_headroom
@@ -14,7 +14,6 @@ from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.spaces import FEATURE_MAP
 from npuscope.schema import tables
 from npuscope.schema.json_values import exact
-from npuscope.schema.lifetimes import live_ranges
 from npuscope.schema.part import Pool
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.tables import CHECKS, FINDINGS

@@ -1,17 +1,19 @@
 """Gives each memory pool its curve and its peak."""
 
+from typing import Literal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from npuscope.columns.arrays import numbers, reordered, shifted, stacked, with_columns
+from npuscope.columns.intervals import BEFORE, FOREVER, live_ranges, sweep
 from npuscope.columns.range_maxima import build_index
 from npuscope.columns.sorting import sort_order
 from npuscope.importer.clock import Clock
 from npuscope.schema import tables
 from npuscope.schema.json_values import exact
-from npuscope.schema.lifetimes import BEFORE, swept_totals
 from npuscope.schema.part import Part, Pool
 from npuscope.schema.rows import PoolInfo, track_with_role
 from npuscope.schema.vocabulary import Role
@@ -47,7 +49,11 @@ def store_pools(pools: list[Pool], clock: Clock) -> tuple[list[PoolInfo], dict[s
         if is_timed and not len(pool.lifetimes) and not len(pool.totals):
             continue
         recorded = pool.totals["allocated_bytes"].null_count < len(pool.totals)
-        curve = _stepwise(pool.totals) if recorded or not len(pool.lifetimes) else _swept(pool)
+        curve = (
+            _stepwise(pool.totals)
+            if recorded or not len(pool.lifetimes)
+            else _swept_totals(pool.lifetimes, pool.info.axis)
+        )
         in_use, points = numbers(curve["allocated_bytes"]), numbers(curve["at"])
         has_peak = in_use.max(initial=-1) >= 0
         last_node = pool.info.end if pool.info.kind == "arena" else int(points.max(initial=0))
@@ -115,8 +121,10 @@ def _stepwise(totals: pa.Table) -> pa.Table:
     )
 
 
-def _swept(pool: Pool) -> pa.Table:
-    curve = swept_totals(pool.lifetimes, pool.info.axis)
-    if pool.info.axis == "time":
-        return with_columns(curve, at=np.maximum(numbers(curve["at"]), 0)).cast(tables.TOTALS)
-    return curve
+def _swept_totals(lifetimes: pa.Table, axis: Literal["node", "time"]) -> pa.Table:
+    """A TOTALS table. Open starts count from the first known point, and open ends never fall."""
+    starts, stops = live_ranges(lifetimes, axis)
+    first = min(starts.min(where=starts > BEFORE, initial=FOREVER), stops.min(initial=FOREVER) - 1)
+    starts = np.maximum(starts, first if axis == "time" and first < FOREVER - 1 else 0)
+    at, in_use = sweep(starts, stops, numbers(lifetimes["size_bytes"]))
+    return tables.build(tables.TOTALS, {"at": np.maximum(at[at < FOREVER], 0), "allocated_bytes": in_use[at < FOREVER]})

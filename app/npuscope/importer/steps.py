@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, Mask, numbers, with_columns, within
 from npuscope.columns.joins import distinct, key
-from npuscope.columns.sorting import group_starts, sort_order
+from npuscope.columns.sorting import rows_by_key
 
 
 def with_steps(tasks: pa.Table, slices: pa.Table, steps: pa.Table) -> pa.Table:
@@ -18,15 +18,12 @@ def with_steps(tasks: pa.Table, slices: pa.Table, steps: pa.Table) -> pa.Table:
     starts, runs = numbers(tasks["start_ns"]), numbers(tasks["run"])
     ends = starts + numbers(tasks["duration_ns"])
     asked_at = np.where(causes >= 0, numbers(slices["start_ns"]).take(causes), starts)
-    steps = steps.take(sort_order(numbers(steps["run"]), numbers(steps["start_ns"])))
-    firsts = group_starts(numbers(steps["run"])).tolist()
-    by_run = sort_order(runs)
-    bounds = np.append(0, np.cumsum(np.bincount(runs, minlength=steps["run"][-1].as_py() + 1)))
-    derived = np.full(len(tasks), -1)
-    for first, stop in zip(firsts, [*firsts[1:], len(steps)], strict=True):
-        run = steps["run"][first].as_py()
-        rows = by_run[bounds[run] : bounds[run + 1]]
-        derived[rows] = _steps_of(steps[first:stop], asked_at[rows], ends[rows], causes[rows] >= 0)
+    steps, derived = steps.sort_by("start_ns"), np.full(len(tasks), -1)
+    tasks_of_run = rows_by_key(runs)
+    for run, marks in rows_by_key(numbers(steps["run"])).items():
+        if (rows := tasks_of_run.get(run)) is not None:
+            derived[rows] = _steps_of(steps.take(marks), asked_at[rows], ends[rows], causes[rows] >= 0)
+
     stated = numbers(tasks["step"])
     known = np.where(stated >= 0, stated, derived)
     return with_columns(tasks, step=within(known))

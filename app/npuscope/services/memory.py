@@ -8,10 +8,10 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Ints, numbers
+from npuscope.columns.intervals import live_ranges
 from npuscope.columns.range_maxima import largest_rows
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import Row
-from npuscope.schema.lifetimes import live_ranges
 from npuscope.schema.rows import PoolInfo, schema_of
 from npuscope.schema.tables import LIFETIMES
 from npuscope.services.declarations import listing, question, row_of

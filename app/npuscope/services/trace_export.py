@@ -11,7 +11,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import contiguous, equals, json_objects, numbers
+from npuscope.columns.arrays import contiguous, equals, joined_text, json_objects, numbers
 from npuscope.schema.json_values import Row
 from npuscope.schema.rows import Track
 from npuscope.schema.vocabulary import CALL_STACK, COMMUNICATION, COMPUTE
@@ -146,7 +146,7 @@ def _args(profile: Profile, slices: pa.Table) -> pa.Array:
         member = _members(**{CALL_STACK: stack_texts(profile, stacks.dictionary)}).take(stacks.indices)
         others = pc.binary_replace_slice(own, 0, 1, "")
         comma = pc.if_else(pc.match_substring_regex(others, r"^\s*}"), "", ",")
-        own = pc.coalesce(_joined("{", member, comma, others), own)
+        own = pc.coalesce(joined_text("{", member, comma, others), own)
     is_task = contiguous(slices["task"]).is_valid()
     if not is_task.true_count:
         return own
@@ -156,7 +156,7 @@ def _args(profile: Profile, slices: pa.Table) -> pa.Array:
     core, launch_kind = (tasks[name].cast(pa.string()) for name in ("task_type", "runtime_type"))
     facts = {key: tasks[name] for key, name in _TASK_ARGS.items()}
     facts["Task Type"] = pc.if_else(is_kernel, core.fill_null("KERNEL_UNKNOWN"), launch_kind).fill_null("UNKNOWN")
-    return pc.if_else(is_task, _joined("{", _members(**facts), ',"source":', own, "}"), own)
+    return pc.if_else(is_task, joined_text("{", _members(**facts), ',"source":', own, "}"), own)
 
 
 def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
@@ -205,11 +205,6 @@ def _microseconds(nanoseconds: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _events(*members: pa.Array | str) -> bytes:
-    lines = _joined(",\n{", *members, "}")
+    lines = joined_text(",\n{", *members, "}")
     joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), pa.scalar("", pa.large_string()))
     return bytes(joined[0].as_buffer())
-
-
-def _joined(*pieces: pa.Array | str) -> pa.Array:
-    typed = (pa.scalar(piece) if isinstance(piece, str) else piece for piece in (*pieces, ""))
-    return pc.binary_join_element_wise(*(piece.cast(pa.large_string()) for piece in typed))

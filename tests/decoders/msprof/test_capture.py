@@ -17,7 +17,7 @@ from npuscope.importer.normalise import normalise
 from npuscope.schema.args import Args
 from npuscope.schema.upload import DecodeContext
 from npuscope.storage.upload_files import list_files
-from tests.parts import all_args
+from tests.parts import all_args, raw_files
 from tests.synthetic.captures import write_large_capture
 
 WORK = [
@@ -30,7 +30,7 @@ WORK = [
 def decode(folder):
     context = DecodeContext()
     files = list_files(folder)
-    part = normalise(decode_capture(files, context))
+    part = normalise(decode_capture(raw_files(files), context))
     assert context.report.files.keys() == {file.path for file in files}
     return part, {note.code for note in context.report.notes.values()}
 

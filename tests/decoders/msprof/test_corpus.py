@@ -11,6 +11,7 @@ from npuscope.importer.normalise import normalise
 from npuscope.schema.upload import DecodeContext
 from npuscope.storage.upload_files import list_files
 from tests.corpus import CORPUS, needs_corpus
+from tests.parts import raw_files
 
 pytestmark = needs_corpus
 
@@ -37,7 +38,7 @@ TEXT_FIELDS = {
 
 def decoded(name):
     context = DecodeContext()
-    return normalise(decode_capture(list_files(CORPUS / "raw" / name), context)), context.report
+    return normalise(decode_capture(raw_files(list_files(CORPUS / "raw" / name)), context)), context.report
 
 
 def expected(name, table):

@@ -1,7 +1,6 @@
 """Decodes a raw msprof capture, or any part of one."""
 
 import re
-from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
@@ -88,13 +87,8 @@ def decode_capture(files: Files, context: DecodeContext) -> Part:
     if part.is_empty:
         causes = [note.message for note in report.notes.values() if note.severity != "info"]
         remedy = "Upload the whole PROF folder, with the data folders of its host and devices."
-        raise BadInput(" ".join([f"{_name(files)} holds no records that npuscope can show.", *causes[:3], remedy]))
+        raise BadInput(" ".join(["The capture holds no records that npuscope can show.", *causes[:3], remedy]))
     return part
-
-
-def _name(files: Files) -> str:
-    names = (name for file in files for name in PurePosixPath(file.path).parts if name.startswith("PROF_"))
-    return next(names, PurePosixPath(files[0].path).parts[0] if files else "The capture")
 
 
 def _described(folders: Folders) -> Part:

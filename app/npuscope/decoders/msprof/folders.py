@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -85,7 +84,6 @@ class Folders:
         self.devices: dict[int, Folder] = {}
         self.framework: dict[str, UploadedFile] = {}
         self.profiler_info: dict[str, Any] = {}
-        files = [_identified(file) for file in files]
         _refuse_old_layout(files)
         sizes = {file.path: file.size for file in files}
         for file in files:
@@ -145,12 +143,6 @@ class Folders:
         written = whole_number(dict(_LOG_LINE.findall(to_text(marker.location.read_bytes()))).get("filesize"))
         if ".slice_" in marker.name and sizes.get(marker.path.removesuffix(".done"), 0) < (written or 0):
             self._report.note("truncated-file", file=marker.name.removesuffix(".done"))
-
-
-def _identified(file: UploadedFile) -> UploadedFile:
-    if file.kind != "unknown":
-        return file
-    return replace(file, kind=identify.identify(file, file.head()) or file.kind)
 
 
 def _refuse_old_layout(files: Sequence[UploadedFile]) -> None:

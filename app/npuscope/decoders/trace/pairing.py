@@ -4,7 +4,7 @@ import numpy as np
 
 from npuscope.columns.arrays import Ints, Mask
 from npuscope.columns.joins import last_reaching
-from npuscope.columns.sorting import group_starts, sort_order
+from npuscope.columns.sorting import rows_by_key, sort_order
 
 
 def flow_sources(flow: Ints, at: Ints, is_start: Mask, passes_on: Mask) -> Ints:
@@ -37,8 +37,8 @@ def bind_to_slices(lane: Ints, start: Ints, duration: Ints, point_lane: Ints, at
     slice that starts at or after it instead.
     """
     bound = np.full(len(at), -1)
-    slices_of = _rows_by_lane(lane)
-    for its_lane, points in _rows_by_lane(point_lane).items():
+    slices_of = rows_by_key(lane)
+    for its_lane, points in rows_by_key(point_lane).items():
         if (rows := slices_of.get(its_lane)) is None:
             continue
         rows = rows[_outermost_first(start[rows], duration[rows])]
@@ -48,12 +48,6 @@ def bind_to_slices(lane: Ints, start: Ints, duration: Ints, point_lane: Ints, at
         holder[following] = np.searchsorted(starts, times[following])
         bound[points] = np.append(rows, -1)[holder]
     return bound
-
-
-def _rows_by_lane(lane: Ints) -> dict[int, Ints]:
-    order = np.argsort(lane.astype(np.min_scalar_type(lane.max(initial=0))), kind="stable")
-    firsts = group_starts(lane[order])
-    return dict(zip(lane[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False))
 
 
 def _outermost_first(start: Ints, duration: Ints) -> Ints:
