@@ -17,7 +17,6 @@ async def _library(request: Request) -> Library:
 
 
 CurrentLibrary = Annotated[Library, Depends(_library)]
-
 ProfileId = Annotated[str, Path(description="The `id` that the upload was given.")]
 
 
@@ -26,5 +25,5 @@ async def refuse_repeats(request: Request) -> None:
     for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
         if count > 1 and name not in REPEATABLE:
             raise BadRequest(
-                f"The query gives {name[:100]!r} {count} times. It takes one value, so ask for each apart."
+                f"The query gives {name[:100]!r} {count} times. It takes one value, so send a request for each."
             )

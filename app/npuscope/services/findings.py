@@ -55,7 +55,7 @@ class Finding(results.Finding):
 
 @listing("/checks", Page[Check], tag="checks")
 def list_checks(profile: Profile, query: CheckFilter) -> Selection:
-    """For each graph and code: whether the check passed, failed, had nothing to look at, or could not run."""
+    """For each graph and code: whether the check passed, failed, did not apply, or could not run."""
     checks = profile.tables["checks"]
     summaries = relabel(checks["code"], lambda codes: [CHECKS[code].summary for code in codes.to_pylist()])
     return Selection(with_columns(checks, summary=summaries), _conditions(checks, query))

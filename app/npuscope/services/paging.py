@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from npuscope.columns.arrays import TEXT, Ints, Mask, as_column, contiguous, equals, matching, numbers
 from npuscope.columns.sorting import ranked
 from npuscope.errors import BadRequest
-from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row, exact
 from npuscope.storage.profile import require_row
 
 Integer = Annotated[int, Field(ge=-LARGEST_JSON_INTEGER, le=LARGEST_JSON_INTEGER)]
@@ -137,16 +137,12 @@ def rows_where(length: int, *conditions: Mask) -> Ints:
 def records(table: pa.Table, rows: Ints | Sequence[int]) -> list[Row]:
     """The rows as dicts. An integer too large for JSON becomes null; only damaged input has one."""
     indices = pa.array(rows, pa.int64())
-    columns = {"id": indices.to_pylist()}
-    for name, column in zip(table.column_names, table.take(indices).columns, strict=True):
-        values = contiguous(column)
-        if pa.types.is_dictionary(values.type):
-            values = values.dictionary_decode()
-        elif values.type == pa.int64():
-            exact = numbers(values)
-            inexact = (exact > LARGEST_JSON_INTEGER) | (exact < -LARGEST_JSON_INTEGER)
-            values = pc.if_else(inexact, None, values) if inexact.any() else values
-        columns[name] = values.to_pylist()
+    columns, taken = {"id": indices.to_pylist()}, table.take(indices)
+    for name, column in zip(taken.column_names, taken.columns, strict=True):
+        kind = column.type
+        values = (contiguous(column).dictionary_decode() if pa.types.is_dictionary(kind) else column).to_pylist()
+        too_large = pa.types.is_int64(kind) and max(map(abs, filter(None, values)), default=0) > LARGEST_JSON_INTEGER
+        columns[name] = exact(values) if too_large else values
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
