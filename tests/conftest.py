@@ -9,6 +9,7 @@ from tests.live import live_worker
 
 
 def pytest_addoption(parser):
+    parser.addoption("--update-snapshots", action="store_true", help="Rewrite the snapshots. Read their diff after.")
     parser.addoption("--cluster", action="store_true", help="Put `client` on PostgreSQL, an S3 server and a worker.")
 
 

@@ -144,7 +144,7 @@ def finish(parts: Sequence[Part], report: Report, tables: Path) -> Manifest:
 
 def _nothing_readable(report: Report) -> BadInput:
     notes = sorted(report.notes.values(), key=lambda note: note.severity != "error")
-    errors = [note.message for note in notes if note.severity == "error"]
+    errors = [note.message.removeprefix("Left out: ") for note in notes if note.severity == "error"]
     skipped = [f"{file.path}: {file.reason}" for file in report.files.values() if not file.used]
     causes = errors or [note.message for note in notes] + skipped or ["The files hold no events."]
     more = f" And {len(causes) - CAUSES_SHOWN:,} more." if len(causes) > CAUSES_SHOWN else ""

@@ -52,7 +52,7 @@ def store_pools(pools: list[Pool], clock: Clock) -> tuple[list[PoolInfo], dict[s
         curve = (
             _stepwise(pool.totals)
             if recorded or not len(pool.lifetimes)
-            else _swept_totals(pool.lifetimes, pool.info.axis)
+            else swept_totals(pool.lifetimes, pool.info.axis)
         )
         in_use, points = numbers(curve["allocated_bytes"]), numbers(curve["at"])
         has_peak = in_use.max(initial=-1) >= 0
@@ -121,7 +121,7 @@ def _stepwise(totals: pa.Table) -> pa.Table:
     )
 
 
-def _swept_totals(lifetimes: pa.Table, axis: Literal["node", "time"]) -> pa.Table:
+def swept_totals(lifetimes: pa.Table, axis: Literal["node", "time"]) -> pa.Table:
     """A TOTALS table. Open starts count from the first known point, and open ends never fall."""
     starts, stops = live_ranges(lifetimes, axis)
     first = min(starts.min(where=starts > BEFORE, initial=FOREVER), stops.min(initial=FOREVER) - 1)

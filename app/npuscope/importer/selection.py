@@ -47,7 +47,7 @@ def decode_source(source: Source, context: DecodeContext) -> Part:
         more = f" And {len(causes) - _MOST_CAUSES} more such problems." if len(causes) > _MOST_CAUSES else ""
         raise BadInput(" ".join(causes[:_MOST_CAUSES]) + more)
     for cause in causes:
-        context.report.note("unreadable-file", cause=f"Left out: {cause}")
+        context.report.note("unreadable-file", cause=cause)
     ranks = [*(one.part.rank for one in decoded), *map(named_rank, source.files)]
     part.rank = next((rank for rank in ranks if rank is not None and 0 <= rank < 1 << 31), None)
     part.level = next((one.part.level for one in decoded if one.part.level is not None), None)

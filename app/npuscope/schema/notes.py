@@ -16,12 +16,12 @@ _LEVEL_1 = (
 )
 
 ERRORS = {
-    "over-limit": "{cause}",
+    "over-limit": "Past a limit: {cause}",
     "damaged-table": "The table {table} of {file} is damaged and was left out. Copy or export the database again.",
 }
 
 WARNINGS = {
-    "unreadable-file": "{cause}",
+    "unreadable-file": "Left out: {cause}",
     "damaged-archive": "{file}: {cause} What came before that point is used. Pack and send it again.",
     "write-ahead-log": "A database was copied while a program had it open, so its latest changes are in a -wal file "
     "and are missing here. Close that program, then upload the database again.",

@@ -47,7 +47,7 @@ def read_tables(files: Files, context: DecodeContext, read: Callable[["CsvTable"
     if not found:
         raise BadInput(" ".join(causes))
     for cause in causes:
-        context.report.note("unreadable-file", cause=f"Left out: {cause}")
+        context.report.note("unreadable-file", cause=cause)
     return found
 
 
