@@ -75,6 +75,11 @@ def _nested(slices: pa.Table) -> tuple[pa.Table, NDArray[np.int32], dict[int, in
     is_frame, is_main = equals(slices["category"], PYTHON_FRAME), np.ones(len(slices), np.bool_)
     is_main[np.where(is_frame[crossed], crossing, crossed)[is_frame[crossed] != is_frame[crossing]]] = False
 
+    # An instant at an edge of its parent is laid out as if it were just inside.
+    instants = np.flatnonzero((durations == 0) & (parents >= 0))
+    instants = instants[durations[parents[instants]] > 1]
+    first, length, starts = starts[parents[instants]], durations[parents[instants]], starts.copy()
+    starts[instants] = np.clip(starts[instants], first + 1, first + length - 1)
     order, depths = lay_out(2 * tracks + is_main, starts, durations)
     tracks, is_main = tracks[order], is_main[order]
     range_depths = np.zeros(tracks.max(initial=0) + 1, np.int64)
