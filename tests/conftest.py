@@ -7,6 +7,9 @@ from tests.client import serving
 from tests.cluster.services import Postgres, SeaweedFS
 from tests.live import live_worker
 
+# pytest's own filters end at its process. This reaches the servers, workers and commands that the tests start.
+os.environ["PYTHONWARNINGS"] = "error"
+
 
 def pytest_addoption(parser):
     parser.addoption("--update-snapshots", action="store_true", help="Rewrite the snapshots. Read their diff after.")

@@ -27,6 +27,8 @@ OPERATIONS = {
 CHANGES_THE_PROFILE = {"delete_profile", "rebuild_profile"}
 BODIES = {"upload_profile": trace_bytes(), "decode_op": encode("OpDef", {"name": "a", "type": "Add", "id": 1})}
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):

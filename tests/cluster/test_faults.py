@@ -12,6 +12,8 @@ from tests.cluster.rig import RANKS, Cluster, contents, ended, freeze_decoder, s
 from tests.cluster.services import wait_for
 from tests.samples import trace_bytes
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def cluster(postgres, s3):

@@ -1,5 +1,6 @@
 """100 seeded kills, each at a random point of an upload's life."""
 
+import glob
 import random
 import threading
 import time
@@ -7,10 +8,13 @@ from contextlib import suppress
 
 import httpx
 import psutil
+import pytest
 
 from tests.reliability.watching import PROFILES, family, leftovers, living, running, settled, until, workers
 
 WORKER_KILLS, SERVER_KILLS = 75, 25
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
 
 def assert_whole(http, profile, counts):
@@ -28,19 +32,46 @@ def seconds_to_ready(http, content):
     return min(times)
 
 
+def cpu_seconds(processes):
+    """How much work these have done. Unlike the clock, this stands still while other programs have the cores."""
+    used = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            used += sum(process.cpu_times()[:4])
+    return used
+
+
+def attempts_seen(server, http, profile_id):
+    """The processes that are decoding this profile, again and again until it is ready or failed."""
+    while True:
+        if processes := workers(server):
+            yield processes
+        elif http.get(f"{PROFILES}/{profile_id}").json()["status"] in ("ready", "failed"):
+            return
+        time.sleep(0.003)
+
+
 def test_an_accepted_upload_survives_killed_workers(tmp_path, trace):
-    (content, counts), choices, kills = trace, random.Random(1), 0
+    """A process is killed when its job has done a seeded share of the work, or else when it starts to write tables."""
+    (content, counts), choices, kills, whole_job = trace, random.Random(1), 0, 0
     with running(tmp_path) as (server, http):
-        usual = seconds_to_ready(http, content)
-        while kills < WORKER_KILLS:
+        for _ in range(WORKER_KILLS):  # an upload takes two kills, so half of them may miss
             profile_id = http.post(PROFILES, content=content).json()["id"]
             for _ in range(2):  # a third crash would rightly fail it
-                time.sleep(choices.uniform(0, usual * 0.7))
-                with suppress(IndexError, psutil.NoSuchProcess):
-                    choices.choice(workers(server)).kill()
-                    kills += 1
+                due = choices.random() * whole_job
+                for processes in attempts_seen(server, http, profile_id):
+                    if cpu_seconds(processes) >= due or glob.glob("scratch/*/tables", root_dir=tmp_path):  # noqa: PTH207
+                        with suppress(psutil.NoSuchProcess):
+                            choices.choice(processes).kill()
+                            kills += 1
+                        until(lambda processes=processes: not living(processes))
+                        break
+            whole_job = max(map(cpu_seconds, attempts_seen(server, http, profile_id)), default=whole_job)
             assert_whole(http, settled(http, profile_id), counts)
             http.delete(f"{PROFILES}/{profile_id}")
+            if kills >= WORKER_KILLS:
+                break
+        assert kills >= WORKER_KILLS
         until(lambda: not leftovers(tmp_path, []))
 
 

@@ -22,7 +22,7 @@ def rows_of(columns: Columns, rows: Column) -> Columns:
 
 def lookup(values: Column, rows: Column, missing: Any = -1) -> Column:
     """`values[rows]`, with `missing` where the row is -1."""
-    return np.append(values, missing if missing == -1 else values.dtype.type(missing))[rows]
+    return np.append(values, np.int64(-1) if missing == -1 else values.dtype.type(missing))[rows]
 
 
 def distinct(values: Column) -> tuple[Column, Ints]:

@@ -115,7 +115,7 @@ def decode(source: Source, context: DecodeContext) -> Part:
     """A source that cannot be read gives an empty part, and costs the others nothing."""
     try:
         return decode_source(source, context)
-    except (MemoryError, OSError, BrokenProcessPool):
+    except (MemoryError, OSError, BrokenProcessPool, Warning):
         raise
     except BadInput as error:
         cause, code = str(error), "over-limit" if isinstance(error, LimitExceeded) else "unreadable-file"

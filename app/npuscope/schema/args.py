@@ -58,7 +58,7 @@ class Args:
 
     def take(self, rows: Ints) -> pa.Array:
         """A row of -1 gives an empty object."""
-        distinct, places = np.unique(np.append(rows, -1), return_inverse=True)
+        distinct, places = np.unique(np.append(rows, np.int64(-1)), return_inverse=True)
         bounds = distinct.searchsorted(self.first_rows)
         taken = [
             self._block(number).take(distinct[bounds[number] : bounds[number + 1]] - self.first_rows[number])
