@@ -1,4 +1,6 @@
-FROM python:3.12-slim AS build
+ARG BASE=python:3.12-slim
+
+FROM $BASE AS build
 WORKDIR /src
 COPY scripts/locks/cluster.txt .
 RUN python -m venv /opt/npuscope && /opt/npuscope/bin/pip install --no-cache-dir --no-deps -r cluster.txt
@@ -6,7 +8,7 @@ COPY pyproject.toml README.md LICENSE ./
 COPY app app
 RUN /opt/npuscope/bin/pip install --no-cache-dir --no-deps .
 
-FROM python:3.12-slim
+FROM $BASE
 RUN useradd --uid 10001 --create-home npuscope && install -d -o npuscope -g npuscope -m 700 /data
 COPY --from=build /opt/npuscope /opt/npuscope
 ENV PATH=/opt/npuscope/bin:$PATH NPUSCOPE_HOST=0.0.0.0 NPUSCOPE_PORT=8000 NPUSCOPE_DATA_DIR=/data
