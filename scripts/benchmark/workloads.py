@@ -1,6 +1,9 @@
 """Inputs that only the benchmark needs."""
 
+import gzip
+import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -50,17 +53,28 @@ def write_allocations(folder: Path, lifetimes: int) -> int:
 
 def repeat_trace(original: Path, path: Path, size_bytes: int) -> int:
     """A real trace over and over, each copy later than the last and with its own ids. Returns the number of copies."""
-    events = original.read_bytes().strip()[1:-1]
-    pieces = re.split(rb'("ts": "\d{10}|"id": "?|"c\w+_id": (?=\d))', events)
+    content = gzip.decompress(original.read_bytes()) if original.suffix == ".gz" else original.read_bytes()
+    start = content.index(b"[", max(content.find(b'"traceEvents"'), 0))
+    end = json.JSONDecoder().raw_decode(content.decode("latin-1"), start)[1] - 1
+    events = content[start + 1 : end]
+    pieces = re.split(rb'("ts": "?\d{10}|"id": "?|"(?:c\w+_id|correlation|External id)": (?=\d))', events)
     copies = max(size_bytes // len(events), 1)
     with path.open("wb") as file:
         for copy in range(copies):
             changed = {marker: _changed(marker, copy) for marker in set(pieces[1::2])}
             copied = list(pieces)
             copied[1::2] = [changed[marker] for marker in pieces[1::2]]
-            file.write((b", " if copy else b"[") + b"".join(copied))
-        file.write(b"]")
+            file.write((b", " if copy else content[: start + 1]) + b"".join(copied))
+        file.write(content[end:])
     return copies
+
+
+def gzipped(path: Path) -> Path:
+    """A copy at the level that the gzip command uses."""
+    packed = path.with_name(f"{path.name}.gz")
+    with path.open("rb") as source, gzip.open(packed, "wb", compresslevel=6) as target:
+        shutil.copyfileobj(source, target)
+    return packed
 
 
 def _changed(marker: bytes, copy: int) -> bytes:

@@ -141,7 +141,7 @@ def test_no_heavy_library_is_imported(om):
 import sys
 from npuscope.cli.main import cli
 cli(["check", sys.argv[1]], standalone_mode=False)
-print(sorted({"numpy", "pyarrow", "fastapi", "sqlalchemy", "rich"} & set(sys.modules)))
+print(sorted({"numba", "numpy", "pyarrow", "fastapi", "sqlalchemy", "rich"} & set(sys.modules)))
 """
     output = subprocess.check_output([sys.executable, "-c", program, om(plan_with())], text=True)
     assert output.endswith("no findings.\n[]\n")

@@ -14,7 +14,6 @@ from npuscope.decoders.ge.read import read_models
 from npuscope.decoders.msprof import capture
 from npuscope.decoders.msprof import identify as raw
 from npuscope.decoders.trace import identify as trace
-from npuscope.decoders.trace.read import decode_trace
 from npuscope.schema.part import Part
 from npuscope.schema.upload import DecodeContext, Files, UploadedFile
 from npuscope.schema.vocabulary import Content, Role
@@ -31,6 +30,12 @@ class Format(NamedTuple):
     has_exact_times: bool = True
 
 
+def _decode_trace(files: Files, context: DecodeContext) -> Part:
+    from npuscope.decoders.trace.read import decode_trace  # It loads numba, which only workers need.
+
+    return decode_trace(files, context)
+
+
 def _decode_graph(files: Files, context: DecodeContext) -> Part:
     return Part(files[0].name, models=read_models(files[0], context.limits))
 
@@ -41,14 +46,14 @@ _ALLOCATORS = (csv.OPERATOR_MEMORY, csv.MEMORY_RECORD)
 FORMATS = [
     Format(profiler_info.identify, exported(profiler_info.KIND), profiler_info.decode, {Content.SETTINGS}),
     Format(database.identify, exported(database.OF_FRAMEWORK), database.decode, {TASKS, DETAILS, KERNEL_STEPS}),
-    Format(trace.identify, exported(trace.KIND, by_msprof=False), decode_trace, {TASKS, Role.FRAMEWORK}),
+    Format(trace.identify, exported(trace.KIND, by_msprof=False), _decode_trace, {TASKS, Role.FRAMEWORK}),
     Format(csv.identify, exported(csv.KERNEL_DETAILS), decode_kernels, {DETAILS, KERNEL_STEPS}),
     Format(csv.identify, exported(csv.OP_SUMMARY), decode_kernels, {DETAILS}),
     Format(csv.identify, exported(*_ALLOCATORS, by_msprof=False), decode_allocators, {Content.FRAMEWORK_POOL}),
     Format(raw.identify, capture.with_records, capture.decode_capture, {TASKS, DETAILS}),
     Format(raw.identify, capture.with_framework_records, capture.decode_capture, {Role.FRAMEWORK}),
     Format(database.identify, exported(database.OF_MSPROF), database.decode, {TASKS, DETAILS}),
-    Format(trace.identify, exported(trace.KIND, by_msprof=True), decode_trace, {TASKS}),
+    Format(trace.identify, exported(trace.KIND, by_msprof=True), _decode_trace, {TASKS}),
     # task_time can list the wrapper of a mixed kernel in the kernel's place.
     Format(csv.identify, exported(csv.TASK_TIME), decode_task_times, {TASKS}, has_exact_times=False),
     Format(csv.identify, exported(*_ALLOCATORS, by_msprof=True), decode_allocators, {Content.ENGINE_POOL}),

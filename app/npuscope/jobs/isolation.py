@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from functools import cache
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -30,7 +31,8 @@ POLL_SECONDS = 0.1
 NICENESS = 10  # reads come first
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders and the main module again.
-_CONTEXT.set_forkserver_preload([__name__, "npuscope.cli.main"])
+_PRELOADED = [__name__, "npuscope.cli.main"]
+_CONTEXT.set_forkserver_preload(_PRELOADED)
 
 
 class Cancelled(Exception):
@@ -41,6 +43,15 @@ def warm_up() -> None:
     """Starts the process that workers are forked from, which imports the decoders once for all of them."""
     os.environ["PYTHONSAFEPATH"] = "1"  # or it would import any `npuscope` that lies in the working directory
     forkserver.ensure_running()
+
+
+@cache
+def prepare_to_serve() -> None:
+    """Like `warm_up`, but also loads the trace scanner and waits for it, so that no request waits for a compiler."""
+    _CONTEXT.set_forkserver_preload([*_PRELOADED, "npuscope.decoders.trace.read"])
+    warm_up()
+    with suppress(WorkerCrashed), _worker(id) as (worker, _):  # A worker can only start once everything is loaded.
+        worker.join()
 
 
 class Isolation:

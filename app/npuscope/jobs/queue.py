@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from npuscope.errors import NpuscopeError
 from npuscope.importer.pipeline import TABLES, ingest
-from npuscope.jobs.isolation import Cancelled, Isolation, warm_up
+from npuscope.jobs.isolation import Cancelled, Isolation, prepare_to_serve
 from npuscope.jobs.outcomes import Outcomes
 from npuscope.limits import Limits
 from npuscope.storage.data_folder import DataFolder, naming_a_full_disk
@@ -25,7 +25,7 @@ class LocalQueue:
         self._outcomes, self._store, self._folder, self._limits = outcomes, store, folder, limits
         self._threads = ThreadPoolExecutor(workers, thread_name_prefix="queue")
         self._cancellations: dict[str, threading.Event] = {}
-        warm_up()
+        prepare_to_serve()
 
     def submit(self, profile_id: str) -> None:
         cancelled = self._cancellations[profile_id] = threading.Event()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from npuscope.decoders.trace.read import decode_trace
 from npuscope.importer.normalise import normalise
 from npuscope.schema.part import Part
+from npuscope.schema.privacy import without_private_text
 from npuscope.schema.report import Report
 from npuscope.schema.upload import DecodeContext, UploadedFile
 from tests.parts import all_args
@@ -36,8 +37,15 @@ class Decoded(NamedTuple):
         return {name: None if row is None else names[row] for name, row in rows(self.part.tasks, "name", column)}
 
     def args(self, table):
+        """As they are served, with a slice's call stack put back."""
         texts = all_args(self.part)
-        return [None if row is None else json.loads(texts[row]) for row in table["args"].to_pylist()]
+        objects = [None if row is None else json.loads(texts[row]) for row in table["args"].to_pylist()]
+        if "call_stack" in table.column_names:
+            for args, stack in zip(objects, without_private_text(table)["call_stack"].to_pylist(), strict=True):
+                if stack is not None:
+                    assert "Call stack" not in args
+                    args["Call stack"] = stack
+        return objects
 
 
 def rows(table, *columns):

@@ -105,3 +105,43 @@ def test_processes_and_threads_may_be_text_or_share_a_name(tmp_path):
     part = decode(tmp_path, events).part
     assert part.tracks == [Track("Spans", "Profiler"), Track("worker (7)", "Thread 8"), Track("worker (9)", "Thread 8")]
     assert part.slices["track"].to_pylist() == [0, 1, 1, 2]
+
+
+def test_a_pair_has_the_args_of_both_ends(tmp_path):
+    halves = [({"a": 1, "c": 0}, {"b": [2], "c": 3, "Call stack": "a.py"}), ({}, {"b": 2}), ({"a": "算"}, {}), ({}, {})]
+    events = [
+        event(phase, "pair", 10 * number + half, args=args[half])
+        for number, args in enumerate(halves)
+        for half, phase in enumerate("BE")
+    ]
+    result = decode(tmp_path, json.dumps(events, indent=1, ensure_ascii=False))
+    assert result.args(result.part.slices) == [begin | end for begin, end in halves]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"id": 1, "scope": "A"}, {"id": 1, "scope": "B"}),
+        ({"id": 1, "pid": 1}, {"id": 1, "pid": 2}),
+        ({"id2": {"local": 1}, "pid": 1}, {"id2": {"local": 1}, "pid": 2}),
+        ({"id2": {"local": 1}}, {"id2": {"global": 1}}),
+    ],
+)
+def test_equal_ids_of_different_scopes_do_not_pair(tmp_path, first, second):
+    halves = [("b", 0, first), ("b", 5, second), ("e", 10, first), ("e", 20, second)]
+    events = [event(phase, "job", at, cat="net", **members) for phase, at, members in halves]
+    assert decode(tmp_path, events).slices == [("job", 0, 10), ("job", 5, 15)]
+
+
+@pytest.mark.parametrize(
+    ("members", "pairs"), [({"id": 1}, True), ({"id2": {"global": "0x1"}}, True), ({"id2": {"local": "0x1"}}, False)]
+)
+def test_only_a_local_id_stays_in_its_process(tmp_path, members, pairs):
+    events = [complete("a", 0, 5, 1), complete("b", 10, 5, 2)]
+    events += [
+        event(phase, "job", at, pid, bp="e", **members)
+        for pid, at, both in ((1, 1, "bs"), (2, 11, "ef"))
+        for phase in both
+    ]
+    result = decode(tmp_path, events)
+    assert (("job", 1, 10) in result.slices, len(result.part.flows)) == (pairs, pairs)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from npuscope.decoders.trace import gather, pieces, read
+from npuscope.decoders.trace import gather, pieces
 from npuscope.decoders.trace.identify import identify
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.schema.upload import UploadedFile
@@ -47,9 +47,8 @@ def test_any_cut_gives_the_same_events(tmp_path, monkeypatch, seed):
     assert result.notes == {}
 
 
-def test_processes_give_the_same_events(tmp_path, monkeypatch):
+def test_threads_give_the_same_events(tmp_path, monkeypatch):
     monkeypatch.setattr(gather, "PIECE_BYTES", 5000)
-    monkeypatch.setattr(read, "POOL_FROM_BYTES", 0)
     events = awkward_events(0)
     (tmp_path / "trace.json").write_text(json.dumps(events))
     result = decode_files([tmp_path / "trace.json"], cores=2)
@@ -167,6 +166,34 @@ def test_bare_windows_paths_are_mended(tmp_path):
     assert decode(tmp_path, r'[{"ph": "i", "name": "C:\users\me\model.py(3)", "ts": 1}]').names == [
         "C:/users/me/model.py(3)"
     ]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        r"lib\utils\net\train.py(3): step",
+        r"torch\nn\functional.py(9): relu",
+        r"a.py(1): f;site-packages\torch\_ops.py(2): g",
+        r"main.py(1): f;.\tools\run.py(2): g",
+        r"D:\temp\new\run",
+        r"\\server\team\net.py(4): f",
+    ],
+)
+def test_a_bare_windows_path_gives_no_control_character(tmp_path, path):
+    result = decode(
+        tmp_path, '[{"ph": "i", "ts": 1, "name": "@", "args": {"Call stack": "@", "file": "@"}}]'.replace("@", path)
+    )
+    expected = path.replace("\\", "/")
+    assert result.names == [expected]
+    assert result.args(result.part.slices) == [{"Call stack": expected, "file": expected}]
+
+
+@pytest.mark.parametrize(
+    "text", [r"C:\temp\run.py(1): f", "a.py(1): f;\r\nb.py(2): g", "a.py(1): f\nb.py(2): g", "one\ttwo\nthree", "A:\n"]
+)
+def test_proper_escapes_are_kept(tmp_path, text):
+    result = decode(tmp_path, [event("i", text, 1, args={"text": text})])
+    assert (result.names, result.args(result.part.slices)) == ([text], [{"text": text}])
 
 
 def test_bytes_that_are_not_utf8_are_replaced(tmp_path):

@@ -1,65 +1,80 @@
-"""Keeps the `args` of slices, and reads chosen members of them back."""
+"""The `args` of a trace's spans: the stored objects, and the members that the scanner took from them."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, numbers, text
-from npuscope.columns.decimals import scaled_integers
-from npuscope.columns.sorting import inverse, sort_order
-from npuscope.decoders.trace.members import MemberReader, Members, json_array, labels
-from npuscope.schema.args import Args, pack_args, unpack_block
-
-_BLOCKS_PER_JOB = 8
-
-Mapper = Callable[..., Iterator[Any]]
-"""The built-in `map`, or that of a pool of processes."""
+from npuscope.columns.arrays import Ints, json_objects, null_where, numbers, text
+from npuscope.columns.sorting import inverse
+from npuscope.decoders.trace.scan.decimals import NO_NUMBER
+from npuscope.decoders.trace.scan.keys import KEYS, TEXT_KEYS
+from npuscope.schema.args import Args, pack_args
+from npuscope.schema.vocabulary import CALL_STACK
 
 
-class Wanted(NamedTuple):
-    """Keys of `args`, by the type to read them as."""
-
-    integers: tuple[str, ...]
-    texts: tuple[str, ...] = ()
-
-
-def keep_args(events: Members, rows: Ints) -> tuple[Ints, pa.Table]:
-    """An ARGS table, and each event's row there or -1."""
-    has_args = events.begins_with("args", "{", rows)
-    objects = events.raw("args", rows[has_args])
-    return np.where(has_args, np.cumsum(has_args, dtype=np.int32) - 1, -1), pack_args(objects)
+class Members(NamedTuple):
+    args: Ints
+    key: Ints
+    """A place in KEYS."""
+    value: Ints
+    """An integer, or a place in the texts."""
 
 
-def members_of(args: Args, rows: Ints, wanted: Wanted, mapper: Mapper) -> pa.Table:
-    """The wanted members of some rows, as columns. A row of -1 gives nulls."""
-    block_of = np.searchsorted(args.first_rows, rows, "right") - 1
-    order = sort_order(block_of)
-    cuts = np.searchsorted(block_of[order], np.arange(len(args.first_rows)))
-    # A slice would be pickled with the whole table behind it, so each block is taken.
-    jobs = [
-        (args.blocks.take([block]), rows[order[cuts[block] : cuts[block + 1]]] - args.first_rows[block])
-        for block in np.flatnonzero(np.diff(cuts)).tolist()
-    ]
-    groups = [jobs[first : first + _BLOCKS_PER_JOB] for first in range(0, len(jobs), _BLOCKS_PER_JOB)]
-    nothing = _columns(pa.array(["{}"] * int(cuts[0]), pa.string()), wanted)
-    found = pa.concat_tables([nothing, *mapper(partial(_read_members, wanted), groups)])
-    return found.combine_chunks().take(inverse(order, len(order)))
+@dataclass
+class TraceArgs:
+    objects: Args
+    members: Members
+    texts: pa.Array
+
+    def merge(self, firsts: Ints, seconds: Ints) -> Ints:
+        """Adds an object with the members of each pair of objects, and returns their rows."""
+        moved = np.arange(len(self.objects))
+        moved[firsts] = moved[seconds] = merged = self._add(self.objects.take(firsts), self.objects.take(seconds))
+        self.members = self.members._replace(args=moved[self.members.args])
+        return merged
+
+    def with_call_stacks(self, rows: Ints) -> Ints:
+        """Rows of the same objects with their call stacks put back, for tasks, which have no column for them."""
+        stacks = MemberColumns(self, rows)[CALL_STACK]
+        if len(found := np.flatnonzero(numbers(stacks) >= 0)):
+            rows = rows.copy()
+            rows[found] = self._add(self.objects.take(rows[found]), json_objects({CALL_STACK: stacks.take(found)}))
+        return rows
+
+    def _add(self, *objects: pa.Array) -> Ints:
+        opening, comma, closing, nothing = (pa.scalar(sign, pa.large_string()) for sign in ("{", ",", "}", ""))
+        insides = [pc.utf8_slice_codeunits(column, 1, -1) for column in objects]
+        members = pc.ascii_trim(pc.binary_join_element_wise(*insides, comma), ", \t\r\n")
+        added = pack_args(pc.binary_join_element_wise(opening, members, closing, nothing))
+        first, self.objects = len(self.objects), Args(pa.concat_tables([self.objects.blocks, added]))
+        return np.arange(first, len(self.objects))
 
 
-def _read_members(wanted: Wanted, blocks: list[tuple[pa.Table, Ints]]) -> pa.Table:
-    return _columns(pa.concat_arrays([unpack_block(block).take(rows) for block, rows in blocks]), wanted)
+class MemberColumns:
+    """The members of some different objects, as a column for each key. A row of -1 gives nulls."""
+
+    def __init__(self, args: TraceArgs, rows: Ints) -> None:
+        self._args, self._length = args, len(rows)
+        self._places = inverse(rows, len(args.objects) + 1)
+
+    def __getitem__(self, key: str) -> pa.Array:
+        members = self._args.members
+        # The extra last item takes the members of the other objects.
+        values = np.full(self._length + 1, NO_NUMBER)
+        if self._length:
+            found = np.flatnonzero(members.key == KEYS.index(key))
+            values[self._places[members.args[found]]] = members.value[found]
+        values = values[:-1]
+        return used_text(values, self._args.texts) if key in TEXT_KEYS else null_where(values, values == NO_NUMBER)
 
 
-def _columns(objects: pa.Array, wanted: Wanted) -> pa.Table:
-    members = _reader((*wanted.integers, *wanted.texts)).read(json_array(objects))
-    columns = {key: scaled_integers(members.unquoted(key, members.all_rows), 0) for key in wanted.integers}
-    for key in wanted.texts:
-        coded = members.raw(key, members.all_rows).dictionary_encode()
-        columns[key] = text(numbers(coded.indices), labels(coded.dictionary))
-    return pa.table(columns)
-
-
-_reader = cache(MemberReader)
+def used_text(codes: Ints, labels: pa.Array) -> pa.Array:
+    """A text column whose dictionary holds only the labels that it uses. A negative code gives null."""
+    codes = np.maximum(codes, -1)
+    is_used = np.zeros(len(labels) + 1, np.bool_)
+    is_used[codes] = True
+    places = np.append(np.cumsum(is_used[:-1], dtype=np.int32) - 1, np.int32(-1))
+    return text(places[codes], labels.filter(is_used[:-1]))

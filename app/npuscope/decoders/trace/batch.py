@@ -1,150 +1,79 @@
-"""What one piece of a trace becomes: columns of codes and integers that are cheap to pass between processes."""
+"""What one piece of a trace becomes. Its codes refer to its own lists of raw values."""
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from npuscope.columns.arrays import Ints, Mask, numbers
-from npuscope.columns.decimals import scaled_integers
-from npuscope.decoders.trace.args import keep_args
-from npuscope.decoders.trace.counters import Samples, read_samples
-from npuscope.decoders.trace.members import MemberReader, Members, label
-from npuscope.decoders.trace.pieces import Outcome, read_events
-
-_SIGNATURE = ("ph", "pid", "tid", "cat", "bp")
-_READER = MemberReader([*_SIGNATURE, "name", "id", "id2", "ts", "dur", "args"])
-
-BEGINS, ENDS, ASYNC = set("BbS"), set("EeF"), set("bnSTpFe")
-_SPAN, _FLOW, _COUNTER, _METADATA, _UNKNOWN = range(5)
-_FAMILIES = {
-    **dict.fromkeys({*"XiIR", *BEGINS, *ENDS, *ASYNC}, _SPAN),
-    **dict.fromkeys("stf", _FLOW),
-    "C": _COUNTER,
-    "M": _METADATA,
-}
-LATEST_NS = 3 << 60
-"""The year 2079. Twice this fits 64 bits."""
-
-
-class Signature(NamedTuple):
-    """The members that a trace has few combinations of. Numbers are kept as text, so that 7 and "7" are equal."""
-
-    phase: str
-    pid: str
-    tid: str
-    category: str
-    binding: str
-
-
-class Metadata(NamedTuple):
-    pid: str
-    tid: str
-    name: str
-    args: bytes
-
-
-class Spans(NamedTuple):
-    """Slices, instants, and the halves of begin and end pairs."""
-
-    signature: Ints
-    name: Ints
-    start: Ints
-    duration: Ints
-    args: Ints
-    """-1 for none."""
-
-
-class FlowPoints(NamedTuple):
-    signature: Ints
-    at: Ints
+from npuscope.columns.arrays import Ints, numbers
+from npuscope.columns.joins import distinct_rows
+from npuscope.decoders.trace.labels import mended
+from npuscope.decoders.trace.scan import output
+from npuscope.decoders.trace.scan.output import Output, Rows
+from npuscope.decoders.trace.scan.texts import drain
+from npuscope.schema.args import pack_args
 
 
 @dataclass
 class Batch:
-    outcome: Outcome
-    signatures: list[Signature]
-    metadata: list[Metadata]
-    spans: Spans
-    raw_names: pa.Array
-    async_ids: pa.Array
-    """One for each span of an async phase."""
+    signatures: list[bytes]
+    spans: Rows
+    flows: Rows
+    names: pa.Array
+    ids: pa.Array
     args: pa.Table
-    flows: FlowPoints
-    flow_ids: pa.Array
-    samples: Samples
-    unknown_phases: Counter[str]
+    members: Rows
+    member_texts: pa.Array
+    series: list[tuple[int, bytes, bytes]]
+    """A signature, a title and a key."""
+    sample_series: Ints
+    sample_times: Ints
+    sample_values: NDArray[np.float64]
+    metadata: list[tuple[int, bytes, bytes]]
+    """A signature, a name and `args`."""
+    unknown: Counter[int]
+    """How many events of an unknown phase each signature has."""
 
 
-def read_batch(location: Path, start: int, stop: int) -> Batch:
-    events, outcome = read_events(location, start, stop, _READER)
-    codes, combinations = events.combinations(_SIGNATURE, events.all_rows)
-    signatures = [Signature(*(label(raw) or "" for raw in values)) for values in combinations]
-    phases = [signature.phase for signature in signatures]
-    family = np.array([_FAMILIES.get(phase, _UNKNOWN) for phase in phases], np.int8)[codes]
-
-    def having(wanted: set[str], rows: Ints) -> Mask:
-        return np.array([phase in wanted for phase in phases], np.bool_)[codes[rows]]
-
-    def timed(wanted: int) -> tuple[Ints, Ints]:
-        rows = np.flatnonzero(family == wanted)
-        times = _nanoseconds(events, "ts", rows)
-        is_valid = (times > -LATEST_NS) & (times < LATEST_NS)
-        outcome.damaged += len(rows) - int(is_valid.sum())
-        return rows[is_valid], times[is_valid]
-
-    rows, starts = timed(_SPAN)
-    durations = np.zeros(len(rows), np.int64)
-    is_complete = having({"X"}, rows)
-    durations[is_complete] = _nanoseconds(events, "dur", rows[is_complete])
-    is_valid = (durations >= 0) & (durations < LATEST_NS)
-    outcome.damaged += len(rows) - int(is_valid.sum())
-    rows, starts, durations = rows[is_valid], starts[is_valid], durations[is_valid]
-    names = events.raw("name", rows).dictionary_encode()
-    args, stored = keep_args(events, rows)
-
-    flow_rows, flow_times = timed(_FLOW)
-    counter_rows, counter_times = timed(_COUNTER)
-    samples, without_values = read_samples(events, counter_rows, codes[counter_rows], counter_times)
-    outcome.damaged += without_values
-    unknown = np.bincount(codes[family == _UNKNOWN])
-    unknown_phases: Counter[str] = Counter()
-    for code in np.flatnonzero(unknown):
-        unknown_phases[phases[code]] += int(unknown[code])
-    outcome.damaged += unknown_phases.pop("", 0)
+def take_batch(out: Output) -> Batch:
+    """Empties the scanner's buffers for the next piece."""
+    counts, out.counts[:] = out.counts.tolist(), 0
+    titles, labels = drain(out.titles).to_pylist(), drain(out.labels).to_pylist()
+    samples, others = out.samples[: counts[output.SAMPLES]], out.others[: counts[output.OTHERS]]
+    sample_series, examples = distinct_rows(samples["signature"], samples["title"], samples["key"])
+    metadata = dict.fromkeys(others[others["args"] >= 0].tolist())
     return Batch(
-        outcome=outcome,
-        signatures=signatures,
-        metadata=_metadata(events, np.flatnonzero(family == _METADATA), codes, signatures),
-        spans=Spans(codes[rows], numbers(names.indices), starts, durations, args),
-        raw_names=names.dictionary,
-        async_ids=_ids(events, rows[having(ASYNC, rows)]),
-        args=stored,
-        flows=FlowPoints(codes[flow_rows], flow_times),
-        flow_ids=_ids(events, flow_rows),
-        samples=samples,
-        unknown_phases=unknown_phases,
+        signatures=drain(out.signatures).to_pylist(),
+        spans=_copy(out.spans[: counts[output.SPANS]]),
+        flows=_copy(out.flows[: counts[output.FLOWS]]),
+        names=drain(out.names),
+        ids=drain(out.ids),
+        args=pack_args(_valid_json(drain(out.args), out.odd_args[: counts[output.ODD_ARGS]])),
+        members=_copy(out.members[: counts[output.MEMBERS]]),
+        member_texts=drain(out.values),
+        series=[(signature, titles[title], labels[key]) for _, signature, title, key in samples[examples].tolist()],
+        sample_series=sample_series,
+        sample_times=samples["at"].copy(),
+        sample_values=numbers(drain(out.numbers).cast(pa.float64())),
+        metadata=[(signature, labels[name], labels[args]) for signature, name, args in metadata],
+        unknown=Counter(others["signature"][others["args"] < 0].tolist()),
     )
 
 
-def _nanoseconds(events: Members, key: str, rows: Ints) -> Ints:
-    return numbers(scaled_integers(events.unquoted(key, rows), 3), LATEST_NS)
+def _copy(rows: Rows) -> Rows:
+    """numpy would copy field by field."""
+    return rows.view(np.uint8).copy().view(rows.dtype)
 
 
-def _ids(events: Members, rows: Ints) -> pa.Array:
-    """Ids stay text, as they pass 64 bits."""
-    ids = events.unquoted("id", rows)
-    is_scoped = events.begins_with("id2", "{", rows)
-    return pc.if_else(is_scoped, events.raw("id2", rows), ids) if is_scoped.any() else ids
-
-
-def _metadata(events: Members, rows: Ints, codes: Ints, signatures: list[Signature]) -> list[Metadata]:
-    names, args = (events.raw(key, rows).view(pa.binary()).to_pylist() for key in ("name", "args"))
-    return [
-        Metadata(signatures[code].pid, signatures[code].tid, label(name) or "", values)
-        for code, name, values in dict.fromkeys(zip(codes[rows].tolist(), names, args, strict=True))
-    ]
+def _valid_json(objects: pa.Array, odd_rows: NDArray[np.int32]) -> pa.Array:
+    texts = objects.view(pa.string())
+    if not len(odd_rows):
+        return texts
+    odd = objects.take(odd_rows).dictionary_encode()
+    is_odd = np.zeros(len(objects), np.bool_)
+    is_odd[odd_rows] = True
+    replacements = pa.array(map(mended, odd.dictionary.to_pylist()), pa.string()).take(odd.indices)
+    return pc.replace_with_mask(texts, is_odd, replacements)

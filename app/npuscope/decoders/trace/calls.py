@@ -5,11 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.columns.arrays import Ints, Mask, numbers
-from npuscope.decoders.trace.args import Mapper, Wanted, members_of
-from npuscope.decoders.trace.batch import Spans
-from npuscope.decoders.trace.events import Trace
+from npuscope.columns.joins import key
+from npuscope.decoders.trace.args import MemberColumns
+from npuscope.decoders.trace.events import Spans, Trace
 from npuscope.decoders.trace.flows import Links, lane_of
 from npuscope.decoders.trace.lanes import Lanes
+from npuscope.decoders.trace.merged import callers
 from npuscope.decoders.trace.pairing import bind_to_slices
 from npuscope.decoders.trace.tasks import Tasks
 from npuscope.schema.vocabulary import FRAMEWORK_OPERATOR, Role
@@ -19,14 +20,16 @@ OPERATOR_CATEGORIES = (FRAMEWORK_OPERATOR, "Operator")
 _GPU_CALLS = {"cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime"}
 
 
-def complete_links(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks, links: Links, mapper: Mapper) -> None:
+def complete_links(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks, links: Links) -> None:
     """msprof draws arrows to kernels alone. Kineto's are ambiguous in whole microseconds, and none is an operator's."""
 
-    def link(rows: Ints, is_call: Mask, key: str) -> None:
+    def link(rows: Ints, is_call: Mask, member: str) -> None:
         calls = np.flatnonzero(is_call[slices.signature])
         if len(rows) and len(calls):
-            known = numbers(members_of(trace.args, slices.args[calls], Wanted((key,)), mapper)[key])
-            call = _sole_match(tasks.call_ids[rows], known)
+            ids = np.append(numbers(MemberColumns(trace.args, slices.args[calls])[member]), tasks.call_ids[rows])
+            process = lanes.process_codes[np.append(slices.signature[calls], trace.spans.signature[tasks.spans[rows]])]
+            keys = key(ids, callers(ids, process, (np.arange(len(ids)) < len(calls)) & (ids >= 0), lanes.rank_tags))
+            call = _sole_match(keys[len(calls) :], keys[: len(calls)])
             links.launch[rows[call >= 0]] = calls[call[call >= 0]]
 
     has_id = tasks.call_ids >= 0
@@ -39,7 +42,7 @@ def complete_links(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks, link
 
 
 def _sole_match(ids: Ints, known: Ints) -> Ints:
-    """An id that several calls have, as in a trace merged from several processes, names none of them."""
+    """An id that several calls have names none of them."""
     coded = pa.array(known).dictionary_encode()
     codes = numbers(coded.indices)
     row_of = np.full(len(coded.dictionary) + 1, -1)

@@ -1,18 +1,65 @@
 """Every event of a trace, as columns that grow while its pieces arrive."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from npuscope.columns.arrays import Ints, numbers, text
-from npuscope.decoders.trace.batch import Batch, FlowPoints, Metadata, Signature, Spans
-from npuscope.decoders.trace.counters import Samples, Series
-from npuscope.decoders.trace.members import labels
+from npuscope.columns.arrays import Ints, numbers
+from npuscope.decoders.trace.args import Members, TraceArgs, used_text
+from npuscope.decoders.trace.batch import Batch
+from npuscope.decoders.trace.labels import label, labels, mended, split_labels
+from npuscope.decoders.trace.scan.keys import FIRST_INTEGER
 from npuscope.schema.args import Args
+
+
+class Signature(NamedTuple):
+    """The members that a trace has few combinations of. Numbers are kept as text, so that 7 and "7" are equal."""
+
+    phase: str
+    pid: str
+    tid: str
+    category: str
+    binding: str
+    scope: str
+    reach: str
+    """Where the id holds: `local` or `global` if it was given as `id2`."""
+
+
+class Metadata(NamedTuple):
+    pid: str
+    tid: str
+    name: str
+    args: str
+
+
+class Spans(NamedTuple):
+    """Slices, instants, and the halves of begin and end pairs."""
+
+    signature: Ints
+    name: Ints
+    start: Ints
+    duration: Ints
+    args: Ints
+    """-1 for none."""
+
+
+class FlowPoints(NamedTuple):
+    signature: Ints
+    at: Ints
+
+
+class Samples(NamedTuple):
+    series: list[tuple[int, str, str]]
+    """The code of a signature, a name, and a key of `args`."""
+    code: Ints
+    at: Ints
+    value: NDArray[np.float64]
 
 
 @dataclass
@@ -24,7 +71,8 @@ class Trace:
     spans: Spans
     names: pa.Array
     async_ids: Ints
-    args: Args
+    """One for each span of an async phase."""
+    args: TraceArgs
     flows: FlowPoints
     flow_ids: Ints
     samples: Samples
@@ -38,10 +86,7 @@ class Trace:
         return _codes({}, [key(signature) for signature in self.signatures])
 
     def named(self, codes: Ints) -> pa.Array:
-        """A text column of names, whose dictionary holds only those that it uses."""
-        is_used = np.zeros(len(self.names), np.bool_)
-        is_used[codes] = True
-        return text((np.cumsum(is_used, dtype=np.int32) - 1)[codes], self.names.filter(is_used))
+        return used_text(codes, self.names)
 
 
 class _Columns:
@@ -61,42 +106,72 @@ class _Columns:
         return [np.frombuffer(buffer, kind) for buffer, kind in zip(self._buffers, self._kinds, strict=True)]
 
 
+class _Texts:
+    """The raw values of all pieces, one list after another."""
+
+    def __init__(self) -> None:
+        self._lists = [pa.array([], pa.binary())]
+        self._length = 0
+
+    def append(self, texts: pa.Array) -> int:
+        """Returns the place of the first."""
+        self._lists.append(texts)
+        self._length += len(texts)
+        return self._length - len(texts)
+
+    def encode(self) -> tuple[Ints, pa.Array]:
+        """A code for each text, and the distinct texts."""
+        chunks = pa.chunked_array(self._lists).dictionary_encode().chunks or [self._lists[0].dictionary_encode()]
+        return np.concatenate([numbers(chunk.indices) for chunk in chunks]), chunks[-1].dictionary
+
+
 class TraceBuilder:
     def __init__(self) -> None:
         self.rank: int | None = None
+        self._signature = cache(lambda joined: Signature(*split_labels(joined, len(Signature._fields))))
         self._signatures: dict[Signature, int] = {}
-        self._series: dict[Series, int] = {}
-        self._metadata: dict[Metadata, None] = {}
+        self._series: dict[tuple[int, bytes, bytes], int] = {}
+        self._metadata: dict[tuple[Signature, bytes, bytes], None] = {}
         self._spans = _Columns(np.int32, np.int32, np.int64, np.int64, np.int32)
         self._flows = _Columns(np.int32, np.int64)
         self._samples = _Columns(np.int32, np.int64, np.float64)
-        self._names: list[pa.Array] = []
-        self._async_ids: list[pa.Array] = []
-        self._flow_ids: list[pa.Array] = []
+        self._members = _Columns(np.int32, np.int8, np.int64)
+        self._async_ids, self._flow_ids = _Columns(np.int32), _Columns(np.int32)
+        self._names, self._ids, self._member_texts = _Texts(), _Texts(), _Texts()
         self._args: list[pa.Table] = []
-        self._name_count = self._args_count = 0
+        self._args_count = 0
 
     @property
     def lengths(self) -> tuple[int, int, int]:
         """How many spans, flow points and samples there are."""
         return self._spans.length, self._flows.length, self._samples.length
 
-    def add(self, batch: Batch) -> None:
-        spans, samples = batch.spans, batch.samples
-        known = _codes(self._signatures, batch.signatures)
-        args = np.where(spans.args < 0, -1, spans.args + self._args_count)
-        self._spans.append(known[spans.signature], spans.name + self._name_count, spans.start, spans.duration, args)
-        self._flows.append(known[batch.flows.signature], batch.flows.at)
+    def add(self, batch: Batch) -> Counter[str]:
+        """Returns how many events of each unknown phase were left out."""
+        spans, flows, members = batch.spans, batch.flows, batch.members
+        signatures = list(map(self._signature, batch.signatures))
+        known = _codes(self._signatures, signatures)
+        names = spans["name"] + self._names.append(batch.names)
+        args = np.where(spans["args"] < 0, -1, spans["args"] + self._args_count)
+        self._spans.append(known.take(spans["signature"]), names, spans["start"], spans["duration"], args)
+        self._flows.append(known.take(flows["signature"]), flows["at"])
+        first_id = self._ids.append(batch.ids)
+        self._async_ids.append(spans["id"][spans["id"] >= 0] + first_id)
+        self._flow_ids.append(flows["id"] + first_id)
+
         codes = known.tolist()
-        series = _codes(self._series, [(codes[signature], name, key) for signature, name, key in samples.series])
-        self._samples.append(series[samples.code], samples.at, samples.value)
-        self._metadata.update(dict.fromkeys(batch.metadata))
-        self._names.append(batch.raw_names)
-        self._async_ids.append(batch.async_ids)
-        self._flow_ids.append(batch.flow_ids)
+        series = _codes(self._series, [(codes[signature], title, key) for signature, title, key in batch.series])
+        self._samples.append(series.take(batch.sample_series), batch.sample_times, batch.sample_values)
+        self._metadata.update({(signatures[signature], name, args): None for signature, name, args in batch.metadata})
+
+        values = members["value"] + self._member_texts.append(batch.member_texts) * (members["key"] < FIRST_INTEGER)
+        self._members.append(members["args"] + self._args_count, members["key"], values)
         self._args.append(batch.args)
-        self._name_count += len(batch.raw_names)
         self._args_count += int(numbers(batch.args["rows"]).sum())
+        unknown = Counter[str]()
+        for signature, count in batch.unknown.items():
+            unknown[signatures[signature].phase] += count
+        return unknown
 
     def times_since(self, lengths: tuple[int, int, int]) -> list[Ints]:
         """Writable views of the later spans', flow points' and samples' times. Drop them before adding more."""
@@ -104,27 +179,30 @@ class TraceBuilder:
         return [times[length:] for times, length in zip(columns, lengths, strict=True)]
 
     def build(self) -> Trace:
-        name_codes, names = _encoded(self._names)
-        spans = Spans(*self._spans.arrays())
+        spans, members = Spans(*self._spans.arrays()), Members(*self._members.arrays())
+        (name_codes, names), (text_codes, texts) = self._names.encode(), self._member_texts.encode()
+        id_codes, _ = self._ids.encode()
+        of_texts = np.flatnonzero(members.key < FIRST_INTEGER)
+        members.value[of_texts] = text_codes[members.value[of_texts]]
+        series = [
+            (signature, " ".join(filter(None, split_labels(title, 3))), label(key) or "")
+            for signature, title, key in self._series
+        ]
         return Trace(
             signatures=list(self._signatures),
-            metadata=list(self._metadata),
+            metadata=[
+                Metadata(one.pid, one.tid, label(name) or "", mended(args)) for one, name, args in self._metadata
+            ],
             spans=spans._replace(name=name_codes[spans.name]),
             names=labels(names).fill_null(""),
-            async_ids=_encoded(self._async_ids)[0],
-            args=Args(pa.concat_tables(self._args).combine_chunks()),
+            async_ids=id_codes[self._async_ids.arrays()[0]],
+            args=TraceArgs(Args(pa.concat_tables(self._args).combine_chunks()), members, labels(texts)),
             flows=FlowPoints(*self._flows.arrays()),
-            flow_ids=_encoded(self._flow_ids)[0],
-            samples=Samples(list(self._series), *self._samples.arrays()),
+            flow_ids=id_codes[self._flow_ids.arrays()[0]],
+            samples=Samples(series, *self._samples.arrays()),
             rank=self.rank,
         )
 
 
 def _codes(known: dict[Any, int], items: Sequence[Any]) -> Ints:
     return np.array([known.setdefault(item, len(known)) for item in items], np.int32)
-
-
-def _encoded(pieces: list[pa.Array]) -> tuple[Ints, pa.Array]:
-    """A code for each text, and the distinct texts."""
-    chunks = pa.chunked_array(pieces).dictionary_encode().chunks or [pieces[0].dictionary_encode()]
-    return np.concatenate([numbers(chunk.indices) for chunk in chunks]), chunks[-1].dictionary

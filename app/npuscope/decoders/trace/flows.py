@@ -1,20 +1,24 @@
 """Arrows. One that ends on a task names its launch or its operator; the others join two slices."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, text
-from npuscope.columns.joins import distinct_rows
+from npuscope.columns.arrays import Ints, Mask, text
+from npuscope.columns.joins import distinct_rows, key
 from npuscope.columns.sorting import inverse, sort_order
-from npuscope.decoders.trace.batch import ASYNC, Signature, Spans
-from npuscope.decoders.trace.events import Trace
+from npuscope.decoders.trace.events import Signature, Trace
+from npuscope.decoders.trace.lanes import Lanes
+from npuscope.decoders.trace.merged import callers
 from npuscope.decoders.trace.pairing import bind_to_slices, flow_sources
+from npuscope.decoders.trace.scan.output import ASYNC, FLOW_PHASES
 from npuscope.schema import tables
 from npuscope.schema.report import Report
 
 _FROM_OPERATOR = "async_npu"
+_INSIDE_A_PROCESS = {"fwdbwd", "forward_backward", "async_task_queue"}
 
 
 class Links(NamedTuple):
@@ -24,7 +28,8 @@ class Links(NamedTuple):
     flows: pa.Table
 
 
-def link(trace: Trace, spans: Spans, slice_spans: Ints, task_spans: Ints, report: Report) -> Links:
+def link(trace: Trace, lanes: Lanes, slice_spans: Ints, task_spans: Ints, report: Report) -> Links:
+    spans = trace.spans
     # The extra last item answers for a point that has no span.
     slice_of, task_of = (inverse(rows, len(spans.start) + 1) for rows in (slice_spans, task_spans))
     signature, at = trace.flows
@@ -35,7 +40,7 @@ def link(trace: Trace, spans: Spans, slice_spans: Ints, task_spans: Ints, report
     span = bind_to_slices(lane[spans.signature], spans.start, spans.duration, lane[signature], at, to_next)
     on_slice, on_task = slice_of[span], task_of[span]
 
-    flow, _ = distinct_rows(trace.flow_ids, trace.codes(lambda one: one.category)[signature])
+    flow = _flow_codes(trace, lanes, is_start, on_task >= 0)
     source = flow_sources(flow, at, is_start, is_step & (on_slice >= 0))
 
     heads = np.flatnonzero(source >= 0)
@@ -60,6 +65,21 @@ def link(trace: Trace, spans: Spans, slice_spans: Ints, task_spans: Ints, report
     kinds = text(signature[heads], [one.category or "flow" for one in trace.signatures])
     flows = tables.build(tables.FLOWS, {"kind": kinds, "source": on_slice[tails], "target": on_slice[heads]})
     return Links(launch, operator, flows)
+
+
+def _flow_codes(trace: Trace, lanes: Lanes, is_start: Mask, is_on_task: Mask) -> Ints:
+    """A code for each point, equal along one arrow. Arrows to tasks, and PyTorch's own, never leave their rank."""
+    signature = trace.flows.signature
+    scope = trace.codes(lambda one: (one.category, one.scope, one.pid if one.reach == "local" else None))
+    flow = key(trace.flow_ids, scope[signature])
+    to_tasks = {trace.signatures[code].category for code in np.flatnonzero(np.bincount(signature[is_on_task]))}
+    caller = np.zeros(len(flow), np.int64)
+    for category in to_tasks | _INSIDE_A_PROCESS:
+        is_wanted = np.array([one.phase in FLOW_PHASES and one.category == category for one in trace.signatures])
+        if len({one.pid for one in compress(trace.signatures, is_wanted) if one.phase == "s"}) > 1:
+            rows = np.flatnonzero(is_wanted[signature])
+            caller[rows] = callers(flow[rows], lanes.process_codes[signature[rows]], is_start[rows], lanes.rank_tags)
+    return distinct_rows(flow, caller)[0]
 
 
 def lane_of(signature: Signature) -> tuple[str, str] | None:

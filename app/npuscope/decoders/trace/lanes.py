@@ -8,9 +8,9 @@ from enum import IntEnum
 import msgspec
 import numpy as np
 
-from npuscope.decoders.trace.batch import ASYNC, Signature
-from npuscope.decoders.trace.events import Trace
-from npuscope.decoders.trace.members import label
+from npuscope.decoders.trace.events import Signature, Trace
+from npuscope.decoders.trace.labels import label
+from npuscope.decoders.trace.scan.output import ASYNC
 from npuscope.schema.privacy import without_addresses
 from npuscope.schema.rows import Track
 from npuscope.schema.vocabulary import Role
@@ -47,6 +47,7 @@ _OVERLAP_SLICES = {"Computing", "Communication", "Communication(Not Overlapped)"
 _DEVICE_LABEL = re.compile(r"(NPU|GPU|XPU|MTIA) ?(\d{1,9})?")
 _DEVICE_IN_PATH = re.compile(r"(?:\bdevice_|\bmsprof_(?=\d+_\d+(?:_\d+)?\.json))(\d{1,4})(?!\d)")
 _GROUP = re.compile(r"Group (.+?)(?: Aicpu)? Communication")
+_RANK_TAG = re.compile(r"^\[[^\]]+\]|rank[ _-]?\d+|_\d+$", re.IGNORECASE)
 _HOST_IN_PACKED_PID = 31
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -64,7 +65,7 @@ class Lanes:
         self._facts: dict[str, dict[str, str]] = defaultdict(dict)
         self._threads: dict[tuple[str, str], str] = {}
         for item in trace.metadata:
-            args = _OBJECT.decode(item.args) if item.args.startswith(b"{") else {}
+            args = _OBJECT.decode(item.args) if item.args.startswith("{") else {}
             stated = next((label(bytes(args[key])) for key in ("name", "labels", "sort_index") if key in args), None)
             if stated is not None and item.name == "thread_name":
                 self._threads[item.pid, item.tid] = stated.strip()
@@ -77,6 +78,8 @@ class Lanes:
             if "process_name" not in self._facts[signature.pid] and (name := self._inferred_process(signature)):
                 self._facts[signature.pid]["process_name"] = name
         self.processes = self._name_processes(path)
+        self.process_codes = trace.codes(lambda signature: signature.pid)
+        self.rank_tags = [self._rank_tag(pid) for pid in self.processes]
 
     def lane(self, signature: Signature) -> Lane:
         process = _vendor_process(self.processes[signature.pid].name)
@@ -112,10 +115,18 @@ class Lanes:
         match = _GROUP.fullmatch(self._threads.get((signature.pid, signature.tid), ""))
         return without_addresses(match[1]) or None if match else None
 
+    def _rank_tag(self, pid: str) -> str:
+        """What the processes of one rank share in a merged trace: what the merging tool added, or the host's pid."""
+        name = self._facts[pid].get("process_name", "")
+        if tag := _RANK_TAG.search(pid) or _RANK_TAG.search(name):
+            return tag[0]
+        pid = _plain(pid)
+        return str(int(pid) // 1024) if _is_packed(pid) and (name == "CANN" or _vendor_process(name)) else pid
+
     def _args(self, signature: Signature) -> str:
         row = self._examples[signature]
         args = int(self._trace.spans.args[row]) if row >= 0 else -1
-        return self._trace.args[args] if args >= 0 else ""
+        return self._trace.args.objects[args] if args >= 0 else ""
 
     def _inferred_process(self, signature: Signature) -> str | None:
         """msprof names a process after its events, so a trace that was cut off can lack the name."""

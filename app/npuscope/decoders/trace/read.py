@@ -1,51 +1,40 @@
 """Decodes Chrome trace JSON: torch_npu's trace_view.json, msprof's timeline, and Kineto's and others' traces."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.columns.arrays import Ints, null_where, text, with_columns
-from npuscope.decoders.trace.args import Mapper, Wanted, members_of
-from npuscope.decoders.trace.batch import Spans
+from npuscope.decoders.trace.args import MemberColumns
 from npuscope.decoders.trace.calls import OPERATOR_CATEGORIES, complete_links
 from npuscope.decoders.trace.counters import counter_track
 from npuscope.decoders.trace.durations import whole_spans
-from npuscope.decoders.trace.events import Trace
+from npuscope.decoders.trace.events import Spans, Trace
 from npuscope.decoders.trace.flows import link
 from npuscope.decoders.trace.gather import gather
 from npuscope.decoders.trace.lanes import Lane, Lanes
 from npuscope.decoders.trace.tasks import TaskReader
 from npuscope.errors import BadInput
-from npuscope.limits import MIB
-from npuscope.runtime.processes import process_pool
 from npuscope.schema import tables
 from npuscope.schema.part import Part
 from npuscope.schema.rows import Device, Track
 from npuscope.schema.upload import DecodeContext, UploadedFile
 from npuscope.schema.vocabulary import CALL_STACK, FRAMEWORK_OPERATOR
 
-POOL_FROM_BYTES = 24 * MIB
-"""Below this, starting processes costs more than they save."""
-
 
 def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
     """One trace, or the files that it was sliced into."""
-    with _mapper(sum(file.size for file in files), context.cores) as mapper:
-        trace = gather(files, context, mapper)
-        spans = trace.spans = whole_spans(trace, context.report)
-        lanes = Lanes(trace, files[0].path)
-        roles = trace.per_signature(lanes.lane, np.int8)[spans.signature]
-        tasks = TaskReader(trace, spans, lanes, mapper).read(roles)
-        slice_spans = np.flatnonzero(roles == Lane.SLICE)
-        links = link(trace, spans, slice_spans, tasks.spans, context.report)
-        slices = Spans(*(column[slice_spans] for column in spans))
-        complete_links(trace, slices, lanes, tasks, links, mapper)
-
-        is_operator = trace.per_signature(lambda one: one.category in OPERATOR_CATEGORIES)[slices.signature]
-        stacks = members_of(trace.args, np.where(is_operator, slices.args, -1), Wanted((), (CALL_STACK,)), mapper)
+    trace = gather(files, context)
+    spans = trace.spans = whole_spans(trace, context.report)
+    lanes = Lanes(trace, files[0].path)
+    roles = trace.per_signature(lanes.lane, np.int8)[spans.signature]
+    tasks = TaskReader(trace, spans, lanes).read(roles)
+    slice_spans = np.flatnonzero(roles == Lane.SLICE)
+    links = link(trace, lanes, slice_spans, tasks.spans, context.report)
+    slices = Spans(*(column[slice_spans] for column in spans))
+    complete_links(trace, slices, lanes, tasks, links)
     context.report.note("derived-intervals", (roles == Lane.DERIVED).sum())
     context.report.note("repeated-pieces", tasks.repeated)
 
@@ -55,8 +44,8 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         name=files[0].name,
         rank=trace.rank,
         tasks=task_table,
-        slices=_slices(trace, slices, stacks[CALL_STACK], lanes, tracks),
-        args=trace.args.blocks,
+        slices=_slices(trace, slices, lanes, tracks),
+        args=trace.args.objects.blocks,
         flows=links.flows,
         counters=_counters(trace, lanes, tracks),
         tracks=list(tracks),
@@ -67,23 +56,11 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
     return part
 
 
-@contextmanager
-def _mapper(size: int, cores: int) -> Iterator[Mapper]:
-    if cores < 2 or size < POOL_FROM_BYTES:
-        yield map
-    else:
-        pool = process_pool(cores)
-        try:
-            yield pool.map
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
 def _rows(rows: Ints) -> pa.Array:
     return null_where(rows.astype(np.int32, copy=False), rows < 0)
 
 
-def _slices(trace: Trace, slices: Spans, stacks: pa.Array, lanes: Lanes, tracks: dict[Track, int]) -> pa.Table:
+def _slices(trace: Trace, slices: Spans, lanes: Lanes, tracks: dict[Track, int]) -> pa.Table:
     track_of = np.zeros(len(trace.signatures), np.int32)
     for code in np.flatnonzero(np.bincount(slices.signature)).tolist():
         track_of[code] = tracks.setdefault(lanes.track(trace.signatures[code]), len(tracks))
@@ -96,7 +73,7 @@ def _slices(trace: Trace, slices: Spans, stacks: pa.Array, lanes: Lanes, tracks:
         "start_ns": slices.start,
         "duration_ns": slices.duration,
         "category": text(slices.signature, categories),
-        "call_stack": stacks,
+        "call_stack": MemberColumns(trace.args, slices.args)[CALL_STACK],
         "args": _rows(slices.args),
     }
     return tables.build(tables.SLICES, columns)

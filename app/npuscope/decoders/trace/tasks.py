@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, Mask, contiguous, null_where, numbers, stacked, take, text
+from npuscope.columns.arrays import Ints, Mask, null_where, numbers, stacked, take, text
 from npuscope.columns.joins import distinct_rows
 from npuscope.decoders.fields import TRANSFER_ARGS
-from npuscope.decoders.trace.args import Mapper, Wanted, members_of
-from npuscope.decoders.trace.batch import Spans
-from npuscope.decoders.trace.events import Trace
+from npuscope.decoders.trace.args import MemberColumns
+from npuscope.decoders.trace.events import Spans, Trace
 from npuscope.decoders.trace.lanes import Lane, Lanes
 from npuscope.decoders.trace.pairing import latest_before
 from npuscope.schema import tables
@@ -26,16 +25,6 @@ _NO_ID = 0xFFFFFFFF
 _COLLECTIVE_TYPE = re.compile(r"hcom_[A-Za-z]+_|Hcom[A-Za-z]+")
 _SAME_START_NS = 1000
 """The two copies of a piece are timed apart, and can differ by the rounding of a float."""
-
-_STREAM_ARGS = Wanted(
-    ("Physic Stream Id", "Stream Id", "Task Id", "Subtask Id", "Model Id", "connection_id"), ("Task Type",)
-)
-_PLANE_ARGS = Wanted(
-    ("stream id", "task id", "context id", "model id", "src rank", "dst rank", "size(Byte)"),
-    ("task type", "transport type", "link type"),
-)
-_COLLECTIVE_ARGS = Wanted(("model id", "connection_id"))
-_GPU_ARGS = Wanted(("device", "stream", "correlation"), ("grid", "block", "Process Group Name"))
 
 
 class Tasks(NamedTuple):
@@ -50,8 +39,8 @@ class Tasks(NamedTuple):
 
 
 class TaskReader:
-    def __init__(self, trace: Trace, spans: Spans, lanes: Lanes, mapper: Mapper) -> None:
-        self._trace, self._spans, self._lanes, self._mapper = trace, spans, lanes, mapper
+    def __init__(self, trace: Trace, spans: Spans, lanes: Lanes) -> None:
+        self._trace, self._spans, self._lanes = trace, spans, lanes
 
     def read(self, roles: Ints) -> Tasks:
         on_streams, on_planes, of_groups, on_gpus = (
@@ -85,7 +74,7 @@ class TaskReader:
         return Tasks(spans, stacked([_table(columns) for columns in groups]), call_ids, is_on_gpu, int(is_repeat.sum()))
 
     def _stream_columns(self, rows: Ints) -> dict[str, Any]:
-        args = self._args(rows, _STREAM_ARGS)
+        args = self._args(rows)
         lane = self._by_signature(rows, lambda signature: _small_integer(signature.tid))
         return self._common(rows, np.full(len(rows), _LOGGED)) | {
             "stream_id": pc.coalesce(args["Physic Stream Id"], args["Stream Id"], lane),
@@ -97,7 +86,7 @@ class TaskReader:
         }
 
     def _plane_columns(self, rows: Ints) -> dict[str, Any]:
-        args = self._args(rows, _PLANE_ARGS)
+        args = self._args(rows)
         transfers = {name: args[key] for name, key in TRANSFER_ARGS.items() if name != "plane"}
         transfers |= {name: _id(transfers[name]) for name in ("source", "peer", "bytes")}
         transfers["plane"] = self._by_signature(rows, self._lanes.plane)
@@ -113,7 +102,7 @@ class TaskReader:
 
     def _collective_columns(self, rows: Ints) -> dict[str, Any]:
         columns = self._common(rows, np.full(len(rows), _COLLECTIVE))
-        names, args = columns["name"], self._args(rows, _COLLECTIVE_ARGS)
+        names, args = columns["name"], self._args(rows)
         types = pc.struct_field(pc.extract_regex(names.dictionary, f"(?P<type>{_COLLECTIVE_TYPE.pattern})"), 0)
         return columns | {
             "model_id": _id(args["model id"]),
@@ -123,7 +112,7 @@ class TaskReader:
         }
 
     def _gpu_columns(self, rows: Ints, is_kernel: Mask) -> dict[str, Any]:
-        args = self._args(rows, _GPU_ARGS)
+        args = self._args(rows)
         columns = self._common(rows, np.where(is_kernel, _WORK, _NEITHER))
         stated = numbers(args["device"])
         return columns | {
@@ -145,11 +134,11 @@ class TaskReader:
             "start_ns": self._spans.start[rows],
             "duration_ns": self._spans.duration[rows],
             "device_id": self._by_signature(rows, lambda one: processes[one.pid].device_id),
-            "args": self._spans.args[rows],
+            "args": self._trace.args.with_call_stacks(self._spans.args[rows]),
         }
 
-    def _args(self, rows: Ints, wanted: Wanted) -> pa.Table:
-        return members_of(self._trace.args, self._spans.args[rows], wanted, self._mapper)
+    def _args(self, rows: Ints) -> MemberColumns:
+        return MemberColumns(self._trace.args, self._spans.args[rows])
 
     def _by_signature(self, rows: Ints, function: Callable[[Any], int | None]) -> pa.Array:
         values = pa.array([function(signature) for signature in self._trace.signatures], pa.int64())
@@ -177,7 +166,7 @@ def _twins(streams: dict[str, Any], planes: dict[str, Any]) -> Ints:
     return np.where((twin >= 0) & (at[:count] - at[twin] <= 2 * _SAME_START_NS), twin - count, -1)
 
 
-def _id(column: pa.ChunkedArray) -> pa.Array:
+def _id(column: pa.Array) -> pa.Array:
     ids = numbers(column)
     return null_where(ids, (ids < 0) | (ids == _NO_ID) | (ids > 1 << 53))
 
@@ -186,6 +175,5 @@ def _small_integer(identifier: str) -> int | None:
     return int(identifier) if re.fullmatch(r"[0-9]{1,9}", identifier) else None
 
 
-def _dimensions(column: pa.ChunkedArray) -> pa.Array:
-    lists = contiguous(column)
+def _dimensions(lists: pa.Array) -> pa.Array:
     return text(numbers(lists), pc.replace_substring_regex(lists.dictionary, r"[\[\]\s]", ""))

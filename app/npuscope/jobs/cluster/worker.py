@@ -19,7 +19,7 @@ from npuscope.jobs.cluster.jobs import record_failure, run_job
 from npuscope.jobs.cluster.node import Node, join_cluster
 from npuscope.jobs.cluster.queue import PRIORITIES, TASK, Job
 from npuscope.jobs.cluster.sweeping import sweep
-from npuscope.jobs.isolation import Cancelled, warm_up
+from npuscope.jobs.isolation import Cancelled, prepare_to_serve
 from npuscope.runtime.processes import usable_cores
 from npuscope.settings import Settings
 
@@ -46,7 +46,7 @@ class Worker:
 
     async def run(self) -> None:
         """Until SIGTERM or SIGINT, which put the running jobs back in the queue."""
-        warm_up()
+        prepare_to_serve()
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         loop.set_default_executor(ThreadPoolExecutor(self._concurrency + 2))
         for number in (signal.SIGTERM, signal.SIGINT):
