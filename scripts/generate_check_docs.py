@@ -28,9 +28,14 @@ curl localhost:8000/api/v1/profiles/$ID/findings?severity=error
 
 | Exit code | When |
 | --- | --- |
-| 0 | No findings. Checks that do not apply to the input, as on a dynamic graph, are printed and do not count |
+| 0 | No findings. What a file cannot prove, such as a dynamic graph's memory, is printed and does not count |
 | 1 | Any finding. **A warning alone exits 1**, unless you pass `--allow-warnings` and no finding was omitted |
-| 2 | A path is unreadable or holds no graph. Or there is no finding, but a malformed graph or a limit stopped a check |
+| 2 | A model went unread, or a path holds none. Or a malformed graph or a limit stopped a check, with no finding |
+
+Paths that went unread are printed first. In the JSON, `complete` is then false and `unread` lists them. In a folder, a
+file is skipped only if it is no graph. These count as unread: an empty, damaged or unsupported model or compiler stage,
+a graph saved as UTF-16, a `.json` file that does not parse, a broken link, an `.om2` without its graph, and an archive,
+which may hold a model. Unpack the archive, or name only the graph files.
 
 ## Outcomes
 
@@ -38,10 +43,11 @@ Each graph has one outcome for each code, and `examined` counts the nodes or blo
 
 | Outcome | Meaning |
 | --- | --- |
-| `passed` | It looked at everything it applies to, and found nothing |
+| `passed` | It looked at everything it applies to, and found nothing. On atc JSON, `reason` names what the file lacks |
 | `failed` | It has findings, which may all be warnings |
 | `not_applicable` | The graph has nothing that it applies to |
-| `not_run` | It could not look at some or all of the graph. `reason` says why |
+| `not_run` | It could not look at, or [could not prove](memory-plans.md#what-a-file-cannot-prove), some or all of the \
+graph. `reason` says what and why |
 
 | Input | What runs |
 | --- | --- |
@@ -53,13 +59,15 @@ Each graph has one outcome for each code, and `examined` counts the nodes or blo
 
 ## Findings
 
-A finding has a `code`, a `severity`, the `node`, a `message`, the `ports` involved, and `expected` and `actual` where
-it is about a number. Findings on one node's layout carry `tables`, with every input or output of the node. Findings on
-blocks carry the `pool` and each block's `lifetime` id. A number beyond 2^53 is null, and appears in the message.
+A finding has a `code`, a `severity`, its `file`, `graph_name` and `node`, a `message`, the `ports` involved, and
+`expected` and `actual` where it is about a number. If those are bytes, `off_by_bytes` is their difference. Findings on
+one node's layout carry `tables`, with every input or output of the node. Findings on blocks carry the `pool` and each
+block's `lifetime` id. A number beyond 2^53 is null, and appears in the message.
 
 A node check keeps each node's first finding. A node that fails a check of its structure is left out of the offset
-checks of single nodes, and one that fails an offset check is left out of the size check that follows. Each check lists
-{LISTED_FINDINGS:,} findings for a plan and counts the rest in `omitted`. `overlap` stops counting at \
+checks of single nodes, and one that fails an offset check is left out of the size check that follows and of
+the comparison inside its block. Each check lists {LISTED_FINDINGS:,} findings for a memory plan and counts the
+rest in `omitted`. `overlap` stops counting at \
 {COUNTED_PAIRS:,}, and says so.
 
 A *concat* is a node with `_no_padding_continuous_input` and several inputs, and a *split* is one with

@@ -51,6 +51,20 @@ def test_a_finding_carries_its_table(api):
     assert [(row["producer"], row["offset"]) for row in finding["tables"][0]["rows"]] == [("a", 4096), ("b", 4200)]
 
 
+def test_every_finding_names_its_file_and_graph_and_the_bytes_it_is_off(api):
+    paths = [entry["path"] for entry in api.get("/report")["files"]]
+    assert [(found["file"], found["graph_name"], found["off_by_bytes"]) for found in api.items("/findings")] == [
+        (paths[0], "synthetic_plan", 4),
+        (paths[0], "synthetic_plan", 32),
+        (paths[1], "body", 192),
+    ]
+
+
+def test_an_edge_offset_table_shows_where_the_node_reads(api):
+    rows = api.get("/findings/1")["tables"][0]["rows"]
+    assert [(row["offset"], row["producer_offset"]) for row in rows] == [(8192, 8192), (8736, 8704)]
+
+
 def test_an_overlap_leads_to_its_pool_and_lifetimes(api):
     finding = api.get("/findings/2")
     assert api.get(f"/memory/{finding['pool']}")["name"] == "two_spaces (peer-to-peer)"

@@ -83,14 +83,25 @@ def buffers(nodes):
     return found
 
 
-def may_be_live_together(model):
-    """Pairs of buffers, wherever they lie."""
+def may_be_live_together(model, by_label=False):
+    """Pairs of buffers, wherever they lie. `by_label` leaves out the users that never run with the other buffer."""
     before = ancestors(model.root.nodes)
 
+    def running_with(buffer, indexes):
+        if not by_label or buffer.labels not in ({"Batch_0"}, {"Batch_1"}):
+            return indexes
+        return {
+            index for index in indexes if model.root.nodes[index].attrs.get("_batch_label") in {None, *buffer.labels}
+        }
+
     def done_before(one, other):
+        users, writers = running_with(other, one.users), running_with(one, other.writers)
+        if other.labels == one.labels:
+            users, writers = one.users, other.writers
+        writers = writers or running_with(one, other.users)
         if "NetOutput" in one.roles or "Data" in other.roles:
             return False
-        return all(user in before[writer] for user in one.users for writer in other.writers)
+        return all(user in before[writer] for user in users for writer in writers)
 
     def exclusive(one, other):
         return {frozenset(one.labels), frozenset(other.labels)} == {frozenset({"Batch_0"}), frozenset({"Batch_1"})}

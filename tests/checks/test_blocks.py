@@ -84,7 +84,7 @@ def test_an_output_joins_the_ref_data_it_names():
     assert members(plan) == [["cache:0", "update:0"]]
 
 
-@pytest.mark.parametrize(("kind", "codes"), [("If", []), ("PartitionedCall", ["overlap"])])
+@pytest.mark.parametrize(("kind", "codes"), [("If", []), ("PartitionedCall", ["overlap", "overlap"])])
 def test_only_one_branch_of_an_if_runs(kind, codes):
     plan, branches = PlanBuilder(), [PlanBuilder("then"), PlanBuilder("else")]
     for stream, branch in enumerate(branches, 1):

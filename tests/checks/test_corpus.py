@@ -1,5 +1,6 @@
 import csv
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -109,3 +110,72 @@ def test_real_plans_are_clean_until_an_output_moves_onto_a_live_tensor(name, rec
     assert caught
     record_property("moves_caught", caught)
     print(f"{name}: {caught} of {caught} moves caught")
+
+
+@pytest.mark.parametrize("name", ["two-outputs-one-input.json", "concat-pieces-overlap.json"])
+def test_reported_plans_overlap(name):
+    (file,) = check_paths([CORPUS / "reported" / name], Limits()).files
+    assert [(finding.code, finding.severity) for finding in file.findings] == [("overlap", "error")]
+
+
+def overlapping(real):
+    """The nodes of each `overlap` finding."""
+    return [{port.node for port in finding.ports} for finding in verify(real).findings if finding.code == "overlap"]
+
+
+@pytest.mark.parametrize("name", ["nanotrack-head.om", "ss928-two-streams.om", "autoencoder.om"])
+def test_a_real_kernel_is_made_to_overwrite_an_input_that_is_read_later(name):
+    real, caught = model(name), 0
+    nodes = real.root.nodes
+    for index, node in enumerate(nodes):
+        source = node.producers[0] if node.producers and node.outputs else None
+        if source in live_tensors(nodes, index + 1):
+            outputs, offsets = node.outputs, node.output_offsets
+            node.outputs = [replace(nodes[source.node].outputs[source.port], reuse_input_index=0), *outputs[1:]]
+            node.output_offsets = [node.input_offsets[0], *offsets[1:]]
+            assert {nodes[source.node].name, node.name} in overlapping(real), node.name
+            node.outputs, node.output_offsets, caught = outputs, offsets, caught + 1
+    assert caught
+    print(f"{name}: {caught} in-place kernels caught")
+
+
+@pytest.mark.parametrize("name", ["nanotrack-head.om", "ss928-two-streams.om", "autoencoder.om"])
+def test_a_real_cleaner_is_made_to_cover_the_model_input(name):
+    real = model(name)
+    cleaner = next(node for node in real.root.nodes if node.type in ("MemSet", "AtomicAddrClean"))
+    data = next(node for node in real.root.nodes if node.type == "Data")
+    cleaner.workspace_offsets.append(data.output_offsets[0])
+    cleaner.workspace_sizes.append(1)
+    assert overlapping(real) == [{data.name, cleaner.name}]
+
+
+def test_the_parts_of_real_concats_are_made_to_overlap():
+    real = model("nanotrack-head.om")
+    nodes, expected = real.root.nodes, []
+    for concat in (node for node in nodes if node.attrs.get("_no_task")):
+        first, second = (nodes[port.node] for port in concat.producers)
+        first.attrs = {**first.attrs, "_output_offset_for_buffer_fusion": [28800 - 32]}
+        second.output_offsets[0] -= 32
+        concat.input_offsets[1] -= 32
+        expected.append({first.name, second.name})
+    assert sorted(map(sorted, overlapping(real))) == sorted(map(sorted, expected))
+    assert len(expected) == 2
+
+
+@pytest.mark.parametrize("name", ["a3c.om", "small-cnn.om", "vanillacnn.om"])
+def test_a_real_kernel_loses_its_stream_and_moves_onto_its_input(name):
+    real, caught = model(name), 0
+    nodes = real.root.nodes
+    for index, node in enumerate(nodes):
+        if (
+            node.outputs
+            and node.producers
+            and node.type != "NetOutput"
+            and node.producers[0] in live_tensors(nodes, index)
+        ):
+            stream, offsets = node.stream_id, node.output_offsets
+            node.stream_id, node.output_offsets = -1, [node.input_offsets[0], *offsets[1:]]
+            assert {nodes[node.producers[0].node].name, node.name} in overlapping(real), node.name
+            node.stream_id, node.output_offsets, caught = stream, offsets, caught + 1
+    assert caught
+    print(f"{name}: {caught} kernels without a stream caught")

@@ -54,6 +54,12 @@ def test_one_fault_gives_one_finding(code):
     finding = only(plan_with(code), code)
     assert finding.severity == ("warning" if code == "edge-offset" else "error")
     assert finding.ports
+    assert finding.graph_name == "synthetic_plan"
+    if code.endswith(("-attrs", "-count", "-valid")):
+        assert finding.off_by_bytes is None
+    else:
+        assert finding.off_by_bytes == abs(finding.actual - finding.expected) > 0
+        assert f"{finding.off_by_bytes} bytes" in finding.message
     assert plan_with(code).root.nodes[finding.node_index].name == finding.node
     assert result(plan_with(code), code).outcome == "failed"
 

@@ -1,6 +1,10 @@
+import gzip
 import json
+import os
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -9,7 +13,7 @@ from npuscope.checks.files import CheckedFile, CheckRun
 from npuscope.cli.diagnostics import as_text
 from npuscope.cli.main import cli
 from tests.checks.test_rules import plan_with
-from tests.synthetic.graph_exports import text_dump
+from tests.synthetic.graph_exports import atc_json, text_dump, write_om2
 from tests.synthetic.graph_writer import write_om
 from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT
@@ -45,7 +49,7 @@ def test_exit_codes(om, fault, options, code):
 def test_a_finding_reads_like_a_compiler_error(om):
     path = om(plan_with("concat-offset"))
     assert check(path).output.splitlines()[:8] == [
-        "error[concat-offset]: input 1, from b:0, is at 4200, expected 4196",
+        "error[concat-offset]: input 1, from b:0, is at 4200, expected 4196 (off by 4 bytes)",
         f"  --> {path}: graph synthetic_plan, node concat (Op)",
         "   |",
         "   |             offset  stored  aligned  raw  tensor         edge",
@@ -56,12 +60,21 @@ def test_a_finding_reads_like_a_compiler_error(om):
     ]
 
 
+def test_an_edge_offset_table_shows_where_the_node_reads(om):
+    assert check(om(plan_with("edge-offset"))).output.splitlines()[3:6] == [
+        "   |            offset  written to  stored  aligned  raw  tensor           edge",
+        "   |   input 0    8192        8192     160      512  100  DT_FLOAT [5, 5]  view:0",
+        "   | > input 1    8736        8704     160      512  100  DT_FLOAT [25]    tail:0",
+    ]
+
+
 def test_json_numbers_graphs_through_the_file(om):
     reply = json.loads(check(om(plan_with(), plan_with("overlap")), "--format", "json").output)
     (file,) = reply["files"]
     (finding,) = file["findings"]
     assert (reply["errors"], len(file["graphs"]), finding["graph"], finding["code"]) == (1, 2, 1, "overlap")
     assert finding["shared"] == {"start": 8200, "end": 8352}
+    assert (finding["file"], finding["graph_name"], finding["off_by_bytes"]) == (file["path"], "synthetic_plan", 152)
 
 
 def test_unreadable_paths_exit_2_and_the_rest_is_still_checked(om, tmp_path):
@@ -74,12 +87,87 @@ def test_unreadable_paths_exit_2_and_the_rest_is_still_checked(om, tmp_path):
         assert "error[overlap]" in outcome.output
 
 
-def test_a_damaged_graph_in_a_folder_is_not_passed_over(om, tmp_path):
+DUMP = text_dump(plan_with())
+BUILD, LATER = "ge_proto_00002_graph_0_Build.txt", "ge_proto_00003_graph_0_BeforeLowering.txt"
+
+
+def edited(position, value):
+    def write(path):
+        write_om(path, [plan_with(), plan_with("overlap")])
+        content = bytearray(path.read_bytes())
+        content[position] = value
+        path.write_bytes(content)
+
+    return write
+
+
+def packed(format):
+    return lambda path: shutil.make_archive(path.parent / "more", format, path.parent, "good.om")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("empty.om", b"", "empty"),
+        ("cut.om", b"IMOD", "cut short"),
+        ("flow.om", edited(82, 3), "flow model"),
+        ("two.om", edited(156, 1), "more models than"),
+        ("bare.om2", lambda path: write_om2(path, replace(plan_with(), has_graph=False)), "not include its graph"),
+        ("gone.om", lambda path: path.symlink_to("nowhere"), "link"),
+        ("models", lambda path: path.symlink_to("models"), "link"),
+        ("pipe.om", os.mkfifo, "empty"),
+        ("more.zip", packed("zip"), "archive"),
+        ("more.tar", packed("tar"), "archive"),
+        ("dump.txt.gz", gzip.compress(DUMP), "archive"),
+        ("more.7z", b"7z\xbc\xaf\x27\x1c", "archive"),
+        ("saved.txt", DUMP.decode().encode("utf-16"), "UTF-16"),
+        ("saved.json", atc_json(plan_with()).decode().encode("utf-16-be"), "UTF-16"),
+        ("empty.json", b"", "not valid UTF-8 JSON"),
+        ("cut.json", b'{"name": "plan", "no', "not valid UTF-8 JSON"),
+        ("long.json", json.dumps({"name": "x" * 70_000, "nodes": []}).encode(), "too far into"),
+        (LATER, b"", "empty"),
+        (LATER, DUMP[: DUMP.rindex(b"  }\n") + 4], "cut short"),
+        ("other/ge_onnx_00002_graph_0_Build.pbtxt", b"ir_version: 3\n", "unsupported"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_folder_with_an_unread_model_exits_2_and_says_so_first(om, tmp_path, name, content, cause):
+    om(plan_with(), name="good.om")
+    (tmp_path / BUILD).write_bytes(DUMP)
+    path = tmp_path / name
+    path.parent.mkdir(exist_ok=True)
+    content(path) if callable(content) else path.write_bytes(content)
+    outcome, reply = check(tmp_path), json.loads(check(tmp_path, "--format", "json").output)
+    headline, reason = outcome.output.splitlines()[:2]
+    assert (outcome.exit_code, headline) == (2, "error: The check is incomplete: 1 path could not be read.")
+    assert cause in reason.removeprefix(f"error: {path}")
+    assert outcome.output.splitlines()[-1].startswith("Incomplete: 1 path unreadable. Checked 2 files")
+    assert (reply["complete"], [file["path"] for file in reply["unread"]]) == (False, [str(path)])
+    assert check(path).exit_code == 2
+
+
+def test_files_that_are_no_graph_do_not_fail_a_folder(om, tmp_path):
     om(plan_with())
-    (tmp_path / "notes.txt").write_text("hello")
-    assert check(tmp_path).exit_code == 0
-    (tmp_path / "ge_proto_00009_Build.txt").touch()
-    assert check(tmp_path).exit_code == 2
+    others = {
+        "notes.txt": "hello".encode("utf-16"),
+        "empty.log": b"",
+        "kernel.json": b'{"kernelName": "add", "graph": 3}',
+        "trace.json": b'{"traceEvents": [',
+        "weights.npz": b"PK\x03\x04",
+        "._model.om": b"\x00\x05\x16\x07",
+    }
+    for name, content in others.items():
+        (tmp_path / name).write_bytes(content)
+    outcome = check(tmp_path, "--format", "json")
+    reply = json.loads(outcome.output)
+    assert (outcome.exit_code, reply["complete"], len(reply["skipped"])) == (0, True, len(others))
+
+
+def test_what_was_not_proved_is_shown(tmp_path):
+    plan = PlanBuilder()
+    plan.add("a", at(0, 100))
+    (tmp_path / "model.json").write_bytes(atc_json(plan.model(512)))
+    assert "not proved for padding and workspaces" in check(tmp_path).output
 
 
 def test_a_dump_folder_checks_the_final_stage(tmp_path):

@@ -92,6 +92,8 @@ def test_a_finding_blames_its_port_and_nodes_link_to_their_neighbours(tab, uploa
     page = tab.view(upload(tmp_path), "checks?code=concat-offset")
     blamed = page.get_by_role("region", name="Inputs of joined").locator("tr:has(.badge)")
     expect(blamed).to_contain_text("2,048")
+    for text in ("concat.om", "synthetic_plan", "1,536 bytes"):
+        expect(page.get_by_role("article", name="Finding")).to_contain_text(text)
     blamed.get_by_role("link", name="right").click()
     page.get_by_role("region", name="Outputs").get_by_role("link", name="joined").click()
     page.get_by_role("region", name="Inputs").get_by_role("link", name="left").click()

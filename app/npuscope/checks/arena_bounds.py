@@ -16,7 +16,7 @@ def _describe(arena: Arena, block: Block) -> Finding:
         ports=[member.ref()],
         permitted=[ByteRange(0, arena.declared_size)],
         pool=arena.id,
-        blocks=[block.ref(member)],
+        blocks=[] if block.is_cleaned_range else [block.ref(member)],
     )
 
 
@@ -29,6 +29,10 @@ def _inspect(scope: Scope, tally: Tally) -> None:
                 tally.examine(block.owner)
                 if block.end > arena.declared_size:
                     tally.report(block.owner, partial(_describe, arena, block))
+        # A range that starts beyond the arena may clean a variable, which has an address space of its own.
+        for cleaned in arena.cleaned_ranges:
+            if cleaned.start < (arena.declared_size or 0) < cleaned.end:
+                tally.report(cleaned.owner, partial(_describe, arena, cleaned))
 
 
 CHECK = GraphCheck(
@@ -37,10 +41,12 @@ CHECK = GraphCheck(
     summary="A block ends beyond the memory that the model asks for.",
     explanation="""
         The runtime allocates `memory_size` bytes, so a block that ends later overwrites memory that is not the model's.
+        So does a cleaner whose range runs over the end of the arena.
         `expected` is the arena's size and `actual` the block's end. Dumps declare no size, so the check does not run on
         them. Where sizes are estimates, model inputs are left out: an image input can be smaller than its shape.
     """,
     remedy="Raise the declared size, or move the block down.",
+    difference="{} outside",
     needs_sizes=True,
     inspect=_inspect,
 )

@@ -5,7 +5,14 @@ from itertools import accumulate, repeat
 from typing import NamedTuple
 
 from npuscope.checks.check import GraphCheck, Tally
-from npuscope.memory_plan.atomics import OUTPUTS, atomic_inputs, atomic_workspaces, cleaners, needs_cleaning
+from npuscope.memory_plan.atomics import (
+    OUTPUTS,
+    atomic_inputs,
+    atomic_workspaces,
+    cleaned_starts_and_sizes,
+    cleaners,
+    needs_cleaning,
+)
 from npuscope.memory_plan.attributes import Malformed, flag, floats, integers
 from npuscope.memory_plan.blocks import extent
 from npuscope.memory_plan.kinds import CLEANER_TYPES
@@ -65,8 +72,7 @@ def _fills(node: Node, types: str, float_values: str, integer_values: str) -> It
 
 
 def _cleaned_ranges(node: Node) -> Iterator[Range]:
-    starts = node.workspace_offsets or integers(node, "automic_add_addr_start")
-    sizes = node.workspace_sizes or integers(node, "automic_add_mem_size")
+    starts, sizes = cleaned_starts_and_sizes(node)
     stated = {len(sizes), *(len(integers(node, key)) or len(starts) for key in ("dtypes", "_workspace_type"))}
     if stated != {len(starts)}:
         raise Malformed(f"cleaner {node.name} lists different numbers of offsets, sizes and types")
@@ -155,6 +161,7 @@ CHECK = GraphCheck(
         to clean memory separately.
     """,
     remedy="Extend the cleaner's range to the whole tensor, and give the cleaner a control edge to the node.",
+    difference="{} not cleaned",
     needs_sizes=True,
     inspect=_inspect,
 )

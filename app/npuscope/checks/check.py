@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import starmap
 from typing import Literal
 
 from npuscope.memory_plan.aliasing import listed_position
@@ -20,10 +19,17 @@ from npuscope.schema.tensor_sizes import raw_size
 LISTED_FINDINGS = 1000
 """For each check and scope. The rest are counted."""
 
+NOT_PROVED = "not proved"
+_ESTIMATES = f"{NOT_PROVED} for padding and workspaces, which this file does not record"
+
 Stage = Literal["structure", "offsets", "layout", "graph"]
 """`structure` needs no offsets, `layout` covers tensors that lie side by side, and `graph` compares nodes."""
 
 Failures = defaultdict[Site, list["Check"]]
+
+
+class Unproved(Exception):
+    """The file does not hold what would decide a check on one node."""
 
 
 class Tally:
@@ -36,6 +42,7 @@ class Tally:
         self._found: Counter[int] = Counter()
         self._listed: Counter[int] = Counter()
         self._skipped: dict[int, str] = {}
+        self._unproved: dict[int, dict[str, None]] = {}
         self._obstacle: str | None = None
 
     def examine(self, site: Site) -> None:
@@ -51,6 +58,10 @@ class Tally:
         finding = describe()
         finding.code, finding.graph, finding.node_index = self.check.code, site.body.position, site.index
         finding.node, finding.node_type = site.node.name, site.node.type
+        finding.graph_name = site.body.graph.name
+        if self.check.difference and finding.expected is not None and finding.actual is not None:
+            finding.off_by_bytes = count = abs(finding.actual - finding.expected)
+            finding.message += f" ({self.check.difference.format(f'{count} byte' + 's' * (count != 1))})"
         if self.check.needs_sizes and self.scope.model.sizes_are_estimates:
             finding.severity = "warning"
             finding.message += " (sizes are estimates, as this file stores none)"
@@ -63,6 +74,9 @@ class Tally:
     def skip(self, site: Site, reason: str) -> None:
         self._skipped.setdefault(site.body.position, reason)
 
+    def leave_unproved(self, site: Site, reason: str) -> None:
+        self._unproved.setdefault(site.body.position, {})[reason] = None
+
     def skip_all(self, reason: str) -> None:
         self._skipped = {body.position: reason for body in self.scope.bodies}
 
@@ -72,10 +86,16 @@ class Tally:
     def result(self, graph: int) -> CheckResult:
         examined, found, omitted = self._examined[graph], self._found[graph], self._found[graph] - self._listed[graph]
         gap = self._obstacle or self._skipped.get(graph)
+        if unproved := self._unproved.get(graph):
+            more = f" (and {len(unproved) - 1:,} more)" if len(unproved) > 1 else ""
+            gap = "; ".join(filter(None, [gap, f"{NOT_PROVED}: {next(iter(unproved))}{more}"]))
         outcome: Outcome = "failed" if found else "not_run" if gap else "passed" if examined else "not_applicable"
         reasons = [
             f"{omitted:,} of {found:,} findings are not listed" if omitted else None,
             gap,
+            _ESTIMATES
+            if outcome == "passed" and self.check.needs_sizes and self.scope.model.sizes_are_estimates
+            else None,
             f"the graph has no {self.check.subject}" if outcome == "not_applicable" else None,
         ]
         reason = "; ".join(filter(None, reasons)) or None
@@ -91,6 +111,8 @@ class Check:
     summary: str
     explanation: str
     remedy: str
+    difference: str | None = None
+    """Words for the bytes between `expected` and `actual`, such as "off by {}". None if those are not bytes."""
     needs_sizes: bool = False
     """Its findings are warnings where sizes are estimates."""
     needs_attributes: bool = True
@@ -122,7 +144,7 @@ class NodeCheck(Check):
 
     def run(self, scope: Scope, tally: Tally) -> None:
         first_ffts = scope.first_ffts_node_step if self.stage == "layout" else None
-        for site in scope.sites:
+        for site in scope.layout_sites if self.kind else scope.sites:
             try:
                 if not self.applies(site) or (self.stage == "layout" and uses_buffer_pool(site.node)):
                     continue
@@ -130,6 +152,9 @@ class NodeCheck(Check):
                     tally.skip(site, reason)
                     continue
                 finding = self.inspect(site, scope)
+            except Unproved as gap:
+                tally.leave_unproved(site, str(gap))
+                finding = None
             except Malformed as error:
                 finding = Finding(message=str(error))
             tally.examine(site)
@@ -155,7 +180,10 @@ def on_nodes(predicate: Callable[[Node], bool]) -> Callable[[Site], bool]:
 
 def port_table(site: Site, side: Literal["input", "output"], kind: SpecialKind | None) -> PortTable:
     """All inputs or all outputs of a node. Values that a malformed node lacks are left empty."""
-    inputs, outputs = starmap(_input_row, enumerate(site.sources)), map(_output_row, site.outputs)
+    inputs, outputs = (
+        (_input_row(site, slot, kind) for slot in range(len(site.sources))),
+        map(_output_row, site.outputs),
+    )
     rows, opposite = (inputs, outputs) if side == "input" else (outputs, inputs)
     node = site.node
     return PortTable(
@@ -163,12 +191,14 @@ def port_table(site: Site, side: Literal["input", "output"], kind: SpecialKind |
     )
 
 
-def _input_row(slot: int, source: Output | None) -> PortRow:
-    if source is None:
+def _input_row(site: Site, slot: int, kind: SpecialKind | None) -> PortRow:
+    """The layout of a special node goes by where its producers write. Other tables show where the node reads."""
+    if (source := site.sources[slot]) is None:
         return PortRow(slot)
     producer = source.site.node
     return replace(
-        _row(slot, source.offset, source.tensor),
+        _row(slot, source.offset if kind else site.input_offsets[slot], source.tensor),
+        producer_offset=None if kind else source.offset,
         producer=producer.name,
         producer_port=source.port,
         fusion_stride=or_none(entry, producer, FUSION, source.port),

@@ -1,3 +1,5 @@
+from collections import Counter
+
 from npuscope.checks.check import NodeCheck, on_nodes
 from npuscope.checks.layout import all_sources, by_list, by_stride
 from npuscope.memory_plan.attributes import required_entry
@@ -10,6 +12,10 @@ from npuscope.memory_plan.sites import Site
 def _inspect(site: Site, scope: Scope) -> Finding | None:
     sources = all_sources(site)
     if sources[0].site.node.attrs.get(OUTPUT_POSITIONS):
+        if twice := next((source for source, count in Counter(sources).items() if count > 1), None):
+            return Finding(
+                message=f"{twice.name} is several inputs, but can lie in only one place", ports=[twice.ref()]
+            )
         positions = [required_entry(source.site.node, OUTPUT_POSITIONS, source.port) for source in sources]
         return by_list(site, "input", sources, dict(enumerate(positions)))
     return by_stride(site, "input", sources, lambda source: concat_stride(site.node, source.site.node, source.port))
@@ -27,6 +33,7 @@ CHECK = NodeCheck(
         `{FUSION}`, or else after its raw size with every dimension before `{DIM}` taken as 1.
     """,
     remedy="Move the producer's output to the expected offset, or compile the concat as a kernel that copies.",
+    difference="off by {}",
     lone_operator="warns",
     applies=on_nodes(is_concat),
     inspect=_inspect,

@@ -1,7 +1,6 @@
 from npuscope.checks import concat_offset
-from npuscope.checks.check import NodeCheck, port_table
-from npuscope.checks.layout import beyond_buffer, nested
-from npuscope.memory_plan.attributes import Malformed
+from npuscope.checks.check import NodeCheck, Unproved, port_table
+from npuscope.checks.layout import all_sources, nested, outside_buffer, outside_first_row
 from npuscope.memory_plan.kinds import is_concat
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
@@ -13,36 +12,43 @@ def _is_outermost(site: Site) -> bool:
     return is_concat(site.node) and not any(is_concat(reader.node) for found in site.readers for reader, _ in found)
 
 
-def _last_source(concat: Site) -> Output:
-    return concat.source(len(concat.sources) - 1)
-
-
-def _inner(concat: Site) -> Site | None:
-    producer = _last_source(concat).site
-    return producer if is_concat(producer.node) else None
+def _inner(concat: Site) -> list[Site]:
+    return [source.site for source in all_sources(concat) if is_concat(source.site.node)]
 
 
 def _inspect(site: Site, scope: Scope) -> Finding | None:
-    path = list(nested(site, _inner))
-    last = _last_source(path[-1])
-    if (size := raw_size(last.tensor)) is None:
-        raise Malformed(f"the size of {last.name} is unknown")
-    if finding := beyond_buffer(last, size, Output(site, 0)):
-        finding.tables += [port_table(inner, "input", "concat") for inner in path[1:]]
-    return finding
+    unsized = None
+    for path in nested(site, _inner):
+        concat = path[-1]
+        scope.budget.spend(len(concat.sources))
+        for part in reversed(all_sources(concat)):
+            finding = outside_first_row(concat.node, part, Output(concat, 0)) if concat.readers else None
+            if not (finding or is_concat(part.site.node)):
+                if (size := raw_size(part.tensor)) is None:
+                    unsized = part
+                else:
+                    finding = outside_buffer(part, size, Output(site, 0))
+            if finding:
+                finding.tables += [port_table(inner, "input", "concat") for inner in path[1:]]
+                return finding
+    if unsized:
+        raise Unproved(f"the size of {unsized.name} is unknown")
+    return None
 
 
 CHECK = NodeCheck(
     code="concat-size",
     stage="layout",
     subject="concat",
-    summary="The last input of a concat runs past the end of its output.",
+    summary="An input of a concat lies outside its output.",
     explanation="""
-        The last input, followed down through nested concats, must end within the stored size of the outermost concat's
-        output. Otherwise its producer overwrites whatever lies next. `expected` is the end of the buffer and `actual`
-        the end of the input.
+        Every input, followed down through nested concats, must lie within the stored size of the outermost concat's
+        output. Otherwise its producer overwrites whatever lies there. Along an inner axis, each input's first row must
+        also lie within the output's first row. `expected` is the bound that is crossed, and `actual` the end or the
+        start of the input.
     """,
     remedy="Correct the shape or stored size of the concat's output, or the shape of the input.",
+    difference="{} outside",
     needs_sizes=True,
     applies=_is_outermost,
     inspect=_inspect,

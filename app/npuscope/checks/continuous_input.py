@@ -23,6 +23,7 @@ CHECK = NodeCheck(
         its producer states in `{FUSION}`.
     """,
     remedy="Move the producer's output to the expected offset, or copy it there with an Identity node.",
+    difference="off by {}",
     needs_sizes=True,
     lone_operator="warns",
     applies=on_nodes(has_continuous_input),

@@ -21,6 +21,7 @@ CHECK = NodeCheck(
         after the stored size of the one before, rounded up to 512.
     """,
     remedy="Move the output to the expected offset.",
+    difference="off by {}",
     needs_sizes=True,
     lone_operator="runs",
     applies=on_nodes(has_continuous_output),

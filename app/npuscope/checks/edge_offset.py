@@ -1,5 +1,5 @@
 from npuscope.checks import offset_valid
-from npuscope.checks.check import NodeCheck
+from npuscope.checks.check import NodeCheck, Unproved
 from npuscope.memory_plan.aliasing import subgraph_edges
 from npuscope.memory_plan.attributes import entry, integer
 from npuscope.memory_plan.kinds import CONSTANT_TYPES, DATA_TYPES
@@ -9,12 +9,12 @@ from npuscope.memory_plan.sites import Input, Output, Site
 from npuscope.memory_plan.spaces import ON_CHIP_MEMORY, output_memory_type
 
 
-def _is_comparable(site: Site, slot: int, source: Output) -> bool:
-    """A constant's own offset is a meaningless 0. Inputs and on-chip tensors are addressed by other means."""
+def _is_comparable(site: Site, slot: int, source: Output, scope: Scope) -> bool:
+    """A constant's own offset is a meaningless 0. GE addresses model inputs and on-chip tensors by other means."""
     producer = source.site.node
     return not (
         producer.type in CONSTANT_TYPES
-        or producer.type in DATA_TYPES
+        or (producer.type in DATA_TYPES and scope.model.form != "json")
         or output_memory_type(source) in ON_CHIP_MEMORY
         or entry(site.node, "_input_memory_type", slot) in ON_CHIP_MEMORY
     )
@@ -45,7 +45,7 @@ def _inspect(site: Site, scope: Scope) -> Finding | None:
         if source is None or (written := source.offset) is None or written < 0 or actual == written:
             continue
         expected = written + (integer(site.node.inputs[slot], "_inner_offset") or 0)
-        if actual != expected and _is_comparable(site, slot, source):
+        if actual != expected and _is_comparable(site, slot, source, scope):
             read = "has no offset" if actual is None else f"reads from {actual}"
             return Finding(
                 severity="warning",
@@ -54,8 +54,11 @@ def _inspect(site: Site, scope: Scope) -> Finding | None:
                 actual=actual,
                 ports=[Input(site, slot).ref(actual), source.ref()],
             )
-    # No real file has shown yet that GE always gives both sides of a subgraph's edge one offset.
-    return _misplaced_subgraph_edge(site) if scope.model.form == "json" else None
+    finding = _misplaced_subgraph_edge(site) if site.bodies else None
+    if finding and scope.model.form != "json":
+        # No real file has shown yet that GE always gives both sides of a subgraph's edge one offset.
+        raise Unproved(f"{finding.message}, which the runtime may reconcile")
+    return finding
 
 
 CHECK = NodeCheck(
@@ -65,11 +68,14 @@ CHECK = NodeCheck(
     summary="A node reads an input from another offset than its producer writes to.",
     explanation="""
         Both ends of an edge record the tensor's offset, and they should agree, allowing for the input's
-        `_inner_offset`. Constants, on-chip tensors and Data nodes are left out. This is a warning
+        `_inner_offset`. Constants, on-chip tensors and a compiled model's Data nodes are left out. This is a warning
         because the runtime patches some addresses when it loads a model. The other checks go by the producer's offset.
-        In a JSON graph, a tensor that enters or leaves a subgraph must also have one offset on both sides.
+        In the table, `offset` is where the node reads and `producer_offset` where the producer writes. A tensor that
+        enters or leaves a subgraph must also have one offset on both sides. In a compiled model, a difference there is
+        reported as not proved.
     """,
     remedy="Make the two offsets agree. One of them was probably changed after planning.",
+    difference="off by {}",
     applies=_applies,
     inspect=_inspect,
     side="input",

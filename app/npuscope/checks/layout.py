@@ -1,15 +1,16 @@
 """What the checks of tensors that lie side by side have in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Literal
 
-from npuscope.memory_plan.attributes import Malformed
-from npuscope.memory_plan.kinds import round_up
+from npuscope.memory_plan.attributes import Malformed, integer, or_none
+from npuscope.memory_plan.kinds import DIM, round_up, slice_size
 from npuscope.memory_plan.results import ByteRange, Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Input, Output, Site
-from npuscope.schema.tensor_sizes import usual_stored_size
+from npuscope.schema.graph import Node
+from npuscope.schema.tensor_sizes import raw_size, usual_stored_size
 
 DEEPEST_NESTING = 256
 
@@ -71,25 +72,41 @@ def _misplaced(
     )
 
 
-def nested(site: Site, inner: Callable[[Site], Site | None]) -> Iterator[Site]:
-    """The node, and each one nested in it in turn."""
-    for _ in range(DEEPEST_NESTING):
-        yield site
-        if (deeper := inner(site)) is None:
-            return
-        site = deeper
-    raise Malformed(f"its nesting is circular, or more than {DEEPEST_NESTING} deep")
+def nested(site: Site, inner: Callable[[Site], Iterable[Site]]) -> list[list[Site]]:
+    """For the node and each one nested in it, the path of nodes that leads there."""
+    paths, seen = [[site]], {site}
+    for path in paths:
+        for deeper in inner(path[-1]):
+            if len(path) == DEEPEST_NESTING or deeper in path:
+                raise Malformed(f"its nesting is circular, or more than {DEEPEST_NESTING} deep")
+            if deeper not in seen:
+                seen.add(deeper)
+                paths.append([*path, deeper])
+    return paths
 
 
-def beyond_buffer(tensor: Output, size: int, buffer: Output) -> Finding | None:
-    start, buffer_start = tensor.required_offset(), buffer.required_offset()
-    end, limit = start + size, buffer_start + buffer.tensor.stored_size
-    if end <= limit:
+def outside_buffer(part: Output, size: int, buffer: Output, row_size: int | None = None) -> Finding | None:
+    """With `row_size`, the part must lie in the buffer's first row."""
+    start, buffer_start = part.required_offset(), buffer.required_offset()
+    end, limit = start + size, buffer_start + (buffer.tensor.stored_size if row_size is None else row_size)
+    if buffer_start <= start and end <= limit:
         return None
+    where, expected, actual = ("past the end", limit, end) if end > limit else ("before the start", buffer_start, start)
+    name = buffer.name if row_size is None else f"the first row of {buffer.name}"
     return Finding(
-        message=f"{tensor.name} takes [{start}, {end}), past the end of {buffer.name} at [{buffer_start}, {limit})",
-        expected=limit,
-        actual=end,
-        ports=[tensor.ref(size), buffer.ref()],
+        message=f"{part.name} takes [{start}, {end}), {where} of {name} at [{buffer_start}, {limit})",
+        expected=expected,
+        actual=actual,
+        ports=[part.ref(size), buffer.ref()],
         permitted=[ByteRange(buffer_start, limit)],
     )
+
+
+def outside_first_row(node: Node, part: Output, buffer: Output) -> Finding | None:
+    """Along an inner axis the parts are interleaved. One that leaves its row lands in the next row of another part."""
+    if not (dim := integer(node, DIM)):
+        return None
+    size, row_size = or_none(slice_size, part.tensor, dim), or_none(slice_size, buffer.tensor, dim)
+    if size is None or size == raw_size(part.tensor) or part.tensor.shape[:dim] != buffer.tensor.shape[:dim]:
+        return None
+    return outside_buffer(part, size, buffer, row_size)

@@ -1,7 +1,7 @@
 from npuscope.checks import offset_valid
 from npuscope.checks.check import NodeCheck
-from npuscope.memory_plan.aliasing import aliased_inputs, has_custom_offset, required_offsets
-from npuscope.memory_plan.kinds import DATA_TYPES, NET_OUTPUT
+from npuscope.memory_plan.aliasing import aliased_inputs, required_offsets
+from npuscope.memory_plan.kinds import DATA_TYPES, NET_OUTPUT, has_custom_offset
 from npuscope.memory_plan.results import Finding
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Input, Output, Site
@@ -38,6 +38,7 @@ CHECK = NodeCheck(
         `_custom_input_output_offset`, the listed position of the consumer is added, or that of the producer subtracted.
     """,
     remedy="Give the output its input's offset, or stop declaring it an alias.",
+    difference="off by {}",
     lone_operator="runs",
     applies=_applies,
     inspect=_inspect,

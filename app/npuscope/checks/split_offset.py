@@ -28,6 +28,7 @@ CHECK = NodeCheck(
         dimension before `{DIM}` taken as 1.
     """,
     remedy="Move the output to the expected offset, or compile the split as a kernel that copies.",
+    difference="off by {}",
     lone_operator="runs",
     applies=on_nodes(is_split),
     inspect=_inspect,

@@ -24,7 +24,7 @@ class Verdict:
 
 
 @collector_paused()
-def verify(model: Model, file_models: Sequence[Model] = ()) -> Verdict:
+def verify(model: Model, file_models: Sequence[Model] = (), file: str | None = None) -> Verdict:
     """Raises `BadInput` only for edges that lead nowhere. Any other fault is a finding, or a check that did not run.
 
     A dynamic .om holds each static subgraph twice. Given all the file's models, it is checked only once.
@@ -34,7 +34,9 @@ def verify(model: Model, file_models: Sequence[Model] = ()) -> Verdict:
         failures: Failures = defaultdict(list)
         for check in CHECKS.values():
             tally = Tally(check, scope, failures)
-            if reason := _reason_not_to_run(check, scope):
+            if not model.has_graph:
+                tally.obstruct("the package does not include its graph")
+            elif reason := _reason_not_to_run(check, scope):
                 tally.skip_all(reason)
             else:
                 try:
@@ -43,14 +45,14 @@ def verify(model: Model, file_models: Sequence[Model] = ()) -> Verdict:
                     tally.obstruct(str(error))
             verdict.checks += [tally.result(body.position) for body in scope.bodies]
             verdict.findings += tally.findings
+    for finding in verdict.findings:
+        finding.file = file
     verdict.checks.sort(key=lambda result: result.graph)
     verdict.findings.sort(key=lambda finding: finding.graph)
     return verdict
 
 
 def _reason_not_to_run(check: Check, scope: Scope) -> str | None:
-    if not scope.model.has_graph:
-        return "the package does not include its graph"
     if check.needs_attributes and not scope.model.attrs_are_readable:
         return "the attribute names are compressed, and only the operator's model can expand them"
     if scope.is_lone_operator and check.lone_operator == "not_run":

@@ -15,7 +15,7 @@ def check(paths: tuple[Path, ...], format: str, allow_warnings: bool) -> None:
     """Check the memory plans of compiled graphs, with no server.
 
     A PATH is a graph file, or a folder of them.
-    Exits 0 if there are no findings, 1 if there are any, and 2 if something could not be read or checked.
+    Exits 0 if there are no findings, 1 if there are any, and 2 if a model could not be read or a check was stopped.
     """
     from npuscope.checks.files import check_paths
     from npuscope.cli.diagnostics import as_json, as_text

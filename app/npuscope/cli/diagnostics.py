@@ -8,6 +8,7 @@ from dataclasses import asdict
 
 import click
 
+from npuscope.checks.check import NOT_PROVED
 from npuscope.checks.files import CheckedFile, CheckRun
 from npuscope.checks.registry import CHECKS
 from npuscope.cli.terminal import plain
@@ -17,6 +18,7 @@ SHOWN_FINDINGS, SHOWN_ROWS = 20, 12
 """For each file and code, and for each table. The JSON has them all."""
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_PORT_COLUMNS = ("offset", "written to", "stored", "aligned", "raw", "stride", "position", "tensor", "edge")
 
 Cell = str | int | None
 
@@ -25,18 +27,27 @@ def as_json(run: CheckRun) -> str:
     """ASCII, so that a name cannot send control codes to a terminal."""
     skipped = [{"path": entry.path, "reason": entry.reason} for entry in run.skipped]
     totals = {"errors": run.count("error"), "warnings": run.count("warning")}
-    return json.dumps({"files": [asdict(file) for file in run.files], "skipped": skipped, **totals}, indent=2)
+    unread = [{"path": file.path, "reason": file.error} for file in run.unread]
+    files = [asdict(file) for file in run.files]
+    return json.dumps(
+        {"complete": not unread, "unread": unread, "files": files, "skipped": skipped, **totals}, indent=2
+    )
 
 
 def as_text(run: CheckRun) -> str:
-    return "\n".join([*(line for file in run.files for line in _file(file)), *_summary(run)])
+    return "\n".join(
+        [*_unread(run), *(line for file in run.files if not file.error for line in _file(file)), *_summary(run)]
+    )
+
+
+def _unread(run: CheckRun) -> Iterator[str]:
+    if run.unread:
+        yield _heading("error", f"The check is incomplete: {_count(len(run.unread), 'path')} could not be read.")
+        yield from (_heading("error", f"{file.path}: {file.error}") for file in run.unread)
+        yield ""
 
 
 def _file(file: CheckedFile) -> Iterator[str]:
-    if file.error:
-        yield _heading("error", f"{file.path}: {file.error}")
-        yield ""
-        return
     seen: Counter[str] = Counter()
     for finding in sorted(file.findings, key=lambda finding: finding.severity):
         seen[finding.code] += 1
@@ -60,8 +71,8 @@ def _gaps(file: CheckedFile) -> Iterator[str]:
     """The checks that did not run or did not finish. Graphs and codes with the same reason share a line."""
     codes: dict[tuple[int, str, str], list[str]] = {}
     for result in file.checks:
-        if result.reason and (result.outcome == "not_run" or result.obstructed):
-            label = "stopped" if result.obstructed else "not run"
+        if result.reason and (result.outcome == "not_run" or result.obstructed or NOT_PROVED in result.reason):
+            label = "stopped" if result.obstructed else "note" if result.reason.startswith(NOT_PROVED) else "not run"
             codes.setdefault((result.graph, label, result.reason), []).append(result.code)
     graphs: dict[tuple[str, str, str], list[str]] = {}
     for (graph, label, reason), found in codes.items():
@@ -96,15 +107,23 @@ def _port_rows(table: PortTable, finding: Finding) -> list[list[Cell]]:
 
     def cells(side: str, row: PortRow, mark: bool) -> list[Cell]:
         edge = "unread" if row.unread else None if row.producer is None else f"{row.producer}:{row.producer_port}"
-        sizes = [row.offset, row.stored_size, row.aligned_size, row.raw_size, row.fusion_stride, row.listed_position]
+        sizes = [
+            row.offset,
+            row.producer_offset,
+            row.stored_size,
+            row.aligned_size,
+            row.raw_size,
+            row.fusion_stride,
+            row.listed_position,
+        ]
         tensor = None if row.shape is None else f"{row.data_type} {row.shape}"
         return [f"{'>' if mark else ' '} {side} {row.port}", *sizes, tensor, edge]
 
     title = f"  {table.node}" if table.node != finding.node else ""
-    rows: list[list[Cell]] = [[title, "offset", "stored", "aligned", "raw", "stride", "position", "tensor", "edge"]]
+    rows: list[list[Cell]] = [[title, *_PORT_COLUMNS]]
     rows += [cells(table.side, row, row.port in marked) for row in shown]
     if len(shown) < len(table.rows):
-        rows.append([f"  and {len(table.rows) - len(shown):,} more", *[None] * 8])
+        rows.append([f"  and {len(table.rows) - len(shown):,} more", *[None] * len(_PORT_COLUMNS)])
     if table.opposite and table.kind:
         rows.append(cells("output" if table.side == "input" else "input", table.opposite, mark=False))
     return rows
@@ -133,19 +152,21 @@ def _aligned(rows: Sequence[Sequence[Cell]]) -> list[str]:
 def _summary(run: CheckRun) -> Iterator[str]:
     for reason, count in Counter(entry.reason for entry in run.skipped).items():
         yield _heading("note", f"{_count(count, 'file')} passed over. {reason}")
-    results = [result for file in run.files for result in file.checks]
-    unreadable = sum(bool(file.error) for file in run.files)
+    results = [result for file in run.files if not file.error for result in file.checks]
+    unreadable = len(run.unread)
     counts = [
         (run.count("error"), "error", ""),
         (run.count("warning"), "warning", ""),
         (sum(result.omitted for result in results), "more finding", ""),
-        (unreadable, "path", " unreadable"),
         (sum(result.outcome == "not_run" for result in results), "check", " not run"),
     ]
     parts = [_count(count, noun) + suffix for count, noun, suffix in counts if count]
     if not any(file.findings for file in run.files):
         parts.insert(0, "no findings")
-    yield click.style(f"Checked {_count(len(run.files) - unreadable, 'file')}: {', '.join(parts)}.", bold=True)
+    sentences = [f"Incomplete: {_count(unreadable, 'path')} unreadable."] if unreadable else []
+    if checked := len(run.files) - unreadable:
+        sentences.append(f"Checked {_count(checked, 'file')}: {', '.join(parts)}.")
+    yield click.style(" ".join(sentences), bold=True)
 
 
 def _heading(level: str, message: str, code: str = "") -> str:

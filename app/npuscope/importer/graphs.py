@@ -27,12 +27,12 @@ _pack = msgspec.msgpack.encode
 
 
 @collector_paused()
-def graph_part(name: str, models: Sequence[Model]) -> Part:
+def graph_part(name: str, models: Sequence[Model], path: str | None = None) -> Part:
     part = Part(name)
     parts: dict[str, list[pa.Table]] = {"graphs": [], "nodes": [], "checks": [], "findings": []}
     first_graph = 0
     for model in models:
-        verdict = verify(model, models)
+        verdict = verify(model, models, path or name)
         checks, findings, pools = plan_tables(verdict, first_graph)
         graphs, nodes = _model_tables(name, model, verdict.scopes, first_graph)
         for table_name, table in zip(parts, (graphs, nodes, checks, findings), strict=True):

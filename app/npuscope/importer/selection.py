@@ -83,7 +83,10 @@ def _decode(format: Format, files: Files, context: DecodeContext) -> _Decoded:
         "uncalled-subgraph", sum(len(model.unreached_graphs) for model in part.models), file=files[0].path
     )
     return _Decoded(
-        format, files, graph_part(part.name, part.models) if part.models else normalise(part), context.report
+        format,
+        files,
+        graph_part(part.name, part.models, files[0].path) if part.models else normalise(part),
+        context.report,
     )
 
 

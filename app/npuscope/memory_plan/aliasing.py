@@ -6,7 +6,6 @@ from typing import TypeVar
 from npuscope.memory_plan import kinds
 from npuscope.memory_plan.attributes import Malformed, entry, flag, integer, required_entry, text
 from npuscope.memory_plan.sites import Body, Output, Site
-from npuscope.schema.graph import Node
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -21,7 +20,7 @@ def aliased_inputs(site: Site) -> dict[int, int]:
         pairs = zip(site.outputs, site.input_offsets, strict=False)
         return {output.port: output.port for output, offset in pairs if output.offset in (offset, None)}
     # Later rules override earlier ones.
-    slots = dict.fromkeys(range(len(node.outputs)), 0) if _is_view(node) else {}
+    slots = dict.fromkeys(range(len(node.outputs)), 0) if kinds.is_view(node) else {}
     for port, tensor in enumerate(node.outputs):
         if tensor.reuse_input_index is not None:
             slots[port] = tensor.reuse_input_index
@@ -33,24 +32,14 @@ def aliased_inputs(site: Site) -> dict[int, int]:
     return slots
 
 
-def has_custom_offset(node: Node) -> bool:
-    return flag(node, "_custom_input_output_offset") and flag(node, kinds.OUTPUT_REUSES_INPUT)
-
-
-def _is_view(node: Node) -> bool:
-    return flag(node, kinds.OUTPUT_REUSES_INPUT) and (
-        flag(node, kinds.NO_PADDING_INPUT) or flag(node, kinds.NO_PADDING_OUTPUT) or has_custom_offset(node)
-    )
-
-
 def required_offsets(site: Site) -> Iterator[tuple[int, int, int]]:
     """Port, slot and offset for each aliasing output whose offset must follow from its input's."""
     node = site.node
     if node.type in kinds.DATA_TYPES or node.type == kinds.NET_OUTPUT:
         return
-    shift = _custom_shift(site) if has_custom_offset(node) else 0
+    shift = _custom_shift(site) if kinds.has_custom_offset(node) else 0
     for port, slot in aliased_inputs(site).items():
-        if port and _is_view(node):
+        if port and kinds.is_view(node):
             continue  # The later outputs of a split lie further along its input.
         site.source(slot)
         if (offset := site.input_offsets[slot]) is not None:
@@ -134,7 +123,7 @@ def _groups(site: Site, named: dict[tuple[Body, str], Site]) -> Iterator[Sequenc
         kinds.FUSION in source.site.node.attrs for source in site.sources if source
     ):
         yield site.sources
-    if node.type in ("Merge", "StreamMerge"):
+    if node.type in kinds.MERGE_TYPES:
         back_edge = named.get((site.body, text(node, "_next_iteration_node")))
         yield [*site.sources, Output(back_edge, 0) if back_edge else None, *site.outputs[:1]]
     if parent:

@@ -1,6 +1,6 @@
 """Kernels that accumulate into memory, and the cleaners that fill it for them beforehand."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from npuscope.memory_plan.attributes import flag, integers, wrong_type
 from npuscope.memory_plan.kinds import CLEANER_TYPES
@@ -18,6 +18,14 @@ def needs_cleaning(node: Node) -> bool:
 
 def cleaners(site: Site) -> list[Site]:
     return [control for control in site.controls if control.node.type in CLEANER_TYPES]
+
+
+def cleaned_starts_and_sizes(cleaner: Node) -> tuple[Sequence[int], Sequence[int]]:
+    """atc JSON has no workspaces, but repeats a cleaner's in attributes."""
+    return (
+        cleaner.workspace_offsets or integers(cleaner, "automic_add_addr_start"),
+        cleaner.workspace_sizes or integers(cleaner, "automic_add_mem_size"),
+    )
 
 
 def atomic_inputs(site: Site) -> list[int]:

@@ -1,11 +1,18 @@
 """Blocks: the tensors that share memory by design, with their bytes, their users and their lifetime."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from npuscope.memory_plan.aliasing import aliased_inputs, connected_groups, shared_pairs
-from npuscope.memory_plan.atomics import OUTPUTS, atomic_inputs, atomic_workspaces, cleaners, needs_cleaning
+from npuscope.memory_plan.aliasing import aliased_inputs
+from npuscope.memory_plan.atomics import (
+    OUTPUTS,
+    atomic_inputs,
+    atomic_workspaces,
+    cleaned_starts_and_sizes,
+    cleaners,
+    needs_cleaning,
+)
 from npuscope.memory_plan.attributes import entry, integers, text
 from npuscope.memory_plan.kinds import (
     CLEANER_TYPES,
@@ -19,7 +26,15 @@ from npuscope.memory_plan.kinds import (
 )
 from npuscope.memory_plan.results import BlockRef, ByteRange, PortRef, Side
 from npuscope.memory_plan.sites import Output, Site
-from npuscope.memory_plan.spaces import SPACES, Space, output_size, output_space, workspace_space
+from npuscope.memory_plan.spaces import (
+    SPACES,
+    Space,
+    memory_space,
+    output_size,
+    output_space,
+    workspace_memory_type,
+    workspace_space,
+)
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 from npuscope.schema.tensor_sizes import raw_size
 
@@ -58,6 +73,11 @@ class Context(NamedTuple):
 ALWAYS = Context()
 
 
+def context_of(site: Site) -> Context:
+    label, branches = text(site.node, "_batch_label"), site.body.branches
+    return Context(label, branches) if label or branches else ALWAYS
+
+
 @dataclass(slots=True, eq=False)
 class Block:
     members: list[Member]
@@ -75,6 +95,10 @@ class Block:
     last_use: int = 0
     loops: tuple[Site, ...] = ()
     """The loops that use it but do not create it. It must last until they end."""
+    cleaners: frozenset[Site] = frozenset()
+    """The writers that only fill it for an atomic kernel."""
+    overwriters: Set[tuple[Site, int]] = frozenset()
+    """The readers, each with an output port, that are declared to write over it as they read it."""
 
     @property
     def owner(self) -> Site:
@@ -92,6 +116,13 @@ class Block:
     def is_pooled(self) -> bool:
         return any(member.side == "output" and uses_buffer_pool(member.site.node) for member in self.members)
 
+    @property
+    def is_cleaned_range(self) -> bool:
+        return self.members[0].side == "workspace" and self.owner.node.type in CLEANER_TYPES
+
+    def is_overwritten_by(self, other: "Block") -> bool:
+        return (other.owner, other.members[0].port) in self.overwriters
+
     def ref(self, member: Member) -> BlockRef:
         bounds = ByteRange(self.start, self.end)
         return BlockRef(self.id, member.ref(), member.site.ref(), bounds, self.first_use, self.last_use)
@@ -106,6 +137,8 @@ class Arena:
     """Ordered by the node step of their first tensor. A block's id is its position here."""
     id: int = 0
     """Its position among the arenas of its scope."""
+    cleaned_ranges: list[Block] = field(default_factory=list)
+    """What each cleaner writes. These hold no tensor, so they are no lifetimes."""
 
 
 def is_addressable(offset: int, size: int = 0) -> bool:
@@ -113,27 +146,31 @@ def is_addressable(offset: int, size: int = 0) -> bool:
 
 
 def find_arenas(
-    sites: Sequence[Site], packed: set[Output], declared_size: Callable[[Space], int | None]
+    sites: Sequence[Site], groups: list[list[Output]], packed: set[Output], declared_size: Callable[[Space], int | None]
 ) -> list[Arena]:
     """One arena per address space that holds a block."""
     arenas = {space: Arena(space, declared_size(space), len(sites) - 1) for space in SPACES}
-    found = [*_tensor_blocks(sites, packed), *_workspace_blocks(sites)]
+    found = [*_tensor_blocks(sites, groups, packed), *_workspace_blocks(sites)]
     found.sort(key=lambda pair: pair[1].owner.node_step)
     _add_cleaners(sites, (block for _, block in found))
     for space, block in found:
         block.id = len(arenas[space].blocks)
         arenas[space].blocks.append(block)
         _set_lifetime(block)
+    for space, block in _cleaned_ranges(sites):
+        arenas[space].cleaned_ranges.append(block)
     used = [arena for arena in arenas.values() if arena.blocks]
     for position, arena in enumerate(used):
         arena.id = position
     return used
 
 
-def _tensor_blocks(sites: Sequence[Site], packed: set[Output]) -> Iterator[tuple[Space, Block]]:
+def _tensor_blocks(
+    sites: Sequence[Site], groups: list[list[Output]], packed: set[Output]
+) -> Iterator[tuple[Space, Block]]:
     results = set(_model_outputs(sites))
-    for outputs in connected_groups((output for site in sites for output in site.outputs), shared_pairs(sites)):
-        if _is_weight_or_variable(outputs):
+    for outputs in groups:
+        if is_weight_or_variable(outputs):
             continue
         members: dict[Space, list[Member]] = {}
         for output in outputs:
@@ -166,7 +203,7 @@ def _model_outputs(sites: Sequence[Site]) -> Iterator[Output]:
                     yield source
 
 
-def _is_weight_or_variable(outputs: list[Output]) -> bool:
+def is_weight_or_variable(outputs: list[Output]) -> bool:
     refers_to_variable = False
     for output in outputs:
         kind = output.site.node.type
@@ -197,8 +234,27 @@ def _add_cleaners(sites: Sequence[Site], blocks: Iterable[Block]) -> None:
             cleaned.update(((site, "output", port), found) for port in integers(site.node, OUTPUTS))
             cleaned.update(((site, "workspace", index), found) for index, _ in atomic_workspaces(site.node))
     for block in blocks if cleaned else ():
-        for member in block.members:
-            block.writers += cleaned.get(member[:3], ())
+        if own := [cleaner for member in block.members for cleaner in cleaned.get(member[:3], ())]:
+            block.writers = block.writers + own
+            block.cleaners = frozenset(own)
+
+
+def _cleaned_ranges(sites: Sequence[Site]) -> Iterator[tuple[Space, Block]]:
+    """A cleaner's ranges may overlap one another, so each is cut to the bytes that the ones below do not cover."""
+    for site in sites:
+        if site.node.type in CLEANER_TYPES:
+            reach: dict[Space, int] = {}
+            ranges = enumerate(zip(*cleaned_starts_and_sizes(site.node), strict=False))
+            for index, (offset, size) in sorted(ranges, key=lambda found: found[1]):
+                space = memory_space(workspace_memory_type(site.node, index))
+                if (
+                    space
+                    and is_addressable(offset, size)
+                    and (start := max(offset, reach.get(space, 0))) < offset + size
+                ):
+                    reach[space] = end = offset + size
+                    member = Member(site, "workspace", index, start, end)
+                    yield space, Block([member], start, end, [site], [], context=context_of(site))
 
 
 def _set_lifetime(block: Block) -> None:

@@ -12,13 +12,25 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from npuscope.errors import LimitExceeded
-from npuscope.memory_plan.blocks import ALWAYS, Block, Context
-from npuscope.memory_plan.kinds import DATA_TYPES
+from npuscope.memory_plan.blocks import ALWAYS, Block, Context, context_of
+from npuscope.memory_plan.kinds import DATA_TYPES, is_kernel_without_stream
 from npuscope.memory_plan.order import Order
 from npuscope.memory_plan.sites import Site
 
-COMPARISONS, COMPARISONS_PER_BLOCK = 2_000_000, 200
+COMPARISONS, COMPARISONS_PER_TENSOR = 2_000_000, 200
 _OWN_MAPS, _BLOCKS_FOR_OWN_MAP = 128, 32
+
+
+class Budget:
+    """Stops the work on a memory plan when it gets out of proportion to its number of tensors and workspaces."""
+
+    def __init__(self, tensors: int) -> None:
+        self._left = COMPARISONS + COMPARISONS_PER_TENSOR * tensors
+
+    def spend(self, work: int) -> None:
+        self._left -= work
+        if self._left < 0:
+            raise LimitExceeded("too many tensors share the same bytes to compare them all")
 
 
 class Usage(NamedTuple):
@@ -31,34 +43,29 @@ class Usage(NamedTuple):
 
 
 def touches_memory(site: Site) -> bool:
-    """False for nodes that run no kernel: parents, a subgraph's Data, and nodes without a stream."""
+    """False for parents, a subgraph's Data, and nodes with neither a stream nor a kernel."""
     node = site.node
-    return node.stream_id >= 0 and not site.bodies and not (site.body.parent and node.type in DATA_TYPES)
+    if node.stream_id < 0:
+        return is_kernel_without_stream(node)
+    return not site.bodies and not (site.body.parent and node.type in DATA_TYPES)
 
 
 def usage_of(blocks: Iterable[Block], order: Order) -> Usage:
     """The combined usage of the blocks. It is empty if no node touches them."""
-    writes: list[int] = []
-    uses: list[int] = []
+    first_writes: dict[int, int] = {}
+    last_uses: dict[int, int] = {}
+    chains = order.chains
     for block in blocks:
         reads = [order.start(site) for site in block.readers if touches_memory(site)]
         # If no kernel writes the block, it is in use from its first read.
-        writes += [order.start(site) for site in block.writers if touches_memory(site)] or reads
-        uses += reads
-        uses += [order.end(loop) for loop in block.loops]
-    chains = order.chains
-    first_writes = {chains[moment]: moment for moment in sorted(writes, reverse=True)}
-    last_uses = {chains[moment]: moment for moment in sorted(writes + uses)}
+        writes = [order.start(site) for site in block.writers if touches_memory(site)] or reads
+        for moment in writes:
+            if moment < first_writes.get(chains[moment], moment + 1):
+                first_writes[chains[moment]] = moment
+        for moment in (*writes, *reads, *map(order.end, block.loops)):
+            if moment > last_uses.get(chains[moment], -1):
+                last_uses[chains[moment]] = moment
     return Usage(tuple(first_writes.values()), tuple(last_uses.values()))
-
-
-def unordered_moments(earlier: Usage, later: Usage, order: Order) -> tuple[int, int] | None:
-    """A use of the earlier usage and a write of the later one that may run in the wrong order."""
-    for write in later.first_writes:
-        for use in earlier.last_uses:
-            if not order.before(use, write):
-                return use, write
-    return None
 
 
 @dataclass(slots=True, eq=False)
@@ -84,12 +91,17 @@ class _AddressMap:
         starts: list[int] = []
         segments: list[tuple[Occupant, ...]] = []
         replaced: dict[Occupant, None] = {}
-        for start, present in zip(self._starts[first:last], self._occupants[first:last], strict=True):
-            replaced.update((other, None) for other in present if other not in staying)
-            remaining = (*(other for other in present if other in staying), occupant)
-            if not segments or segments[-1] != remaining:
-                starts.append(start)
-                segments.append(remaining)
+        for index in range(first, last):
+            remaining = []
+            for other in self._occupants[index]:
+                if other in staying:
+                    remaining.append(other)
+                else:
+                    replaced[other] = None
+            segment = (*remaining, occupant)
+            if not segments or segments[-1] != segment:
+                starts.append(self._starts[index])
+                segments.append(segment)
         self._starts[first:last] = starts
         self._occupants[first:last] = segments
         occupant.replaced += replaced
@@ -102,23 +114,18 @@ class _AddressMap:
         return index
 
 
-def find_collisions(blocks: Sequence[Block], order: Order) -> Iterator[tuple[Occupant, Occupant]]:
-    """Each colliding pair once, the earlier block first. Raises `LimitExceeded` if the work gets out of proportion."""
+def find_collisions(blocks: Sequence[Block], order: Order, budget: Budget) -> Iterator[tuple[Occupant, Occupant]]:
+    """Each colliding pair once, the earlier block first."""
     occupants = [Occupant(block, usage_of([block], order)) for block in blocks]
     occupants = [t for t in occupants if t.usage.first_writes or t.block.is_input or t.block.is_output]
     occupants.sort(key=lambda t: -1 if t.block.is_input else min(t.usage.first_writes, default=len(order.chains)))
     # Large branches get maps of their own, so that one branch does not search the old blocks of another.
-    crowded = Counter(block.context for block in blocks).most_common(_OWN_MAPS)
+    contexts = [block.context for block in blocks if block.context is not ALWAYS]
+    crowded = Counter(contexts).most_common(_OWN_MAPS) if contexts else []
     maps = {context: _AddressMap() for context, count in crowded if count >= _BLOCKS_FOR_OWN_MAP}
     maps.setdefault(ALWAYS, _AddressMap())
     visible: dict[Context, list[_AddressMap]] = {}
-    budget = COMPARISONS + COMPARISONS_PER_BLOCK * len(blocks)
-
-    def spend(work: int) -> None:
-        nonlocal budget
-        if (budget := budget - work) < 0:
-            raise LimitExceeded("too many blocks that nothing orders share the same bytes to compare them all")
-
+    spend = budget.spend
     for occupant in occupants:
         context = occupant.block.context
         if context not in visible:
@@ -126,9 +133,9 @@ def find_collisions(blocks: Sequence[Block], order: Order) -> Iterator[tuple[Occ
         segments = [segment for found in visible[context] for segment in found.segments(occupant.block)]
         spend(sum(map(len, segments)))
         unordered = _unordered(occupant, segments, order, spend)
-        yield from (
-            (other, occupant) for other in unordered if not _kept_apart_by_branches(other, occupant, order, spend)
-        )
+        for other in unordered:
+            if pair := _in_one_execution(other, occupant, order, spend):
+                yield pair
         maps.get(context, maps[ALWAYS]).insert(occupant, set(unordered))
 
 
@@ -151,25 +158,34 @@ def _unordered(
     return found
 
 
+def unordered_moments(earlier: Occupant, later: Occupant, order: Order) -> Iterator[tuple[int, int]]:
+    """Each use of the earlier block and write of the later one that may run in the wrong order."""
+    for write in later.usage.first_writes:
+        for use in earlier.usage.last_uses:
+            if not (order.before(use, write) or (use == write and earlier.block.is_overwritten_by(later.block))):
+                yield use, write
+
+
 def _is_done_before(one: Occupant, other: Occupant, order: Order) -> bool:
-    return not (one.block.is_output or other.block.is_input or unordered_moments(one.usage, other.usage, order))
+    return not (one.block.is_output or other.block.is_input or any(unordered_moments(one, other, order)))
 
 
-def _kept_apart_by_branches(one: Occupant, other: Occupant, order: Order, spend: Callable[[int], None]) -> bool:
-    """Only one branch runs, so blocks and users that belong to different branches cannot collide."""
+def _in_one_execution(
+    one: Occupant, other: Occupant, order: Order, spend: Callable[[int], None]
+) -> tuple[Occupant, Occupant] | None:
+    """The pair without the users of other branches or batches, since only one runs. None if that leaves it ordered."""
     mine, theirs = one.block.context, other.block.context
     if mine.excludes(theirs):
-        return True
-    if mine.branches == theirs.branches:
-        return False
+        return None
+    if mine == theirs:
+        return one, other
     spend(sum(len(block.writers) + len(block.readers) for block in (one.block, other.block)))
     one, other = _seen_from(theirs, one.block, order), _seen_from(mine, other.block, order)
-    return _is_done_before(one, other, order) or _is_done_before(other, one, order)
+    return None if _is_done_before(one, other, order) or _is_done_before(other, one, order) else (one, other)
 
 
 def _seen_from(context: Context, block: Block, order: Order) -> Occupant:
     writers, readers = (
-        [site for site in sites if not context.excludes(Context(branches=site.body.branches))]
-        for sites in (block.writers, block.readers)
+        [site for site in sites if not context.excludes(context_of(site))] for sites in (block.writers, block.readers)
     )
     return Occupant(block, usage_of([replace(block, writers=writers, readers=readers)], order))

@@ -18,6 +18,7 @@ OUTPUT_POSITIONS = "_output_offset_list_for_continuous"
 INPUT_POSITIONS = "_input_offset_list_for_continuous"
 PARENT_PORT = "_parent_node_index"
 VARIABLE_SOURCE = "ref_var_src_var_name"
+LAYOUT_MARKS = frozenset({"continuous_input", "continuous_output", NO_PADDING_INPUT, NO_PADDING_OUTPUT})
 
 NET_OUTPUT = "NetOutput"
 DATA_TYPES = frozenset({"Data", "AippData", "AnnData", "RefData"})
@@ -25,8 +26,16 @@ CONSTANT_TYPES = frozenset({"Const", "Constant", "FileConstant", "ConstPlaceHold
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2"})
 CLEANER_TYPES = frozenset({"MemSet", "AtomicAddrClean"})
 LOOP_TYPES = frozenset({"While", "_While", "StatelessWhile"})
-VIEW_TYPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten", "Bitcast", "ReFormat"})
+MERGE_TYPES = frozenset({"Merge", "StreamMerge"})
 CHOICE_TYPES = frozenset({"If", "_If", "StatelessIf", "Case", "_Case", "StatelessCase"})
+_VIEW_TYPES = frozenset({
+    "Reshape", "Squeeze", "SqueezeV2", "SqueezeV3", "Unsqueeze", "UnsqueezeV2", "UnsqueezeV3", "ExpandDims", "Flatten",
+    "FlattenV2", "Bitcast", "ReFormat", "UpdateTensorDesc", "PhonyConcat", "PhonySplit",
+})  # fmt: skip
+_TYPES_WITHOUT_KERNEL = frozenset({
+    *DATA_TYPES, *CONSTANT_TYPES, *VARIABLE_TYPES, *LOOP_TYPES, *CHOICE_TYPES, *MERGE_TYPES, *_VIEW_TYPES, NET_OUTPUT,
+    "NoOp", "ControlTrigger", "QueueData", "UnfedData", "OpTiling", "ConditionCalc",
+})  # fmt: skip
 
 SpecialKind = Literal["continuous_input", "continuous_output", "concat", "split"]
 
@@ -46,6 +55,27 @@ def is_concat(node: Node) -> bool:
 
 def is_split(node: Node) -> bool:
     return flag(node, NO_PADDING_OUTPUT) and len(node.outputs) > 1
+
+
+def has_custom_offset(node: Node) -> bool:
+    return flag(node, "_custom_input_output_offset") and flag(node, OUTPUT_REUSES_INPUT)
+
+
+def is_view(node: Node) -> bool:
+    """Whether attributes declare that every output shows the bytes of input 0."""
+    return flag(node, OUTPUT_REUSES_INPUT) and (
+        flag(node, NO_PADDING_INPUT) or flag(node, NO_PADDING_OUTPUT) or has_custom_offset(node)
+    )
+
+
+def runs_kernel(node: Node) -> bool:
+    """Whether the node itself reads its inputs and writes its outputs. `reuse_input` on any other node marks a view."""
+    return not (node.type in _TYPES_WITHOUT_KERNEL or node.subgraphs or flag(node, "_no_task") or is_view(node))
+
+
+def is_kernel_without_stream(node: Node) -> bool:
+    """Stream -1 is meant for nodes that run no kernel. A kernel that has it still uses its memory."""
+    return node.stream_id < 0 and runs_kernel(node) and bool(node.inputs or node.outputs or node.workspace_sizes)
 
 
 def uses_buffer_pool(node: Node) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from npuscope.errors import LimitExceeded
 from npuscope.memory_plan.attributes import Malformed, integer
+from npuscope.memory_plan.kinds import is_kernel_without_stream
 from npuscope.memory_plan.sites import Body, Site, walk
 
 Clock = dict[int, int]
@@ -23,7 +24,7 @@ _RECEIVES = {"Recv": "event_id", "RecvNotify": "notify_id"}
 class Order:
     """A *moment* is a node's execution, or the end of a parent's subgraphs. Moments are numbered in topological order.
 
-    A *chain* is a stream, or several streams that run one after another. A node without a stream is on no chain.
+    A *chain* is a stream, or several that run one after another. A node with no stream and no kernel is on none.
     """
 
     def __init__(self, top: Body, sites: Sequence[Site]) -> None:
@@ -95,8 +96,8 @@ class Order:
 def _stream(site: Site, leaving: bool) -> int | None:
     if site.node.stream_id >= 0:
         return site.node.stream_id
-    # Blocks last until a loop ends, so that moment needs a chain even if the loop has no stream.
-    return -1 - site.node_step if leaving else None
+    # Every moment that uses memory needs a chain: the end of a loop, and a kernel that has no stream.
+    return -1 - site.node_step if leaving or is_kernel_without_stream(site.node) else None
 
 
 def _direct_predecessors(

@@ -23,7 +23,7 @@ class PortRef:
 
 @dataclass(frozen=True)
 class PortRow:
-    """One tensor of a node. An input's row describes the output that feeds it."""
+    """One tensor of a node. An input's sizes and shape are those of the output that feeds it."""
 
     port: int
     offset: int | None = None
@@ -40,6 +40,8 @@ class PortRow:
     """The tensor's stated position inside the concat's or split's buffer."""
     unread: bool | None = None
     """Whether nothing consumes this output."""
+    producer_offset: int | None = None
+    """Where the producer writes this input. It is set when `offset` is where the node reads it."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,11 @@ class Finding:
     """The bytes that two blocks both use."""
     unordered: list[NodeRef] = field(default_factory=list)
     """A node that uses the first block, and one that may overwrite it with the second before that."""
+    file: str | None = None
+    """The path of the file that holds the graph. Null for an operator that was sent alone."""
+    graph_name: str = ""
+    off_by_bytes: int | None = None
+    """How far `actual` is from `expected`. Null if the finding is not about a number of bytes."""
 
 
 @dataclass
@@ -122,6 +129,7 @@ class CheckResult:
     examined: int = 0
     """How many nodes or blocks it looked at."""
     reason: str | None = None
+    """What did not run or was not proved, and why."""
     finding_count: int = 0
     omitted: int = 0
     """Findings that were counted but not listed."""

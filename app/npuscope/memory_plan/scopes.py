@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from npuscope.memory_plan.aliasing import packed_outputs
+from npuscope.memory_plan.aliasing import connected_groups, packed_outputs, shared_pairs
 from npuscope.memory_plan.attributes import flag
 from npuscope.memory_plan.blocks import Arena, find_arenas
-from npuscope.memory_plan.kinds import CONSTANT_TYPES
+from npuscope.memory_plan.collisions import Budget
+from npuscope.memory_plan.kinds import CONSTANT_TYPES, LAYOUT_MARKS
 from npuscope.memory_plan.order import Order
 from npuscope.memory_plan.sites import Body, Output, Site, add_placeholder_producers, called_body, connect, walk
 from npuscope.memory_plan.spaces import Space
@@ -38,15 +39,30 @@ class Scope:
 
     @cached_property
     def arenas(self) -> list[Arena]:
-        return find_arenas(self.sites, self.packed_outputs, self._declared_size)
+        return find_arenas(self.sites, self.groups, self.packed_outputs, self._declared_size)
+
+    @cached_property
+    def groups(self) -> list[list[Output]]:
+        """Every output, grouped with those that it shares memory with by design."""
+        outputs = (output for site in self.sites for output in site.outputs)
+        return list(connected_groups(outputs, shared_pairs(self.sites)))
+
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget(sum(len(site.readers) + len(site.node.workspace_sizes) for site in self.sites))
 
     @cached_property
     def order(self) -> Order:
         return Order(self.top, self.sites)
 
     @cached_property
+    def layout_sites(self) -> list[Site]:
+        """The few nodes that may require tensors to lie side by side."""
+        return [site for site in self.sites if not site.node.attrs.keys().isdisjoint(LAYOUT_MARKS)]
+
+    @cached_property
     def packed_outputs(self) -> set[Output]:
-        return packed_outputs(self.sites)
+        return packed_outputs(self.layout_sites)
 
     @cached_property
     def first_ffts_node_step(self) -> int | None:

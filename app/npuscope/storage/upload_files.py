@@ -13,7 +13,7 @@ def list_files(root: Path, prefix: str = "") -> list[UploadedFile]:
     """A lone file under its name, or a folder's files under `prefix` and their relative paths."""
     if root.is_file():
         return [UploadedFile(prefix + root.name, root, root.stat().st_size)]
-    locations = sorted(location for location in _walk(root) if location.is_file())
+    locations = sorted(location for location in walk_files(root) if location.is_file())
     return [
         UploadedFile(prefix + location.relative_to(root).as_posix(), location, location.stat().st_size)
         for location in locations
@@ -31,7 +31,7 @@ def list_paths(paths: Sequence[Path]) -> list[UploadedFile]:
     return list(files.values())
 
 
-def _walk(root: Path) -> list[Path]:
+def walk_files(root: Path) -> list[Path]:
     """Follows links to folders, as ranks are often gathered that way, but visits each folder once."""
 
     def refuse(error: OSError) -> None:

@@ -41,16 +41,22 @@ def _by_content(file: UploadedFile, head: bytes) -> str | None:
         return OM
     if head.startswith(b"PK\x03\x04"):
         return OM2 if _is_om2(file) else None
-    text = to_text(head).lstrip()
-    if text.startswith("{") and (kind := _json_kind(text)):
+    if kind := _text_kind(to_text(head).lstrip()):
         return kind
-    if _DUMP.match(text):
-        return DUMP
-    if _ONNX_DUMP.match(text):
-        return ONNX_DUMP
     if _is_model_def(head):
         return AIR
     return OP if _is_op_def(head, file.size) else None
+
+
+def _text_kind(text: str) -> str | None:
+    if text.startswith("{"):
+        return _json_kind(text)
+    return DUMP if _DUMP.match(text) else ONNX_DUMP if _ONNX_DUMP.match(text) else None
+
+
+def is_wide_text(head: bytes) -> bool:
+    """Whether this is a graph saved as UTF-16 or UTF-32. It is not read, but the refusal can then name the cause."""
+    return b"\0" in head[:8] and bool(_text_kind(to_text(head.translate(None, b"\0\xfe\xff")).lstrip()))
 
 
 def _is_om2(file: UploadedFile) -> bool:

@@ -49,6 +49,16 @@ def model_defs(stream: BinaryIO, size: int, limits: Limits) -> Iterator[bytes]:
         stream.seek(start)
         yield stream.read(graph_size)
         stream.seek(end)
+    if _holds_a_model(stream, size, wide=bool(wide_length)):
+        raise BadInput(f"The .om file is damaged: it holds more models than its header declares. {_COPY_AGAIN}")
+
+
+def _holds_a_model(stream: BinaryIO, size: int, wide: bool) -> bool:
+    try:
+        _, graph_size, end = _locate_graph(stream, wide)
+    except BadInput:
+        return False
+    return graph_size > 0 and end <= size
 
 
 def _locate_graph(stream: BinaryIO, wide: bool) -> tuple[int, int, int]:

@@ -1,6 +1,5 @@
 """Reads one OpDef as a node without its edges. If a fact has both a field and an attribute, the attribute wins."""
 
-import sys
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -32,6 +31,7 @@ class NodeReader:
     def __init__(self, attributes: AttributeReader, estimate_sizes: bool = False) -> None:
         self._attributes = attributes
         self._tensors = Memo(partial(read_tensor, attributes, estimate_sizes), lambda: attributes.budget.repeated_text)
+        self._types: Memo[bytes, str] = Memo(to_text)
         self._port_names: dict[tuple[Any, ...], dict[str, int]] = {}
 
     def read(self, op: Any) -> Node:
@@ -41,7 +41,7 @@ class NodeReader:
         inputs = [self._tensors[data] for data in op.input_desc[:]]
         return Node(
             name=to_text(op.name),
-            type=sys.intern(to_text(op.type)),
+            type=self._types[op.type],
             id=op.id,
             stream_id=op.stream_id,
             producers=[None] * len(inputs),

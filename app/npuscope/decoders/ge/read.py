@@ -35,6 +35,8 @@ def read_models(file: UploadedFile, limits: Limits) -> list[Model]:
     if not file.size:
         raise BadInput("The file is empty. Copy it again.")
     kind = kinds.identify(file, file.head())
+    if kind is None and kinds.is_wide_text(file.head()):
+        raise BadInput("The graph is saved as UTF-16 or UTF-32 text. Save it as UTF-8.")
     if kind is None or kind in _REFUSALS:
         raise BadInput(_REFUSALS[kind])
     budget = NodeBudget(limits)

@@ -30,11 +30,11 @@ def final_stages(files: Sequence[UploadedFile], report: Report) -> list[Uploaded
         if (found := _DUMP_NAME.fullmatch(file.name))
     ]
     dropped = set()
-    if dumps:
-        for file in files:
-            if file.kind == ONNX_DUMP:
-                dropped.add(file.path)
-                report.skip(file.path, file.kind, "ge_onnx dumps are unsupported. The ge_proto dumps are read instead.")
+    folders = {dump.graph[0] for dump in dumps}
+    for file in files:
+        if file.kind == ONNX_DUMP and str(PurePosixPath(file.path).parent) in folders:
+            dropped.add(file.path)
+            report.skip(file.path, file.kind, "ge_onnx dumps are unsupported. The ge_proto dumps are read instead.")
     for _, group in groupby(sorted(dumps, key=lambda dump: dump[:3]), key=lambda dump: dump.graph):
         for stages in _compilations(list(group)):
             # Stages dumped after Build describe the run-time graph or a subgraph, and not the memory plan.

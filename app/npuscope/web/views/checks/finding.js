@@ -1,7 +1,7 @@
 /** One finding: what is wrong, where, and the tensors involved. */
 
 import { h } from "../../core/dom.js";
-import { bytes, count, shape, UNKNOWN, words } from "../../core/format.js";
+import { bytes, count, plural, shape, UNKNOWN, words } from "../../core/format.js";
 import { badge, facts, muted, section } from "../../ui/content.js";
 import { link, spacer } from "../../ui/controls.js";
 import { table } from "../../ui/table.js";
@@ -18,7 +18,7 @@ function rangeText({ start, end }) {
 function portTable(finding, { node, side, rows, opposite, dim }, nodeLink) {
   /**
    * @param {string} title
-   * @param {"offset" | "raw_size" | "stored_size" | "aligned_size" | "fusion_stride" | "listed_position"} field
+   * @param {"offset" | "producer_offset" | `${"raw" | "stored" | "aligned"}_size` | "fusion_stride" | "listed_position"} field
    * @returns {Column<Api<"PortRow">>}
    */
   const number = (title, field) => ({
@@ -51,6 +51,7 @@ function portTable(finding, { node, side, rows, opposite, dim }, nodeLink) {
       },
       { title: "Shape", cell: (row) => [shape(row.shape), " ", muted(row.data_type?.replace("DT_", ""))] },
       number("Offset", "offset"),
+      number("Written to", "producer_offset"),
       number("Raw", "raw_size"),
       number("Stored", "stored_size"),
       number("Aligned", "aligned_size"),
@@ -102,9 +103,12 @@ export async function findingDetails(context, id, signal) {
   /** @type {NodeLink} */
   const nodeLink = (name) => link(name, to("graph", { graph, name }));
   const summary = facts([
+    ["File", finding.file],
+    ["Graph", link(finding.graph_name || `Graph ${graph}`, to("graph", { graph }))],
     ["Node", [link(finding.node, to("graph", { graph, node: finding.node_index })), " ", muted(finding.node_type)]],
     ["Expected", !shared && finding.expected !== null && count(finding.expected)],
     ["Actual", !shared && finding.actual !== null && count(finding.actual)],
+    ["Off by", !shared && finding.off_by_bytes !== null && plural(finding.off_by_bytes, "byte")],
     ["Shared bytes", shared && `${rangeText(shared)} (${bytes(finding.actual)})`],
     ["Must lie in", permitted.map(rangeText).join(", or ")],
     ["Layout", finding.form && `By ${finding.form}${finding.base === null ? "" : `, from ${count(finding.base)}`}`],
