@@ -28,6 +28,7 @@ def _values(client: httpx.Client, profile_id: str) -> dict[str, Any]:
     return {
         "profile_id": profile_id,
         "format": "csv",
+        "key": "example",
         "task": task.get("id"),
         "slice": task.get("slice"),
         "q": task.get("name", "a")[-6:],

@@ -37,7 +37,9 @@ def _client(*args: str) -> Iterator[httpx.Client]:
 def _examples(client: httpx.Client) -> str:
     (profile,) = client.get(f"{API}/profiles").json()["items"]
     url, nodes = f"{API}/profiles/{profile['id']}", list(compiled(encoder())[0].values())
-    replies = [(name, client.get(path, params=query)) for name, path, query in tour(client, profile["id"])]
+    start = b'[{"path": "trace_view.json", "size": 5000}]\n' + bytes(1000)
+    replies = [("send_upload", client.put(f"{API}/uploads/example?sender=7d1c90e2", content=start))]
+    replies += [(name, client.get(path, params=query)) for name, path, query in tour(client, profile["id"])]
     tensor = {"shape": [8, 384, 768], "data_type": "DT_FLOAT16", "format": "ND"}
     upload = client.get(f"{url}/upload").content
     replies += [

@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import tarfile
 import zipfile
 
@@ -32,3 +33,9 @@ def tar_bytes(members, compression=""):
                 entry.type, entry.linkname = content
                 archive.addfile(entry)
     return packed.getvalue()
+
+
+def padded_trace(size, seed=0):
+    """A trace of this size that decodes at once. Seeded white space fills it, so a misplaced byte shows."""
+    spaces = random.Random(seed).randbytes(size - len(trace_bytes())).translate(b" \t\r\n" * 64)
+    return trace_bytes()[:-1] + spaces + b"]"

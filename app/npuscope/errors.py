@@ -25,6 +25,10 @@ class NotReady(NpuscopeError):
     """The profile has no tables to read: it is still decoding, or it failed."""
 
 
+class Conflict(NpuscopeError):
+    """A part of a resumable upload does not continue what the server holds."""
+
+
 class Unavailable(NpuscopeError):
     """The server cannot take the work now, and may later."""
 

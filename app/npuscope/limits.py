@@ -9,6 +9,8 @@ GIB = 1 << 30
 @dataclass(frozen=True)
 class Limits:
     upload_bytes: int = 256 * GIB
+    upload_pause_seconds: int = 86_400
+    """How long an unfinished upload is kept after its last byte."""
     unpacked_bytes: int = 1024 * GIB
     compression_ratio: int = 300
     files: int = 500_000

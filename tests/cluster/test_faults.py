@@ -6,11 +6,14 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
+from npuscope.cli.main import cli
 from tests.client import API
 from tests.cluster.rig import RANKS, Cluster, contents, ended, freeze_decoder, send
 from tests.cluster.services import wait_for
-from tests.samples import trace_bytes
+from tests.proxy import proxy_to
+from tests.samples import padded_trace, trace_bytes
 
 pytestmark = pytest.mark.long
 
@@ -146,4 +149,15 @@ def test_an_upload_whose_server_died_before_queueing_it_is_decoded(cluster, run,
     cluster.wait_until_tidy(profile_id)
     cluster.node.catalogue.update(profile_id, status="queued")
     assert contents(cluster.servers[0], profile_id) == on_one_machine
+    cluster.wait_until_tidy(profile_id)
+
+
+def test_the_upload_command_gets_through_a_balancer_that_alternates_and_cuts(cluster, tmp_path):
+    (tmp_path / "trace.json").write_bytes(content := padded_trace(4 << 20))
+    with proxy_to(*(str(server.base_url) for server in cluster.servers)) as proxy:
+        proxy.cuts = [1 << 20, 2 << 20, 3 << 20]
+        result = CliRunner().invoke(cli, ["upload", str(tmp_path / "trace.json"), "--url", proxy.url])
+    assert (result.exit_code, proxy.cuts) == (0, []), result.output
+    profile_id = result.stdout.split("/")[-1].strip()
+    assert [server.get(f"{API}/profiles/{profile_id}/upload").content for server in cluster.servers] == [content] * 2
     cluster.wait_until_tidy(profile_id)

@@ -17,6 +17,7 @@ from npuscope.storage.housekeeping import apply_retention
 from tests.client import API, serving
 from tests.cluster.rig import Cluster, ended
 from tests.cluster.services import wait_for
+from tests.resumable import put, status
 from tests.samples import trace_bytes
 
 
@@ -57,6 +58,16 @@ def test_a_rebuild_and_a_delete_through_one_server_show_on_the_other(cluster, tm
     assert one.delete(profile.url).status_code == 204
     assert other.get(f"{profile.url}/tracks").status_code == 404
     assert cluster.keys(profile.id) == []
+
+
+def test_a_resumable_upload_is_never_made_from_two_servers_parts(cluster):
+    first, second = cluster.servers
+    put(first, "split", end=100)
+    assert (put(second, "split", start=100).status_code, status(second, "split")["offset"]) == (409, 0)
+    reply = put(second, "split")
+    assert put(first, "split", start=100).json()["profile_id"] == reply.json()["profile_id"]
+    assert ended(first, reply.json()["profile_id"])["counts"]["slices"] == 3
+    cluster.wait_until_tidy(reply.json()["profile_id"])
 
 
 def test_a_server_keeps_few_copies_and_none_of_what_was_deleted(cluster, tmp_path):

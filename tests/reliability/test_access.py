@@ -49,7 +49,7 @@ def test_every_route_with_data_needs_a_token_and_the_second_only_reads(tmp_path)
                 for headers in ({}, bearer("wrong"), bearer(""), {"Authorization": "Basic full"}):
                     assert client.request(method, path, headers=headers).status_code == 401
                 assert (client.request(method, path, headers=bearer("reader")).status_code == 403) == (
-                    method != "get" or path.endswith("/upload")
+                    method != "get" or "/upload" in path
                 )
         assert client.post(PROFILES, content=trace_bytes(), headers=bearer("full")).status_code == 202
         assert client.get(PROFILES, headers=bearer("reader") | {"Host": "npu.example"}).json()["total"] == 1

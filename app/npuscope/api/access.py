@@ -14,6 +14,7 @@ from npuscope.runtime.hosts import is_loopback
 
 READING = {"GET", "HEAD", "OPTIONS"}
 PUBLIC = re.compile(r"/(|docs|healthz|readyz|openapi\.json|static/.*)")  # none of these holds users' data
+UPLOADS = re.compile(r".*/upload|/api/v1/uploads.*", re.DOTALL)  # An upload has host names and command lines.
 HOST = re.compile(r"\[?(?P<name>.*?)\]?(:\d*)?")
 
 
@@ -48,7 +49,7 @@ class AccessRules:
                 and hmac.compare_digest(given.strip().encode(), str(token).encode())
             )
 
-        only_reads = method in READING and not path.endswith("/upload")  # an upload has host names and command lines
+        only_reads = method in READING and not UPLOADS.fullmatch(path)
         if holds(self.token) or (only_reads and (holds(self.read_token) or PUBLIC.fullmatch(path))):
             return None
         if holds(self.read_token):

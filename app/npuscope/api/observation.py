@@ -19,7 +19,7 @@ from npuscope.storage.library import Library
 log = logging.getLogger("npuscope.access")
 
 USABLE_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
-METHODS = {"GET", "HEAD", "POST", "PATCH", "DELETE", "OPTIONS"}
+METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "

@@ -18,6 +18,7 @@ STATUSES: dict[type[errors.NpuscopeError], int] = {
     errors.BadRequest: 400,
     errors.NotFound: 404,
     errors.NotReady: 409,
+    errors.Conflict: 409,
     errors.LimitExceeded: 413,
     errors.BadInput: 422,
     errors.WorkerCrashed: 422,

@@ -13,9 +13,10 @@ from npuscope.api.observation import Metrics, Observation
 from npuscope.api.openapi import openapi_document
 from npuscope.api.pages import mount_pages
 from npuscope.api.problems import map_errors
-from npuscope.api.routes import compare, operations, profiles, tools
+from npuscope.api.routes import compare, operations, profiles, tools, uploads
 from npuscope.api.routes.questions import question_router
 from npuscope.storage.library import Library
+from npuscope.storage.unfinished import UnfinishedUploads
 
 DESCRIPTION = (
     "Upload what an Ascend profiler or compiler wrote, and read its tasks, memory lifetimes and memory plan checks. "
@@ -34,7 +35,8 @@ def create_app(library: Library, rules: AccessRules) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.library, app.state.metrics, app.state.stopping = library, Metrics(library), lambda: False
-    for router in (profiles.router, question_router(), compare.router, tools.router):
+    app.state.uploads = UnfinishedUploads(library)
+    for router in (profiles.router, uploads.router, question_router(), compare.router, tools.router):
         app.include_router(router, prefix="/api/v1", dependencies=[Depends(refuse_repeats)])
     app.include_router(operations.router)
     mount_pages(app)

@@ -1,11 +1,18 @@
 """Calls a running server."""
 
+import time
 from typing import Any
 
+import click
 import httpx
 
-from npuscope.errors import NpuscopeError, Unavailable
+from npuscope.cli.terminal import plain
+from npuscope.errors import Conflict, NpuscopeError, Unavailable
 from npuscope.runtime.hosts import is_loopback
+
+PATIENCE_SECONDS = 300
+# A server that is shutting down answers 500 to the requests that it cuts off.
+ERRORS: dict[int, type[NpuscopeError]] = {409: Conflict, **dict.fromkeys((500, 502, 503, 504), Unavailable)}
 
 
 class Server:
@@ -29,9 +36,9 @@ class Server:
             reply = self._client.request(method, path, **options)
             body: Any = None if reply.status_code == httpx.codes.NO_CONTENT else reply.json()
         except httpx.HTTPError as error:
-            raise NpuscopeError(f"Cannot reach {self.url} ({error}). Run `npuscope serve`, or pass --url.") from None
+            raise Unavailable(f"Cannot reach {self.url} ({error}). Run `npuscope serve`, or pass --url.") from None
         except ValueError:
-            raise NpuscopeError(
+            raise ERRORS.get(reply.status_code, NpuscopeError)(
                 f"{self.url} answered {reply.status_code}, and not as npuscope does. Check --url."
             ) from None
         if reply.status_code == httpx.codes.UNAUTHORIZED:
@@ -39,6 +46,23 @@ class Server:
                 f"{self.url} wants a valid token. Set NPUSCOPE_TOKEN, or pass the sign-in link as --url."
             )
         if reply.is_error:
-            kind = Unavailable if reply.status_code == httpx.codes.SERVICE_UNAVAILABLE else NpuscopeError
-            raise kind(body.get("detail", reply.reason_phrase))
+            raise ERRORS.get(reply.status_code, NpuscopeError)(body.get("detail", reply.reason_phrase))
         return body
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class Patience:
+    """Waits between attempts, longer each time, and gives up after a while."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def wait(self, error: NpuscopeError, remedy: str) -> None:
+        if self._since is None:
+            self._since = time.monotonic()
+            click.echo(f"Retrying for up to {PATIENCE_SECONDS} seconds. {plain(error)}", err=True)
+        if (waited := time.monotonic() - self._since) > PATIENCE_SECONDS:
+            raise NpuscopeError(f"{error} {remedy}")
+        time.sleep(min(0.25 + waited / 2, 5))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +50,8 @@ def _comparison(base: str, candidate: str, fail_over: float | None, url: str, to
     from npuscope.cli.client import Server
 
     query = {"base": base, "candidate": candidate, "limit": 10_000}
-    return Server(url, token).call(
-        "GET", "/compare", params=query | ({} if fail_over is None else {"fail_over": fail_over})
-    )
+    with closing(Server(url, token)) as server:
+        return server.call("GET", "/compare", params=query | ({} if fail_over is None else {"fail_over": fail_over}))
 
 
 def _compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Any:

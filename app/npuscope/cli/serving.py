@@ -38,6 +38,7 @@ def run_server(settings: Settings) -> None:
         if settings.retention_days or settings.retention_bytes:
             threading.Thread(target=_keep_within_retention, args=(library, settings), daemon=True).start()
         app = create_app(library, rules)
+        threading.Thread(target=app.state.uploads.keep_removing_expired, daemon=True).start()
         config = uvicorn.Config(
             app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=DRAIN_SECONDS
         )

@@ -2,7 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,32 +11,30 @@ from npuscope.errors import BadInput, LimitExceeded
 from npuscope.limits import Limits
 from npuscope.storage.upload_files import numbered_copy, relative_path
 
+EMPTY = "The upload is empty: it has 0 bytes. Check that the file was written completely."
+
 
 class Receiver:
-    def __init__(self, folder: Path, limits: Limits) -> None:
-        folder.mkdir()
-        self.folder = folder
-        self.paths: list[str] = []
-        self.size = 0
+    def __init__(self, folder: Path, limits: Limits, paths: Sequence[str] = (), size: int = 0) -> None:
+        """`paths` and `size` describe the files that are in the folder already."""
+        folder.mkdir(exist_ok=True)
+        self.folder, self.paths, self.size = folder, list(paths), size
         self._limits = limits
         self._file: BinaryIO | None = None
         self._copies: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
 
-    def start_file(self, name: str) -> None:
-        """A name that is taken goes into a numbered folder: curl sends every rank's trace as trace_view.json."""
+    def start_file(self, name: str) -> str:
+        """The file's path in the folder. A taken name goes under `copy N/`: curl names all ranks' traces alike."""
         self.close()
-        if len(self.paths) >= self._limits.files:
-            raise LimitExceeded(f"The upload has more than {self._limits.files:,} files (NPUSCOPE_MAX_FILES).")
+        check_file_count(len(self.paths) + 1, self._limits)
         path = relative_path(name)
-        for copy in self._copies[path]:
-            location = self.folder / numbered_copy(path, copy)
-            try:
-                location.parent.mkdir(parents=True, exist_ok=True)
-                self._file = location.open("xb")
-            except (FileExistsError, NotADirectoryError):
-                continue
-            self.paths.append(path)
-            return
+        while True:
+            location = numbered_copy(path, next(self._copies[path]))
+            with suppress(FileExistsError, NotADirectoryError):
+                (self.folder / location).parent.mkdir(parents=True, exist_ok=True)
+                self._file = (self.folder / location).open("xb")
+                self.paths.append(path)
+                return location
 
     def write(self, data: bytes | bytearray) -> None:
         assert self._file is not None
@@ -48,12 +47,17 @@ class Receiver:
         if not self.paths:
             raise BadInput("The form has no file. Send each one as a part named 'file': curl -F file=@PATH.")
         if not self.size:
-            raise BadInput("The upload is empty: it has 0 bytes. Check that the file was written completely.")
+            raise BadInput(EMPTY)
 
     def close(self) -> None:
         file, self._file = self._file, None
         if file:
             file.close()
+
+
+def check_file_count(count: int, limits: Limits) -> None:
+    if count > limits.files:
+        raise LimitExceeded(f"The upload has more than {limits.files:,} files (NPUSCOPE_MAX_FILES).")
 
 
 def check_upload_size(size: int, limits: Limits) -> None:

@@ -12,6 +12,11 @@ from npuscope.storage.upload_files import list_files
 FLUSHING_THREADS = 16  # flushes that wait together share one journal commit
 
 
+def flush_all(paths: list[Path]) -> None:
+    with ThreadPoolExecutor(FLUSHING_THREADS) as threads:
+        list(threads.map(flush, paths))
+
+
 class Store(Protocol):
     def keep_upload(self, profile_id: str, received: Path) -> None:
         """Takes over a folder. Once this returns, the upload survives any crash."""
@@ -47,8 +52,7 @@ class FolderStore(Store):
         self._uploads, self._tables = root / UPLOADS, root / TABLES
 
     def keep_upload(self, profile_id: str, received: Path) -> None:
-        with ThreadPoolExecutor(FLUSHING_THREADS) as threads:
-            list(threads.map(flush, [received, *received.rglob("*")]))
+        flush_all([received, *received.rglob("*")])
         received.rename(self.upload(profile_id))
         flush(self._uploads)
 

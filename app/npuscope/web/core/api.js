@@ -6,16 +6,15 @@ export const UNREACHABLE = "The server did not answer. Check that it is still ru
 const LONGEST_PAGE = 10_000;
 
 /**
- * The error for a refused request. A 401 also raises the page's `unauthorized` event.
+ * The error for a refused request, with the status as its `cause`. A 401 also raises the page's `unauthorized` event.
  * @param {number} status
  * @param {string} body A problem document, unless a proxy answered.
  * @param {string | null} mediaType
  */
 export function refusal(status, body, mediaType) {
   if (status === 401) dispatchEvent(new Event("unauthorized"));
-  return new Error(
-    mediaType === "application/problem+json" ? JSON.parse(body).detail : `The server answered ${status}.`,
-  );
+  const isProblem = mediaType === "application/problem+json";
+  return new Error(isProblem ? JSON.parse(body).detail : `The server answered ${status}.`, { cause: status });
 }
 
 /**

@@ -1,49 +1,40 @@
 /** Uploads under way. They go on while the user looks at other views. */
 
 import { profileHref } from "../../core/address.js";
-import { apiUrl, get, refusal, UNREACHABLE } from "../../core/api.js";
+import { get } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
 import { bytes, plural } from "../../core/format.js";
 import { sum } from "../../core/numbers.js";
 import { messageOf, pause, wasAborted } from "../../core/tasks.js";
-import { authorization } from "../../core/token.js";
 import { muted } from "../../ui/content.js";
 import { iconButton } from "../../ui/controls.js";
+import { Patience, send } from "./sending.js";
 import { decodingProgress, isPending, POLL_MS, progress } from "./status.js";
 
 /** @import { Picked } from "./dropping.js" */
+/** @import { Show } from "./sending.js" */
 
 /** Raises `change` when the list of profiles has changed. */
 export const uploadList = h("ul", { class: "uploads", "aria-label": "Uploads" });
 
 /**
- * `fetch` cannot report an upload's progress.
- * @param {Picked[]} files
- * @param {(share: number) => void} onprogress
+ * Waits until decoding has ended, also across a restart of the server.
+ * @param {string} id
+ * @param {HTMLElement} status
  * @param {AbortSignal} signal
- * @returns {Promise<Api<"Profile">>}
  */
-function send(files, onprogress, signal) {
-  const form = new FormData();
-  for (const { path, file } of files) form.append("file", file, path);
-  const request = new XMLHttpRequest();
-  request.open("POST", apiUrl("/profiles"));
-  for (const [name, value] of Object.entries(authorization())) request.setRequestHeader(name, value);
-  request.upload.onprogress = (event) => onprogress(event.loaded / event.total || 0);
-  signal.addEventListener("abort", () => request.abort());
-  /** @param {Event} event */
-  const warnBeforeLeaving = (event) => event.preventDefault();
-  addEventListener("beforeunload", warnBeforeLeaving);
-  request.onloadend = () => removeEventListener("beforeunload", warnBeforeLeaving);
-  return new Promise((resolve, reject) => {
-    request.onabort = () => reject(signal.reason);
-    request.onerror = () => reject(new Error(UNREACHABLE));
-    request.onload = () => {
-      if (request.status < 300) resolve(JSON.parse(request.responseText));
-      else reject(refusal(request.status, request.responseText, request.getResponseHeader("content-type")));
-    };
-    request.send(form);
-  });
+async function decoded(id, status, signal) {
+  let patience = new Patience();
+  for (;;) {
+    const profile = await get("/profiles/{profile_id}", { profile_id: id }, signal).catch((error) =>
+      patience.wait(error, signal, "The upload itself is safe."),
+    );
+    if (!profile) continue;
+    if (!isPending(profile)) return profile;
+    patience = new Patience();
+    fill(status, decodingProgress(profile));
+    await pause(POLL_MS, signal);
+  }
 }
 
 /** Sends the files as one profile, and opens it if the user is still waiting for just that. @param {Picked[]} files */
@@ -66,17 +57,18 @@ export async function upload(files) {
     dismiss,
   );
   uploadList.append(row);
-  /** @param {number} share */
-  const showSent = (share) => fill(status, progress(`Uploading, ${Math.round(share * 100)}%`, share));
+  /** @type {Show} */
+  const show = (activity, share) => fill(status, progress(`${activity}, ${Math.round(share * 100)}%`, share));
+  /** @param {Event} event */
+  const warnBeforeLeaving = (event) => event.preventDefault();
   try {
     if (!files.length) throw new Error("There are no files in what you chose.");
-    showSent(0);
-    let profile = await send(files, showSent, cancelled.signal);
-    while (isPending(profile)) {
-      fill(status, decodingProgress(profile));
-      await pause(POLL_MS, cancelled.signal);
-      profile = await get("/profiles/{profile_id}", { profile_id: profile.id });
-    }
+    show("Uploading", 0);
+    addEventListener("beforeunload", warnBeforeLeaving);
+    const id = await send(files, show, cancelled.signal).finally(() =>
+      removeEventListener("beforeunload", warnBeforeLeaving),
+    );
+    const profile = await decoded(id, status, cancelled.signal);
     if (profile.status === "failed") throw new Error(profile.error ?? "");
     row.remove();
     const waiting =
