@@ -33,6 +33,10 @@ class Unavailable(NpuscopeError):
     """The server cannot take the work now, and may later."""
 
 
+class StoreRefused(Unavailable):
+    """A cluster's store answers, but does not accept this process's credentials."""
+
+
 class DiskFull(NpuscopeError):
     """There is no room to store the work."""
 

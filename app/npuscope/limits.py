@@ -20,7 +20,9 @@ class Limits:
     graph_nodes: int = 2_000_000
     decode_seconds: int = 3600
     decode_bytes: int | None = None
-    """A worker's memory. None is the machine's."""
+    """The memory of all workers together. None is most of the container's or the machine's."""
     queue_length: int = 1000
+    send_wait_seconds: int = 60
+    """How long a client may leave a reply unread."""
     timeline_cells: int = 4_000_000
     """Pixels times rows in one timeline reply."""

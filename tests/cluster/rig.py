@@ -9,12 +9,12 @@ import httpx
 import psutil
 import sqlalchemy as sa
 
-from npuscope.jobs.isolation import NICENESS
 from npuscope.settings import Settings
 from npuscope.storage.upload_files import list_paths
 from tests.client import API
 from tests.cluster.services import require, wait_for
 from tests.live import live_server, live_worker
+from tests.reliability.watching import workers
 from tests.synthetic.captures import write_large_capture
 
 RANKS = 6
@@ -87,11 +87,9 @@ def contents(server, profile_id):
 
 def freeze_decoder(worker):
     """Stops the isolated process of a worker's job, so that the job is surely unfinished. None if there is none."""
-    its = psutil.Process(worker.process.pid)
-    for child in its.children(recursive=True):
+    for child in workers(worker):
         with suppress(psutil.NoSuchProcess):
-            if child.nice() >= min(its.nice() + NICENESS, 19) and child.status() != psutil.STATUS_ZOMBIE:
-                child.suspend()
-                time.sleep(0.5)  # one that had already sent its result is removed by now
-                return child if child.status() == psutil.STATUS_STOPPED else None
+            child.suspend()
+            time.sleep(0.5)  # one that had already sent its result is removed by now
+            return child if child.status() == psutil.STATUS_STOPPED else None
     return None

@@ -10,10 +10,12 @@ import pytest
 from click.testing import CliRunner
 
 from npuscope.cli.main import cli
-from npuscope.errors import CannotStart
+from npuscope.errors import CannotStart, StoreRefused
 from npuscope.settings import CLUSTER_EXTRA
 from tests.client import serving
+from tests.cluster.rig import Cluster
 from tests.cluster.services import find_program, free_ports, require
+from tests.samples import trace_bytes
 
 COMPOSE_FILE = Path(__file__).parents[2] / "scripts" / "compose.yaml"
 
@@ -98,3 +100,24 @@ def test_the_compose_file_is_valid_and_has_no_default_secret():
     assert services.keys() == {"api", "worker", "database", "store"}
     published = [(name, port["host_ip"]) for name, service in services.items() for port in service.get("ports", [])]
     assert published == [("api", "127.0.0.1")]
+
+
+def test_a_store_that_refuses_a_worker_fails_the_upload_with_the_reason(postgres, s3, tmp_path, monkeypatch):
+    from npuscope.jobs.cluster.jobs import run_job
+    from npuscope.jobs.cluster.queue import Job
+    from npuscope.storage.bucket import Bucket, _connect
+
+    with Cluster(postgres.new_database(), s3.new_store()) as cluster, serving(tmp_path, **cluster.settings) as server:
+        profile_id, node = server.send_bytes(trace_bytes(), wait=False).json()["id"], cluster.node
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "revoked")
+        node.store.bucket = Bucket(_connect(cluster.settings["store_url"]))
+        for refused in (
+            lambda: node.store.bucket.keys("uploads"),
+            lambda: node.store.bucket.put_bytes("a", bytes(9 << 20)),
+        ):
+            with pytest.raises(StoreRefused):
+                refused()
+        for crashes, status in enumerate(("running", "running", "failed")):
+            run_job(node, Job(profile_id, crashes=crashes), lambda: False)
+            assert node.catalogue.get(profile_id).status == status
+        assert "refused access" in node.catalogue.get(profile_id).error

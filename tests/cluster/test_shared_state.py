@@ -1,24 +1,30 @@
 """What servers share, on real PostgreSQL and a file:// store."""
 
 import os
+import re
 import time
+from contextlib import closing
 from dataclasses import replace
 from multiprocessing import get_context
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
 
 from npuscope.cli.serving import access_rules
 from npuscope.errors import CannotStart, WorkerCrashed
 from npuscope.jobs.outcomes import Outcomes
+from npuscope.limits import Limits
 from npuscope.settings import Settings
 from npuscope.storage.catalogue import HIDDEN, Entry
 from npuscope.storage.housekeeping import apply_retention
 from tests.client import API, serving
 from tests.cluster.rig import Cluster, ended
 from tests.cluster.services import wait_for
+from tests.live import live_worker
 from tests.resumable import put, status
-from tests.samples import trace_bytes
+from tests.samples import trace_bytes, zip_bytes
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +153,7 @@ def test_a_superseded_build_records_nothing(cluster):
     node, profile = cluster.node, upload(cluster)
     before = node.catalogue.get(profile.id)
     node.catalogue.update(profile.id, status="running")
-    Outcomes(node.catalogue, node.store, "superseded").fail(profile.id, WorkerCrashed("late"), earlier_crashes=2)
+    Outcomes(node.catalogue, node.store, profile.id, "superseded").fail(WorkerCrashed("late"), earlier_crashes=2)
     assert node.catalogue.update(profile.id, when=["running"], status="ready")
     assert node.catalogue.get(profile.id) == before
 
@@ -230,3 +236,42 @@ def test_a_build_that_an_upgrade_interrupted_starts_again(cluster):
     cluster.node.catalogue.update(profile.id, status="running", build=old_build)
     cluster.node.queue.defer([Job(profile.id, "finish", old_build, sources=2)])
     assert ended(cluster.servers[0], profile.id)["status"] == "ready"
+
+
+def test_a_rebuild_serves_the_old_tables_until_it_succeeds(postgres, tmp_path):
+    with Cluster(postgres.new_database(), (tmp_path / "store").as_uri()) as cluster:
+        server = cluster.enter_context(serving(cluster.folder, **cluster.settings))
+        with live_worker(cluster.folder, cluster.variables):
+            profile = server.ready(server.send_bytes(zip_bytes({"run.json": trace_bytes()})))
+        assert server.post(f"{profile.url}/rebuild").json()["status"] == "queued"
+        assert slices(server, profile) == 3
+        with live_worker(cluster.folder, cluster.variables | {"NPUSCOPE_MAX_UNPACKED_BYTES": "1"}):
+            after = ended(server, profile.id)
+            cluster.wait_until_tidy(profile.id)
+        assert (after["status"], "NPUSCOPE_MAX_UNPACKED_BYTES" in after["error"]) == ("ready", True)
+        with serving(tmp_path / "with an empty cache", **cluster.settings) as other:
+            assert slices(other, profile) == 3
+
+
+def test_a_database_of_the_first_release_is_rebuilt_with_new_uploads_and_opened_profiles_first(postgres, tmp_path):
+    from npuscope.storage.shared_catalogue import SharedCatalogue
+
+    url, old = postgres.new_database(), [letter * 12 for letter in "abcd"]
+    with closing(SharedCatalogue(url)) as catalogue, catalogue.connection() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "npuscope.storage:migrations")
+        command.upgrade(config, "1")
+        row = "INSERT INTO profiles VALUES (:id, 'old', 'ready', :at, 1, 1, 1, 0, NULL, NULL, 1, '{}', '0123456789ab')"
+        connection.execute(sa.text(row), [{"id": profile_id, "at": at} for at, profile_id in enumerate(old)])
+    (tmp_path / "upload").mkdir()
+    (tmp_path / "upload/trace.json").write_bytes(trace_bytes())
+    with Cluster(url, (tmp_path / "store").as_uri()) as cluster:
+        for profile_id in old:
+            cluster.node.store.keep_upload(profile_id, tmp_path / "upload")
+        server = cluster.enter_context(serving(cluster.folder, **cluster.settings, max=Limits(queue_length=2)))
+        assert server.get("/readyz").status_code == 200
+        new = server.send_bytes(trace_bytes(), wait=False).json()["id"]
+        assert server.get(f"{API}/profiles/{old[1]}").json()["status"] == "queued"
+        worker = cluster.worker()
+        wait_for(lambda: worker.log().count("profile ready") == 5)
+        assert re.findall(r'"profile ready","profile":"(\w+)"', worker.log()) == [new, old[1], old[3], old[2], old[0]]

@@ -76,13 +76,16 @@ def test_an_accepted_upload_survives_killed_workers(tmp_path, trace):
 
 
 def test_an_accepted_upload_survives_a_killed_server(tmp_path, trace):
-    (content, counts), choices, accepted = trace, random.Random(2), []
+    (content, counts), choices, accepted, seen = trace, random.Random(2), [], []
     with running(tmp_path) as (server, http):
         usual = seconds_to_ready(http, content)
     for _ in range(SERVER_KILLS):
         with running(tmp_path) as (server, http):
             for profile in http.get(f"{PROFILES}?status=ready").json()["items"][:2]:
                 assert_whole(http, profile, counts)
+            for profile_id in seen:  # a third death during its decoding would rightly fail it
+                settled(http, profile_id)
+            seen = [profile["id"] for profile in http.get(PROFILES).json()["items"]]
             if accepted and choices.random() < 0.7:
                 settled(http, accepted[-1])  # so that most kills fall on a busy worker, not a starting one
             children = []

@@ -42,6 +42,19 @@ def test_retention_deletes_the_oldest_first_and_only_when_asked(tmp_path):
             assert sorted(folder.name for folder in library.folder.uploads.iterdir()) == sorted(ids[-kept:])
 
 
+def test_failed_uploads_go_first_and_never_push_out_a_good_profile(tmp_path):
+    with serving(tmp_path) as client:
+        library = client.app.state.library
+        client.send_bytes(b"small and unreadable")
+        good = [client.ready(client.send_bytes(trace_bytes())).id for _ in range(3)]
+        size = sum(entry.upload_bytes + entry.table_bytes for entry in library.catalogue.entries("ready"))
+        apply_retention(library, None, size + 100)
+        assert library.catalogue.count("failed") == 1
+        assert client.send_bytes(b"x" * 2 * size).status_code == 422
+        apply_retention(library, None, size)
+        assert [entry.id for entry in library.catalogue.entries()] == good
+
+
 def test_a_running_server_applies_retention(tmp_path):
     with serving(tmp_path) as client:
         for _ in range(2):

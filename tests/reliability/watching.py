@@ -44,7 +44,7 @@ def family(server):
 
 
 def workers(server):
-    """Workers and their own children: all that descend from the process that they are forked from."""
+    """The children of the process that workers are forked from."""
     found = []
     for child in psutil.Process(server.process.pid).children():
         with suppress(psutil.NoSuchProcess):

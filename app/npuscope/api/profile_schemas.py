@@ -46,7 +46,7 @@ class Profile(BaseModel):
     name: str
     status: Status
     progress: float = Field(description="From 0 to 1.")
-    error: str | None = Field(description="Why it failed.")
+    error: str | None = Field(description="Why it failed. On a ready profile, why its last rebuild failed.")
     created_at: datetime
     upload_bytes: int
     origin_ns: str | None = Field(None, description="The Unix time that all other times count from, in decimal.")

@@ -15,6 +15,7 @@ from npuscope.api.pages import mount_pages
 from npuscope.api.problems import map_errors
 from npuscope.api.routes import compare, operations, profiles, tools, uploads
 from npuscope.api.routes.questions import question_router
+from npuscope.api.turns import Turns
 from npuscope.storage.library import Library
 from npuscope.storage.unfinished import UnfinishedUploads
 
@@ -43,6 +44,7 @@ def create_app(library: Library, rules: AccessRules) -> FastAPI:
     app.openapi = functools.cache(lambda: openapi_document(app))  # type: ignore[method-assign]
     map_errors(app)
 
+    app.add_middleware(Turns)
     app.add_middleware(BodyLimit)
     app.add_middleware(AccessControl, rules=rules)
     if rules.cors_origins:

@@ -10,7 +10,7 @@ import click
 
 from npuscope.cli.options import format_option, limits, token_option, url_option
 from npuscope.cli.terminal import duration, errors_as_messages, plain
-from npuscope.errors import BadInput, NpuscopeError
+from npuscope.errors import BadInput, NpuscopeError, WorkerCrashed
 from npuscope.limits import MIB
 
 REGRESSED = 1
@@ -29,11 +29,16 @@ def compare(base: str, candidate: str, fail_over: float | None, format: str, url
     """Compare two runs by operator, step and memory peak.
 
     BASE and CANDIDATE are two files, folders or archives, which need no server, or the ids of two profiles.
-    Exits 1 on a regression past --fail-over, and 2 if a side is unreadable or has no kernels.
+    Exits 1 on a regression past --fail-over, and 2 if a side is unreadable or has no kernels, or on a crash.
     """
     with errors_as_messages():
-        comparison = _comparison(base, candidate, fail_over, url, token)
-    click.echo(json.dumps(comparison, indent=2) if format == "json" else _as_text(comparison))
+        try:
+            comparison = _comparison(base, candidate, fail_over, url, token)
+            click.echo(json.dumps(comparison, indent=2) if format == "json" else _as_text(comparison))
+        except (NpuscopeError, click.exceptions.Exit):
+            raise
+        except (Exception, KeyboardInterrupt) as error:  # Python and click would exit with 1, which means a regression
+            raise NpuscopeError(f"The comparison did not finish: {error!r}.") from error
     raise click.exceptions.Exit(REGRESSED if comparison["regressed"] else 0)
 
 
@@ -63,6 +68,8 @@ def _compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Any:
     for path in (base, candidate):
         try:
             profiles.append(decode_paths([path], limits()))
+        except WorkerCrashed as error:
+            raise BadInput(f"Cannot read {path}. The decoder crashed: {error}.") from error
         except (NpuscopeError, OSError) as error:
             raise BadInput(f"Cannot read {path}. {error}") from error
         if not profiles[-1].manifest.summary["counts"]["tasks"]:

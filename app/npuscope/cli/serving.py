@@ -13,7 +13,7 @@ import uvicorn
 
 from npuscope.api.access import AccessRules
 from npuscope.api.server import create_app
-from npuscope.errors import CannotStart
+from npuscope.errors import CannotStart, DiskFull
 from npuscope.jobs.deployment import open_library
 from npuscope.runtime.hosts import is_loopback
 from npuscope.settings import Settings
@@ -34,7 +34,8 @@ def run_server(settings: Settings) -> None:
         if settings.demo:
             from npuscope.demo.loading import load_demo
 
-            load_demo(library)
+            with suppress(DiskFull):
+                load_demo(library)
         if settings.retention_days or settings.retention_bytes:
             threading.Thread(target=_keep_within_retention, args=(library, settings), daemon=True).start()
         app = create_app(library, rules)
@@ -44,7 +45,8 @@ def run_server(settings: Settings) -> None:
         )
         server = uvicorn.Server(config)
         app.state.stopping = lambda: server.should_exit
-        print(_greeting(settings, listener.getsockname()[1], rules), flush=True)
+        with suppress(OSError):  # standard output may be a file on a full disk
+            print(_greeting(settings, listener.getsockname()[1], rules), flush=True)
         server.run([listener])
 
 
@@ -56,6 +58,8 @@ def _bind(settings: Settings) -> socket.socket:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise CannotStart(f"Cannot listen on {settings.host}:{settings.port}: {cause}. Try --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # the kernel drops a client that stops reading, which frees its reply
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, settings.max.send_wait_seconds * 1000)
     return listener
 
 

@@ -6,6 +6,7 @@ import platform
 from typing import Any
 
 from npuscope.runtime.logs import configure_logs
+from npuscope.runtime.resources import usable_cores
 from npuscope.settings import Settings, load_settings
 
 M_ARENA_MAX = -8
@@ -18,6 +19,7 @@ def prepare_process(*, cluster: bool = False, **flags: Any) -> Settings:
         settings.require_cluster()
     os.umask(0o077)
     configure_logs(settings.log_format)
+    os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))  # Arrow sizes its thread pool by this
     # By default numpy and Arrow have separate heaps, one for each thread, and every heap grows to the largest request
     # that it has served. One heap keeps the process's memory near what it uses.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -81,7 +81,8 @@ def json_objects(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:
             encoded = values.cast(pa.large_string())
         else:
             coded = as_column(values, TEXT)
-            quoted = [orjson.dumps(label) for label in coded.dictionary.to_pylist()]
+            # orjson reserves kilobytes for each result, so each is copied to a string at once.
+            quoted = [orjson.dumps(label).decode() for label in coded.dictionary.to_pylist()]
             encoded = pa.array(quoted, pa.large_string()).take(coded.indices)
         members.append(joined_text(f",{orjson.dumps(key).decode()}:", encoded).fill_null(""))
     return joined_text("{", pc.utf8_ltrim(joined_text(*members), ","), "}")

@@ -5,9 +5,9 @@ runs them on one machine, and a cluster runs each as a job.
 """
 
 import logging
+import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from npuscope.importer.copies import without_copies
 from npuscope.importer.identify import find_sources
 from npuscope.importer.selection import decode_source
 from npuscope.limits import Limits
-from npuscope.runtime.processes import usable_cores
+from npuscope.runtime.resources import usable_cores
 from npuscope.schema.manifest import Manifest
 from npuscope.schema.part import Part
 from npuscope.schema.report import Report
@@ -80,18 +80,18 @@ def ingest(files: list[UploadedFile], scratch: Path, limits: Limits, run: Runner
 def plan_stage(files: list[UploadedFile], scratch: Path, limits: Limits, progress: Progress) -> Plan | Summary:
     """Finds the sources. An upload with only one is also decoded and finished here, which saves writing its part."""
     report = Report()
-    sources = plan(files, scratch / "unpacked", limits, report)
+    sources = plan(files, _cleared(scratch / "unpacked"), limits, report)
     if len(sources) > 1:
         return Plan(sources, report)
     context = DecodeContext(report, limits, usable_cores(), lambda done: progress(overall_progress(done)))
-    return finish([decode(source, context) for source in sources], report, scratch / TABLES).summary
+    return finish([decode(source, context) for source in sources], report, _cleared(scratch / TABLES)).summary
 
 
 def decode_stage(sources: dict[Path, Source], share: float, limits: Limits, progress: Progress) -> None:
     """Saves each source's part in its folder, using this share of the machine's cores."""
     for done, (folder, source) in enumerate(sources.items(), 1):
         context = DecodeContext(limits=limits, cores=max(1, round(usable_cores() * share)))
-        save_part(folder, decode(source, context), context.report)
+        save_part(_cleared(folder), decode(source, context), context.report)
         progress(done / len(sources))
 
 
@@ -99,7 +99,7 @@ def finish_stage(folders: list[Path], report: Report, scratch: Path, progress: P
     parts, reports = zip(*map(load_part, folders), strict=True)
     for part_report in reports:
         report.absorb(part_report)
-    return finish(parts, report, scratch / TABLES).summary
+    return finish(parts, report, _cleared(scratch / TABLES)).summary
 
 
 def overall_progress(decoded: float) -> float:
@@ -115,7 +115,7 @@ def decode(source: Source, context: DecodeContext) -> Part:
     """A source that cannot be read gives an empty part, and costs the others nothing."""
     try:
         return decode_source(source, context)
-    except (MemoryError, OSError, BrokenProcessPool, Warning):
+    except (MemoryError, OSError, Warning):
         raise
     except BadInput as error:
         cause, code = str(error), "over-limit" if isinstance(error, LimitExceeded) else "unreadable-file"
@@ -140,6 +140,12 @@ def finish(parts: Sequence[Part], report: Report, tables: Path) -> Manifest:
         raise _nothing_readable(report)
     write_tables(tables, manifest, assembled)
     return manifest
+
+
+def _cleared(folder: Path) -> Path:
+    """A stage that was stopped for lack of memory runs again, and may find its earlier output."""
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
 
 
 def _nothing_readable(report: Report) -> BadInput:

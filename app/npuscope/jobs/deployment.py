@@ -1,9 +1,9 @@
 """Builds a library from the settings."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 
-from npuscope.jobs.outcomes import Outcomes
+from npuscope.errors import DiskFull
 from npuscope.jobs.queue import LocalQueue
 from npuscope.settings import Settings
 from npuscope.storage.catalogue import Catalogue
@@ -27,7 +27,9 @@ def _on_one_machine(settings: Settings) -> Iterator[Library]:
     with ExitStack() as stack:
         folder = stack.enter_context(closing(DataFolder(settings.data_dir)))
         catalogue, store = stack.enter_context(closing(Catalogue.in_file(folder.catalogue))), FolderStore(folder.root)
-        queue = LocalQueue(Outcomes(catalogue, store), store, folder, settings.max, settings.workers)
+        queue = LocalQueue(catalogue, store, folder, settings.max, settings.workers)
         library = Library(catalogue, store, stack.enter_context(closing(queue)), folder, settings.max)
-        recover(library)
+        with suppress(DiskFull):  # the server must start, so that users can delete profiles
+            recover(library)
+        queue.start()
         yield library

@@ -5,30 +5,31 @@ import logging
 import multiprocessing
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from functools import cache
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import psutil
+import pyarrow as pa
 
 from npuscope.errors import BadInput, LimitExceeded, NpuscopeError, WorkerCrashed
 from npuscope.importer.pipeline import Progress
+from npuscope.jobs.memory_budget import OUT_OF_MEMORY, Crowded, MemoryBudget
 from npuscope.limits import Limits
-from npuscope.runtime.processes import exit_with_parent
+from npuscope.runtime.resources import usable_cores
 from npuscope.storage.data_folder import naming_a_full_disk
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-OUT_OF_MEMORY = "Decoding ran out of memory. Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_BYTES if it is set."
 POLL_SECONDS = 0.1
-NICENESS = 10  # reads come first
+_BUDGET = MemoryBudget()
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders and the main module again.
 _PRELOADED = [__name__, "npuscope.cli.main"]
@@ -42,7 +43,8 @@ class Cancelled(Exception):
 def warm_up() -> None:
     """Starts the process that workers are forked from, which imports the decoders once for all of them."""
     os.environ["PYTHONSAFEPATH"] = "1"  # or it would import any `npuscope` that lies in the working directory
-    forkserver.ensure_running()
+    with suppress(OSError):  # on a full disk. The first job tries again
+        forkserver.ensure_running()
 
 
 @cache
@@ -60,38 +62,45 @@ class Isolation:
     def __init__(self, limits: Limits, cancelled: Callable[[], bool] = lambda: False) -> None:
         self._limits, self._cancelled = limits, cancelled
         self._deadline = time.monotonic() + limits.decode_seconds
+        self._waited = 0.0  # the longest wait for memory, which does not count as decoding
         self._failure: Exception | None = None
 
     def run(self, stage: Callable[[Progress], Result], progress: Progress) -> Result:
         """Returns the picklable stage's result, or raises its NpuscopeError. If it dies, raises WorkerCrashed."""
         try:
-            with _worker(stage) as (worker, messages):
-                while True:
-                    self._check(worker)
-                    kind, value = _receive(worker, messages)
-                    if kind == "result":
-                        return cast(Result, value)
-                    if kind == "error":
-                        raise value
-                    if kind == "progress":
-                        progress(value)
+            with suppress(Crowded):
+                return self._run_once(stage, progress, alone=False)
+            log.info("a stage will run again alone, because the workers together used too much memory")
+            return self._run_once(stage, progress, alone=True)
         except Exception as error:
             self._failure = error
             raise
 
-    def _check(self, worker: BaseProcess) -> None:
-        limits = self._limits
+    def _run_once(self, stage: Callable[[Progress], Result], progress: Progress, *, alone: bool) -> Result:
+        asked_at = time.monotonic()
+        with _BUDGET.admitted(self._stop_if_unwanted, alone=alone), _worker(stage) as (worker, messages):
+            self._waited = max(self._waited, time.monotonic() - asked_at)
+            while True:
+                self._stop_if_unwanted()
+                if time.monotonic() > self._deadline + self._waited:
+                    raise LimitExceeded(
+                        f"Decoding took more than {self._limits.decode_seconds:,} seconds. "
+                        "Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_SECONDS."
+                    )
+                _BUDGET.check(worker.pid or 0, self._limits.decode_bytes)
+                kind, value = _receive(worker, messages)
+                if kind == "result":
+                    return cast(Result, value)
+                if kind == "error":
+                    raise value
+                if kind == "progress":
+                    progress(value)
+
+    def _stop_if_unwanted(self) -> None:
         if self._cancelled():
             raise Cancelled
         if self._failure:
             raise self._failure
-        if time.monotonic() > self._deadline:
-            raise LimitExceeded(
-                f"Decoding took more than {limits.decode_seconds:,} seconds. "
-                "Send fewer ranks, or raise NPUSCOPE_MAX_DECODE_SECONDS."
-            )
-        if limits.decode_bytes and _memory_of(worker.pid) > limits.decode_bytes:
-            raise LimitExceeded(OUT_OF_MEMORY)
 
 
 @contextmanager
@@ -107,28 +116,25 @@ def _worker(stage: Callable[[Progress], Any]) -> Iterator[tuple[BaseProcess, Con
         try:
             yield worker, messages
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(worker.pid or 0, signal.SIGKILL)
             worker.kill()
             worker.join()
             worker.close()
 
 
 def _receive(worker: BaseProcess, messages: Connection) -> tuple[str, Any]:
-    was_alive = worker.is_alive()  # the pipe cannot tell, because a dead worker's children may hold it open
-    with suppress(EOFError, OSError):
-        if messages.poll(POLL_SECONDS):
-            return cast(tuple[str, Any], messages.recv())
-        if was_alive:
-            return "waiting", None
-    worker.join(1)
-    raise WorkerCrashed(_cause_of_death(worker.exitcode))
+    try:
+        return cast(tuple[str, Any], messages.recv()) if messages.poll(POLL_SECONDS) else ("waiting", None)
+    except (EOFError, OSError):
+        worker.join(1)
+        raise WorkerCrashed(_cause_of_death(worker.exitcode)) from None
 
 
 def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
-    os.setpgid(0, 0)  # Ctrl-C does not reach the new group, and one signal ends all of it
-    exit_with_parent()
-    os.nice(NICENESS)
+    os.setpgid(0, 0)  # Ctrl-C must reach only the server, which then stops its workers
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    pa.set_cpu_count(usable_cores())
+    with suppress(OSError):  # if the kernel must kill a process for memory, it takes a worker and not the server
+        Path("/proc/self/oom_score_adj").write_text("1000")
     try:
         with naming_a_full_disk():
             sender.send(("result", stage(lambda fraction: sender.send(("progress", fraction)))))
@@ -136,8 +142,6 @@ def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
         sender.send(("error", error))
     except MemoryError:
         sender.send(("error", LimitExceeded(OUT_OF_MEMORY)))
-    except BrokenProcessPool:
-        sender.send(("error", WorkerCrashed("one of its processes died")))
     except OSError as error:
         log.exception("a worker could not use its files")
         sender.send(("error", WorkerCrashed(os.strerror(error.errno or errno.EIO))))
@@ -147,13 +151,11 @@ def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
         sender.send(("error", BadInput(message)))
 
 
-def _memory_of(pid: int | None) -> int:
-    """Memory is watched from outside. Under a kernel limit, a thread can fail to start and leave the job hanging."""
-    with suppress(psutil.NoSuchProcess):
-        worker = psutil.Process(pid)
-        usage = [process.memory_info() for process in (worker, *worker.children(recursive=True))]
-        return sum(info.rss - getattr(info, "shared", 0) for info in usage)
-    return 0
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _cause_of_death(exit_code: int | None) -> str:

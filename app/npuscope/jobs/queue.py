@@ -1,14 +1,17 @@
-"""The queue of uploads that wait to be decoded."""
+"""Decodes the catalogue's pending profiles on this machine, the most urgent first."""
 
 import logging
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-from npuscope.errors import NpuscopeError
+from npuscope.errors import DiskFull, NpuscopeError, WorkerCrashed
 from npuscope.importer.pipeline import TABLES, ingest
 from npuscope.jobs.isolation import Cancelled, Isolation, prepare_to_serve
-from npuscope.jobs.outcomes import Outcomes
+from npuscope.jobs.outcomes import MOST_CRASHES, Outcomes, new_build
 from npuscope.limits import Limits
+from npuscope.storage.catalogue import BACKGROUND, OPENED, REQUESTED, Catalogue, Entry
 from npuscope.storage.data_folder import DataFolder, naming_a_full_disk
 from npuscope.storage.store import Store
 from npuscope.storage.upload_files import list_files
@@ -18,48 +21,103 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 2
 
 
-class LocalQueue:
-    """Decodes on this machine. Profiles that are pending in the catalogue are submitted again at start-up."""
+class _Job(NamedTuple):
+    entry: Entry
+    cancelled: threading.Event
 
-    def __init__(self, outcomes: Outcomes, store: Store, folder: DataFolder, limits: Limits, workers: int) -> None:
-        self._outcomes, self._store, self._folder, self._limits = outcomes, store, folder, limits
-        self._threads = ThreadPoolExecutor(workers, thread_name_prefix="queue")
-        self._cancellations: dict[str, threading.Event] = {}
+
+class LocalQueue:
+    """Background rebuilds run one at a time on a thread of their own, so they never take an upload's worker."""
+
+    def __init__(self, catalogue: Catalogue, store: Store, folder: DataFolder, limits: Limits, workers: int) -> None:
+        self._catalogue, self._store, self._folder, self._limits = catalogue, store, folder, limits
+        self._running: dict[str, _Job] = {}
+        self._changed, self._closed = threading.Condition(), threading.Event()
+        self._threads = [
+            threading.Thread(target=self._work, args=[priorities], name="queue", daemon=True)
+            for priorities in [(REQUESTED, OPENED)] * workers + [(OPENED, BACKGROUND)]
+        ]
+
+    def start(self) -> None:
+        """A profile that is still `running` was being decoded when the server died, and may have been the cause."""
         prepare_to_serve()
+        for entry in self._catalogue.entries("running"):
+            outcomes = Outcomes(self._catalogue, self._store, entry.id, entry.build)
+            with suppress(DiskFull):
+                outcomes.fail(WorkerCrashed("the server died while it was being decoded"), entry.crashes)
+                outcomes.record(status="queued")  # unless that was its last attempt
+        for thread in self._threads:
+            thread.start()
 
     def submit(self, profile_id: str) -> None:
-        cancelled = self._cancellations[profile_id] = threading.Event()
-        self._threads.submit(self._run, profile_id, cancelled)
+        with self._changed:
+            self._changed.notify_all()
+
+    promote = submit
 
     def cancel(self, profile_id: str) -> None:
-        if cancelled := self._cancellations.get(profile_id):
-            cancelled.set()
+        with self._changed:
+            if job := self._running.get(profile_id):
+                job.cancelled.set()
+            self._changed.notify_all()
 
     def close(self) -> None:
-        for profile_id in list(self._cancellations):
-            self.cancel(profile_id)
-        self._threads.shutdown(cancel_futures=True)
+        with self._changed:
+            self._closed.set()
+            for job in self._running.values():
+                job.cancelled.set()
+            self._changed.notify_all()
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            thread.join()
 
-    def _run(self, profile_id: str, cancelled: threading.Event) -> None:
-        again = True
-        while again and not cancelled.is_set():
+    def _work(self, priorities: Sequence[int]) -> None:
+        while not self._closed.is_set():
+            job = None
             try:
-                again = self._outcomes.start(profile_id) and self._attempt(profile_id, cancelled)
-            except Cancelled:
-                break
-            except Exception:
-                log.exception("the outcome of a job could not be recorded", extra={"profile": profile_id})
-                cancelled.wait(RETRY_SECONDS)
-        if self._cancellations.get(profile_id) is cancelled:
-            del self._cancellations[profile_id]
+                if job := self._take(priorities):
+                    self._attempt(job)
+            except Exception as error:
+                log.warning(
+                    "a job could not be recorded", exc_info=not isinstance(error, DiskFull), extra={"cause": str(error)}
+                )
+                self._closed.wait(RETRY_SECONDS)
+            if job:
+                with self._changed:
+                    del self._running[job.entry.id]
+                    self._changed.notify_all()
 
-    def _attempt(self, profile_id: str, cancelled: threading.Event) -> bool:
-        """True if the job should be tried again."""
-        run, progress = Isolation(self._limits, cancelled.is_set).run, self._outcomes.progress_recorder(profile_id)
+    def _take(self, priorities: Sequence[int]) -> _Job | None:
+        """Waits for a job that may start. None means that the queue is closed."""
+        with self._changed:
+            while not self._closed.is_set():
+                entry = self._catalogue.next_pending(priorities, excluding=list(self._running))
+                if entry and self._may_start(entry):
+                    self._running[entry.id] = job = _Job(entry, threading.Event())
+                    self._changed.notify_all()
+                    return job
+                self._changed.wait()
+        return None
+
+    def _may_start(self, entry: Entry) -> bool:
+        """An upload's last attempt runs alone, so that it never fails for crashes that another upload causes."""
+        first = self._catalogue.next_pending((REQUESTED, OPENED, BACKGROUND), excluding=list(self._running)) or entry
+        involved = [entry, first, *(job.entry for job in self._running.values())]
+        if all(one.crashes < MOST_CRASHES - 1 for one in involved):
+            return True
+        return first.id == entry.id and not self._running
+
+    def _attempt(self, job: _Job) -> None:
+        outcomes = Outcomes(self._catalogue, self._store, job.entry.id, new_build())
+        if not outcomes.start():
+            return
+        run = Isolation(self._limits, job.cancelled.is_set).run
         try:
             with naming_a_full_disk(), self._folder.scratch() as scratch:
-                summary = ingest(list_files(self._store.upload(profile_id)), scratch, self._limits, run, progress)
-                self._outcomes.succeed(profile_id, scratch / TABLES, summary)
-        except NpuscopeError as error:
-            return self._outcomes.fail(profile_id, error)
-        return False
+                files = list_files(self._store.upload(job.entry.id))
+                outcomes.succeed(scratch / TABLES, ingest(files, scratch, self._limits, run, outcomes.progress))
+        except Cancelled:
+            outcomes.record(status="queued")  # a clean stop is not a crash
+        except (NpuscopeError, OSError) as error:
+            cause = error if isinstance(error, NpuscopeError) else WorkerCrashed(error.strerror)
+            if outcomes.fail(cause, job.entry.crashes):
+                outcomes.record(status="queued")

@@ -1,7 +1,7 @@
 """Streams chosen rows as CSV or Parquet, a batch at a time."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -12,12 +12,14 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from npuscope.columns.arrays import Ints, contiguous
+from npuscope.columns.batches import split_by_size, text_sizes
+from npuscope.limits import MIB
 from npuscope.schema.json_values import Row
 from npuscope.services.paging import Selection
 
 Format = Literal["csv", "parquet"]
 
-BATCH_ROWS = 1 << 15
+BATCH_ROWS, BATCH_BYTES = 1 << 15, 4 * MIB
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 
@@ -30,6 +32,17 @@ def stream_table(selection: Selection, sort: str | None, format: Format) -> Iter
     return _chunks(table, rows, format)
 
 
+def batches(rows: Ints, sizes: Callable[[Ints], Ints]) -> Iterator[Ints]:
+    """Splits rows so that a batch is bounded both in rows and in the bytes that `sizes` gives for them."""
+    for first in range(0, len(rows), BATCH_ROWS):
+        some = rows[first : first + BATCH_ROWS]
+        yield from (some[batch] for batch in split_by_size(sizes(some), BATCH_BYTES))
+
+
+def table_text_sizes(table: pa.Table, rows: Ints) -> Ints:
+    return sum((text_sizes(column, rows) for column in table.columns), np.zeros(len(rows), np.int64))
+
+
 def _flat(item: Row) -> Row:
     return {
         key: orjson.dumps(value).decode() if isinstance(value, list | dict) else value for key, value in item.items()
@@ -40,8 +53,8 @@ def _chunks(table: pa.Table, rows: Ints, format: Format) -> Iterator[bytes]:
     sink = io.BytesIO()
     open_writer = pyarrow.csv.CSVWriter if format == "csv" else pyarrow.parquet.ParquetWriter
     with open_writer(sink, _batch(table, rows[:0], format).schema) as writer:
-        for first in range(0, len(rows), BATCH_ROWS):
-            writer.write_table(_batch(table, rows[first : first + BATCH_ROWS], format))
+        for batch in batches(rows, lambda some: table_text_sizes(table, some)):
+            writer.write_table(_batch(table, batch, format))
             yield sink.getvalue()
             sink.seek(0)
             sink.truncate()

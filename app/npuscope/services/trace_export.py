@@ -11,12 +11,13 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import contiguous, equals, joined_text, json_objects, numbers
+from npuscope.columns.arrays import Ints, contiguous, equals, joined_text, json_objects, numbers
+from npuscope.columns.batches import text_sizes
 from npuscope.schema.json_values import Row
 from npuscope.schema.rows import Track
 from npuscope.schema.vocabulary import CALL_STACK, COMMUNICATION, COMPUTE
 from npuscope.services.slices import WindowFilter, layers, samples, stack_texts
-from npuscope.services.table_export import BATCH_ROWS
+from npuscope.services.table_export import BATCH_ROWS, batches, table_text_sizes
 from npuscope.storage.profile import Profile
 
 _FIRST_TID = 10**9
@@ -111,7 +112,7 @@ def stream_trace(profile: Profile, wanted: WindowFilter) -> Iterator[bytes]:
         [b'{"displayTimeUnit":"ns","traceEvents":' + orjson.dumps([about, *lanes.metadata])[:-1]],
         _slices(profile, lanes),
         _flows(profile, lanes),
-        *(_counter(profile, *counter) for counter in counters),
+        _counters(profile, counters),
         [b"\n]}\n"],
     )
 
@@ -123,8 +124,8 @@ def _metadata(event: str, pid: int, **args: str | None) -> Row:
 def _slices(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
     places = pa.array(lanes.places)
     for first in range(0, len(lanes.of_slice), BATCH_ROWS):
-        rows = first + np.flatnonzero(lanes.of_slice[first : first + BATCH_ROWS])
-        if len(rows):
+        shown = first + np.flatnonzero(lanes.of_slice[first : first + BATCH_ROWS])
+        for rows in batches(shown, lambda some: _slice_sizes(profile, some)):
             slices = profile.tables["slices"].take(rows)
             yield _events(
                 *(
@@ -138,6 +139,23 @@ def _slices(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
             )
 
 
+def _slice_sizes(profile: Profile, rows: Ints) -> Ints:
+    """The bytes of users' text in each slice's event."""
+
+    def stack_sizes() -> Ints:
+        frames = contiguous(profile.tables["stacks"]["frames"])
+        totals = np.cumsum(np.append(0, text_sizes(profile.tables["frames"]["name"], numbers(frames.values))))
+        return np.append(np.diff(totals[numbers(frames.offsets)]), 0) if len(frames) else np.zeros(1, np.int64)
+
+    slices = profile.tables["slices"]
+    args, stacks, tasks = (numbers(slices[name].take(rows)) for name in ("args", "stack", "task"))
+    sizes = table_text_sizes(slices, rows) + table_text_sizes(
+        profile.tables["tasks"].select(list(_TASK_ARGS.values())), tasks
+    )
+    sizes += profile.args.sizes(args) + profile.remember("stack sizes", stack_sizes)[stacks]
+    return sizes
+
+
 def _args(profile: Profile, slices: pa.Table) -> pa.Array:
     """A task's own arguments go under `source`, since other sources use our keys with other meanings."""
     own = profile.args.take(numbers(slices["args"]))
@@ -146,7 +164,8 @@ def _args(profile: Profile, slices: pa.Table) -> pa.Array:
         member = _members(**{CALL_STACK: stack_texts(profile, stacks.dictionary)}).take(stacks.indices)
         others = pc.binary_replace_slice(own, 0, 1, "")
         comma = pc.if_else(pc.match_substring_regex(others, r"^\s*}"), "", ",")
-        own = pc.coalesce(joined_text("{", member, comma, others), own)
+        has_stack = pc.match_substring(own, f'"{CALL_STACK}"')
+        own = pc.if_else(has_stack, own, pc.coalesce(joined_text("{", member, comma, others), own))
     is_task = contiguous(slices["task"]).is_valid()
     if not is_task.true_count:
         return own
@@ -181,13 +200,27 @@ def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
             )
 
 
-def _counter(profile: Profile, track: Track, pid: int, rows: slice) -> Iterator[bytes]:
-    labels = track.name, "value" if track.unit is None else f"value({track.unit})"
-    name, key = (orjson.dumps(label).decode() for label in labels)
-    for first in range(rows.start, rows.stop, BATCH_ROWS):
-        batch = profile.tables["counters"][first : min(first + BATCH_ROWS, rows.stop)]
-        head = f'"ph":"C","pid":{pid},"name":{name},"ts":'
-        yield _events(head, _microseconds(batch["at_ns"]), f',"args":{{{key}:', contiguous(batch["value"]), "}")
+def _counters(profile: Profile, counters: list[tuple[Track, int, slice]]) -> Iterator[bytes]:
+    """A batch spans tracks, because a trace may have many thousands of short ones."""
+    if not counters:
+        return
+    tracks, pids, spans = zip(*counters, strict=True)
+    heads = _members(pid=pa.array(pids), name=pa.array([track.name for track in tracks])).cast(pa.large_string())
+    keys = pa.array(
+        [orjson.dumps("value" if track.unit is None else f"value({track.unit})").decode() for track in tracks]
+    )
+    ends = np.cumsum([span.stop - span.start for span in spans])
+    shifts = np.array([span.stop for span in spans]) - ends
+    sizes = numbers(pc.binary_length(heads)) + numbers(pc.binary_length(keys))
+    for first in range(0, ends[-1], BATCH_ROWS):
+        positions = np.arange(first, min(first + BATCH_ROWS, ends[-1]))
+        for batch in batches(positions, lambda some: sizes[ends.searchsorted(some, "right")]):
+            owners = ends.searchsorted(batch, "right")
+            values = profile.tables["counters"].take(batch + shifts[owners])
+            yield _events(
+                *('"ph":"C",', heads.take(owners), ',"ts":', _microseconds(values["at_ns"])),
+                *(',"args":{', keys.take(owners), ":", contiguous(values["value"]), "}"),
+            )
 
 
 def _members(**columns: pa.Array | pa.ChunkedArray) -> pa.Array:

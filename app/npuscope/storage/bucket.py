@@ -7,6 +7,7 @@ import errno
 import io
 import logging
 import os
+import re
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,12 +17,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from obstore.exceptions import BaseError
+from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import LocalStore, S3Store
 
-from npuscope.errors import CannotStart, Unavailable
+from npuscope.errors import CannotStart, StoreRefused, Unavailable
 from npuscope.limits import MIB
-from npuscope.storage.data_folder import PRIVATE_FOLDER, flush
+from npuscope.storage.data_folder import NO_ROOM, PRIVATE_FOLDER, flush
 from npuscope.storage.tar_stream import ENDING, TarStream
 from npuscope.storage.upload_files import list_files
 
@@ -60,7 +61,7 @@ class Bucket:
     def at(cls, url: str) -> "Bucket":
         try:
             objects = _connect(url.strip())
-            objects.put(MARKER, b"This holds the uploads and tables of one npuscope cluster.\n")
+            _write_marker(objects)
         except (BaseError, OSError, ValueError) as error:
             remedy = "Check NPUSCOPE_STORE_URL and, for S3, the AWS_* variables and that the bucket exists."
             raise CannotStart(f"The store cannot be used: {_cause(error)}. {remedy}") from None
@@ -210,6 +211,15 @@ def _copy(reader: io.BufferedReader, span: Span, path: Path) -> None:
                 raise Lost
 
 
+def _write_marker(objects: LocalStore | S3Store) -> None:
+    """This also shows that the store can be written to. A full one is accepted, so that users can delete profiles."""
+    try:
+        objects.put(MARKER, b"This holds the uploads and tables of one npuscope cluster.\n")
+    except (BaseError, OSError) as error:
+        if _error_number(error) not in NO_ROOM:
+            raise
+
+
 def _connect(url: str) -> LocalStore | S3Store:
     parts = urlsplit(url)
     if parts.scheme == "file" and parts.netloc in ("", "localhost") and parts.path.startswith("/"):
@@ -236,11 +246,30 @@ def _reporting_outages() -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:
-        for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            if f"(os error {number})" in str(error):  # obstore passes a folder's errors on as text
-                raise OSError(number, os.strerror(number)) from None
+        if (number := _error_number(error)) in NO_ROOM:
+            raise OSError(number, os.strerror(number)) from None
+        if _is_refusal(error):
+            log.warning("the store refused a request", extra={"cause": _cause(error)})
+            raise StoreRefused(
+                "The store of uploads and tables refused access. Check the credentials and permissions of every server "
+                "and worker, then rebuild the profiles that failed."
+            ) from None
         log.warning("the store is away", extra={"cause": _cause(error)})
         raise Unavailable("The store of uploads and tables cannot be used just now. Try again shortly.") from None
+
+
+def _error_number(error: Exception) -> int:
+    """obstore passes a folder's errors on as text."""
+    return int(match[1]) if (match := re.search(r"\(os error (\d+)\)", str(error))) else 0
+
+
+def _is_refusal(error: Exception) -> bool:
+    """obstore reports a refused listing or multipart upload as a generic error, with the status in its text."""
+    return (
+        isinstance(error, PermissionDeniedError | UnauthenticatedError)
+        or _error_number(error) in (errno.EACCES, errno.EROFS)
+        or re.search(r"status code: 40[13]\b", str(error)) is not None
+    )
 
 
 def _cause(error: Exception) -> str:

@@ -15,6 +15,7 @@ from npuscope.errors import CannotStart, DiskFull
 from npuscope.schema.manifest import FORMAT_VERSION
 
 MARKER, CATALOGUE, UPLOADS, TABLES = "npuscope-format", "catalogue.sqlite", "uploads", "tables"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
 
 
@@ -44,10 +45,13 @@ class DataFolder:
             raise CannotStart(f"{self.root} holds another program's files. Choose an empty folder with --data-dir.")
         if not any(self.root.iterdir()) and self.root.stat().st_uid == os.getuid():
             self.root.chmod(PRIVATE_FOLDER)
-        if not marker.exists() or stored_format(self.root) != str(FORMAT_VERSION):
+        stored = stored_format(self.root) if marker.exists() else ""
+        _empty(self._scratch)
+        if stored.isdigit() and int(stored) < FORMAT_VERSION:
+            _empty(self.tables)  # they cannot be read any more, and the new ones need their room
+        if stored != str(FORMAT_VERSION):
             marker.write_text(f"{FORMAT_VERSION}\n")
             flush(marker)
-        shutil.rmtree(self._scratch, ignore_errors=True)
         for folder in subfolders:
             folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
 
@@ -93,6 +97,12 @@ def locked(folder: Path, refusal: str) -> Iterator[None]:
         os.close(descriptor)
 
 
+def _empty(folder: Path) -> None:
+    """The folder itself stays, because a full disk might have no room to make it again."""
+    for subfolder in folder.glob("*"):
+        shutil.rmtree(subfolder, ignore_errors=True)
+
+
 def stored_format(root: Path) -> str:
     """What the folder's marker says. A newer format is refused."""
     stored = (root / MARKER).read_text().strip()
@@ -115,6 +125,6 @@ def naming_a_full_disk() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_ROOM:
             raise DiskFull from error
         raise

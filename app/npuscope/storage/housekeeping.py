@@ -6,9 +6,8 @@ from contextlib import suppress
 
 from sqlalchemy.exc import IntegrityError
 
-from npuscope.errors import NotFound
-from npuscope.schema.manifest import FORMAT_VERSION
-from npuscope.storage.catalogue import ALL_STATUSES, HIDDEN, PENDING, Catalogue, Entry
+from npuscope.errors import DiskFull, NotFound
+from npuscope.storage.catalogue import ALL_STATUSES, HIDDEN, Catalogue, Entry
 from npuscope.storage.library import PROFILE_ID, Library
 from npuscope.storage.receiving import default_name
 from npuscope.storage.store import Store
@@ -19,22 +18,13 @@ log = logging.getLogger(__name__)
 def recover(library: Library) -> None:
     """For a server that has its data folder to itself."""
     for entry in library.catalogue.entries(HIDDEN):
-        library.discard(entry.id)
+        with suppress(DiskFull):
+            library.discard(entry.id)
     adopt_unlisted_uploads(library.catalogue, library.store)
     for folder in library.folder.tables.iterdir():
         if PROFILE_ID.fullmatch(folder.name) and not library.catalogue.get(folder.name):
             library.store.delete(folder.name)
-    for entry in library.catalogue.entries(*PENDING):
-        library.queue.submit(entry.id)
-    rebuild_old_tables(library)
-
-
-def rebuild_old_tables(library: Library) -> None:
-    for entry in library.catalogue.entries("ready", sort="-created_at"):
-        if (entry.format_version or 0) < FORMAT_VERSION:
-            library.catalogue.update(entry.id, when=["ready"], summary=None)  # its fields belong to the old format
-            with suppress(NotFound):
-                library.rebuild(entry.id)
+    library.catalogue.queue_outdated()
 
 
 def adopt_unlisted_uploads(catalogue: Catalogue, store: Store) -> None:
@@ -53,12 +43,18 @@ def adopt_unlisted_uploads(catalogue: Catalogue, store: Store) -> None:
 
 
 def apply_retention(library: Library, days: float | None, most_bytes: int | None) -> None:
-    """Deletes the oldest finished profiles. The newest stays however large it is."""
+    """Deletes failed uploads first, then the oldest profiles. The newest good profile stays however large it is.
+
+    A profile that was ever ready counts as good, even if its rebuild is pending or has failed.
+    """
+    entries = library.catalogue.entries(sort="-created_at")
+    good = [entry for entry in entries if entry.was_ever_ready]
+    failed = [entry for entry in entries if entry.status == "failed" and not entry.was_ever_ready]
     used = 0
-    for position, entry in enumerate(library.catalogue.entries("ready", "failed", sort="-created_at")):
-        used += entry.upload_bytes + entry.table_bytes
+    for entry in good + failed:
         too_old = days is not None and entry.created_at < time.time() - days * 86_400
-        if too_old or (most_bytes is not None and used > most_bytes and position > 0):
+        used += 0 if too_old else entry.upload_bytes + entry.table_bytes
+        if too_old or (most_bytes is not None and used > most_bytes and entry not in good[:1]):
             log.info("deleting a profile past retention", extra={"profile": entry.id})
             with suppress(NotFound):
                 library.delete(entry.id)

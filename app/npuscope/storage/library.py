@@ -12,23 +12,34 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from npuscope import errors
 from npuscope.errors import DiskFull, NotFound, NotReady, Unavailable
 from npuscope.limits import MIB, Limits
-from npuscope.storage.catalogue import HIDDEN, PENDING, Catalogue, Entry
+from npuscope.storage.catalogue import (
+    BACKGROUND,
+    HIDDEN,
+    OPENED,
+    PENDING,
+    PROFILES,
+    QUEUED_AGAIN,
+    REQUESTED,
+    Catalogue,
+    Entry,
+)
 from npuscope.storage.data_folder import DataFolder, naming_a_full_disk
 from npuscope.storage.profile import Profile
 from npuscope.storage.receiving import Receiver, default_name
+from npuscope.storage.results import results_budget
 from npuscope.storage.store import Store
-from npuscope.storage.table_files import StaleTables
+from npuscope.storage.table_files import StaleTables, files_stamp
 
 log = logging.getLogger(__name__)
 
 DEMO_ID = "demo"
 PROFILE_ID = re.compile(rf"[0-9a-f]{{12}}|{DEMO_ID}")
-KEPT_OPEN = 16
+KEPT_OPEN = 64
 LEAST_FREE_BYTES = 16 * MIB
 REBUILD_WAIT_SECONDS = 10
 
@@ -36,22 +47,28 @@ REBUILD_WAIT_SECONDS = 10
 class Queue(Protocol):
     def submit(self, profile_id: str) -> None: ...
 
+    def promote(self, profile_id: str) -> None:
+        """Called when a pending profile's priority has risen to OPENED."""
+
     def cancel(self, profile_id: str) -> None: ...
 
 
 class _Opened(NamedTuple):
     profile: Profile
     folder: Path
+    build: str | None
 
 
 class Library:
     def __init__(self, catalogue: Catalogue, store: Store, queue: Queue, folder: DataFolder, limits: Limits) -> None:
         self.catalogue, self.store, self.queue, self.folder, self.limits = catalogue, store, queue, folder, limits
         self._open: OrderedDict[str, _Opened] = OrderedDict()
+        self._verified: dict[str, int] = {}
+        """The stamp of each profile's files when they passed their checksums, so that reopening them is cheap."""
         self._lock = threading.Lock()
 
     def check_room(self) -> None:
-        if self.catalogue.count(*PENDING) >= self.limits.queue_length:
+        if self.catalogue.count_requested() >= self.limits.queue_length:
             raise Unavailable(
                 f"{self.limits.queue_length:,} uploads are waiting already. "
                 "Try later, or raise NPUSCOPE_MAX_QUEUE_LENGTH."
@@ -111,7 +128,7 @@ class Library:
             self._forget(profile_id)
             self.store.delete(profile_id)  # this makes room for the catalogue
             hide()
-        with suppress(Unavailable):
+        with suppress(Unavailable, DiskFull):  # what is left of a hidden profile is swept later
             self.queue.cancel(profile_id)
             self.discard(profile_id)
 
@@ -121,47 +138,57 @@ class Library:
         self.store.delete(profile_id)
         self.catalogue.remove(profile_id)
 
-    def rebuild(self, profile_id: str) -> Entry:
-        """Decodes the kept upload again."""
-        fresh: dict[str, Any] = {"status": "queued", "progress": 0.0, "crashes": 0, "error": None, "error_kind": None}
-        if self.catalogue.update(self.get(profile_id).id, when=["ready", "failed"], **fresh):
-            self._forget(profile_id)
+    def rebuild(self, profile_id: str, priority: int = REQUESTED) -> Entry:
+        """Decodes the kept upload again. Until that succeeds, the present tables are served."""
+        if self.catalogue.update(self.get(profile_id).id, when=["ready", "failed"], priority=priority, **QUEUED_AGAIN):
             self.queue.submit(profile_id)
-        return self.get(profile_id)
+        return self.get_first_in_line(profile_id)
+
+    def get_first_in_line(self, profile_id: str) -> Entry:
+        """Like `get`. If the profile waits for a background rebuild, it goes ahead of the others that do."""
+        entry = self.get(profile_id)
+        if entry.status in PENDING and entry.priority == BACKGROUND:
+            with suppress(DiskFull):
+                if self.catalogue.update(profile_id, PROFILES.c.priority == BACKGROUND, priority=OPENED):
+                    self.queue.promote(profile_id)
+        return entry
 
     def open(self, profile_id: str) -> Profile:
-        try:
-            return self._open_ready(profile_id)
-        except StaleTables:
-            log.warning("rebuilding old or damaged tables", extra={"profile": profile_id})
+        """If the profile was ready once and its tables are old or damaged, this waits a while for new ones."""
         deadline = time.monotonic() + REBUILD_WAIT_SECONDS
-        entry = self.rebuild(profile_id)
-        while entry.status in PENDING and time.monotonic() < deadline:
-            time.sleep(0.05)
-            entry = self.get(profile_id)
-        try:
-            return self._open_ready(profile_id)
-        except StaleTables:
-            raise NotReady(f"The tables of profile {profile_id} are being rebuilt. Try again shortly.") from None
+        while time.monotonic() < deadline:
+            entry = self.get_first_in_line(profile_id)
+            if entry.has_tables:
+                with suppress(StaleTables):
+                    return self._open_tables(entry)
+                # A rebuild may have replaced these tables meanwhile. Then the next round opens the new ones.
+                if self.catalogue.update(profile_id, PROFILES.c.served_build == entry.served_build, served_build=None):
+                    log.warning("rebuilding damaged tables", extra={"profile": profile_id})
+                    self._forget(profile_id)
+            elif entry.status == "ready":
+                self.rebuild(profile_id, OPENED)
+            elif entry.status == "failed":
+                raise NotReady(f"Profile {profile_id} could not be decoded. {entry.error}")
+            elif not entry.was_ever_ready:
+                raise NotReady(f"Profile {profile_id} is still {entry.status}. Poll it until its status is 'ready'.")
+            else:
+                time.sleep(0.05)
+        raise NotReady(f"The tables of profile {profile_id} are being rebuilt. Poll it until its status is 'ready'.")
 
-    def _open_ready(self, profile_id: str) -> Profile:
-        entry = self.get(profile_id)
-        if entry.status == "failed":
-            raise NotReady(f"Profile {profile_id} could not be decoded. {entry.error}")
-        if entry.status != "ready":
-            raise NotReady(f"Profile {profile_id} is still {entry.status}. Poll it until its status is 'ready'.")
-        with self.store.reading_tables(profile_id, entry.build) as folder:
+    def _open_tables(self, entry: Entry) -> Profile:
+        with self.store.reading_tables(entry.id, entry.served_build) as folder:
+            opened = self._open.get(entry.id)
+            if not opened or (opened.folder, opened.build) != (folder, entry.served_build):
+                stamp = files_stamp(folder)
+                profile = Profile(folder, verify=self._verified.get(entry.id) != stamp)
+                self._verified[entry.id], opened = stamp, _Opened(profile, folder, entry.served_build)
+                self.close_removed()
             with self._lock:
-                if (opened := self._open.get(profile_id)) and opened.folder == folder:
-                    self._open.move_to_end(profile_id)
-                    return opened.profile
-            opened = _Opened(Profile(folder, verify=True), folder)
-        with self._lock:
-            self._open.pop(profile_id, None)
-            self._open[profile_id] = opened
-            if len(self._open) > KEPT_OPEN:
-                self._open.popitem(last=False)
-        self.close_removed()
+                self._open[entry.id] = opened
+                self._open.move_to_end(entry.id)
+                held = sum(one.profile.held_bytes for one in self._open.values())
+                while len(self._open) > KEPT_OPEN or (held > results_budget() and len(self._open) > 1):
+                    held -= self._open.popitem(last=False)[1].profile.held_bytes
         return opened.profile
 
     def close_removed(self) -> None:
@@ -173,6 +200,7 @@ class Library:
     def _forget(self, profile_id: str) -> None:
         with self._lock:
             self._open.pop(profile_id, None)
+            self._verified.pop(profile_id, None)
         self.store.forget(profile_id)
 
 

@@ -1,7 +1,5 @@
 """An open profile: its manifest and its memory-mapped tables."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,11 +13,12 @@ from npuscope.errors import NotFound
 from npuscope.schema.args import Args
 from npuscope.schema.manifest import Manifest
 from npuscope.schema.rows import PoolInfo, Run, Track, from_table
+from npuscope.storage.results import Results
 from npuscope.storage.table_files import read_tables
 
 Value = TypeVar("Value")
 
-REMEMBERED = 64
+TRACK_BYTES = 500
 
 
 class Profile:
@@ -31,26 +30,21 @@ class Profile:
         self.runs = from_table(self.tables["runs"], Run)
         self.tracks = from_table(self.tables["tracks"], Track)
         self.pools = from_table(self.tables["pools"], PoolInfo)
-        self.args = Args(self.tables["args"])
-        self._remembered: OrderedDict[Hashable, Any] = OrderedDict()
-        self._lock = threading.Lock()
+        self._results = Results(self.tables.values())
+        self.args = Args(self.tables["args"], self._results.remember)
+
+    @property
+    def held_bytes(self) -> int:
+        """The memory that closing this profile would free."""
+        return self._results.size + TRACK_BYTES * len(self.tracks)
 
     def numbers(self, table: str, column: str) -> NDArray[Any]:
         """A column as a numpy array, with -1 for null. A text column gives its codes."""
         return self.remember((table, column), lambda: numbers(self.tables[table][column]))
 
     def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """Keeps the most recently used results."""
-        with self._lock:
-            if key in self._remembered:
-                self._remembered.move_to_end(key)
-                return self._remembered[key]  # type: ignore[no-any-return]
-        value = compute()
-        with self._lock:
-            self._remembered[key] = value
-            if len(self._remembered) > REMEMBERED:
-                self._remembered.popitem(last=False)
-        return value
+        """Keeps recently used results, within a limit in bytes."""
+        return self._results.remember(key, compute)
 
 
 def pick(items: Sequence[Value], position: int, what: str) -> Value:

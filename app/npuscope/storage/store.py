@@ -1,10 +1,13 @@
 """Where uploads and their tables are kept: the interface, and its form for one machine."""
 
 import shutil
+import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
+from weakref import WeakValueDictionary
 
 from npuscope.storage.data_folder import TABLES, UPLOADS, flush
 from npuscope.storage.upload_files import list_files
@@ -31,7 +34,7 @@ class Store(Protocol):
         """The size of each uploaded file, by path. It is empty if the upload is missing."""
 
     def keep_tables(self, profile_id: str, built: Path, build: str | None) -> None:
-        """Takes over a folder."""
+        """Takes over a folder that lies in a scratch folder."""
 
     def reading_tables(self, profile_id: str, build: str | None) -> AbstractContextManager[Path]:
         """A local folder with the tables, which is there at least until the block ends."""
@@ -50,6 +53,8 @@ class Store(Protocol):
 class FolderStore(Store):
     def __init__(self, root: Path) -> None:
         self._uploads, self._tables = root / UPLOADS, root / TABLES
+        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._lock = threading.Lock()
 
     def keep_upload(self, profile_id: str, received: Path) -> None:
         flush_all([received, *received.rglob("*")])
@@ -66,14 +71,21 @@ class FolderStore(Store):
         return {file.path: file.size for file in list_files(self.upload(profile_id))}
 
     def keep_tables(self, profile_id: str, built: Path, build: str | None) -> None:
-        shutil.rmtree(self.tables(profile_id), ignore_errors=True)
-        built.rename(self.tables(profile_id))
+        with self.reading_tables(profile_id, build) as tables:
+            with suppress(FileNotFoundError):
+                tables.rename(built.with_name("replaced"))
+            built.rename(tables)
 
     def tables(self, profile_id: str) -> Path:
         return self._tables / profile_id
 
-    def reading_tables(self, profile_id: str, build: str | None) -> AbstractContextManager[Path]:
-        return nullcontext(self.tables(profile_id))
+    @contextmanager
+    def reading_tables(self, profile_id: str, build: str | None) -> Iterator[Path]:
+        """Holds the profile's lock, so that a rebuild cannot replace the tables while they are being opened."""
+        with self._lock:
+            lock = self._locks.setdefault(profile_id, threading.Lock())
+        with lock:
+            yield self.tables(profile_id)
 
     def delete(self, profile_id: str) -> None:
         shutil.rmtree(self.tables(profile_id), ignore_errors=True)

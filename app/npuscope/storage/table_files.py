@@ -58,6 +58,15 @@ def read_tables(folder: Path, *, verify: bool) -> tuple[bytes, dict[str, pa.Tabl
         raise StaleTables from error
 
 
+def files_stamp(folder: Path) -> int:
+    """Changes when any of the files is written to, replaced or removed."""
+    try:
+        states = {path: path.stat() for path in folder.iterdir()}
+    except FileNotFoundError as error:
+        raise StaleTables from error
+    return hash(frozenset((path, state.st_ino, state.st_size, state.st_ctime_ns) for path, state in states.items()))
+
+
 def _mapped(path: Path) -> pa.Table:
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_file(file).read_all()

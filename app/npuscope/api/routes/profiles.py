@@ -86,7 +86,7 @@ def list_profiles(library: CurrentLibrary, query: Annotated[ProfileQuery, Query(
 
 @router.get("/{profile_id}")
 def get_profile(library: CurrentLibrary, profile_id: ProfileId) -> Profile:
-    return Profile.of(library.get(profile_id))
+    return Profile.of(library.get_first_in_line(profile_id))
 
 
 @router.patch("/{profile_id}")
@@ -102,7 +102,7 @@ def delete_profile(library: CurrentLibrary, profile_id: ProfileId) -> None:
 
 @router.post("/{profile_id}/rebuild", status_code=202)
 def rebuild_profile(library: CurrentLibrary, profile_id: ProfileId) -> Profile:
-    """Decodes the kept upload again, for instance after a limit was raised."""
+    """Decodes the kept upload again, for instance after a limit was raised. The present tables are served meanwhile."""
     return Profile.of(library.rebuild(profile_id))
 
 

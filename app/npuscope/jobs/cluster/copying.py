@@ -1,6 +1,5 @@
 """Copies the profiles of a single machine's data folder into a cluster."""
 
-import secrets
 import shutil
 import time
 from collections.abc import Iterator
@@ -11,7 +10,8 @@ from typing import Literal
 
 from npuscope.errors import CannotStart
 from npuscope.jobs.cluster.node import Node
-from npuscope.storage.catalogue import HIDDEN, PENDING, Catalogue, Entry
+from npuscope.jobs.outcomes import new_build
+from npuscope.storage.catalogue import BACKGROUND, HIDDEN, PENDING, QUEUED_AGAIN, Catalogue, Entry
 from npuscope.storage.data_folder import CATALOGUE, MARKER, locked, stored_format
 from npuscope.storage.housekeeping import adopt_unlisted_uploads
 from npuscope.storage.store import FolderStore
@@ -41,14 +41,14 @@ def _copy(source: FolderStore, entry: Entry, node: Node) -> Verdict:
         return "already there"
     if not source.upload_sizes(entry.id):
         return "not copied: its files are gone"
-    if entry.status in PENDING or (entry.status == "ready" and not _are_sound(tables)):
-        entry = Entry(entry.id, entry.name, "queued", entry.created_at, entry.upload_bytes)
-    entry = replace(entry, build=secrets.token_hex(6))
+    entry = replace(entry, served_build=new_build() if entry.has_tables and _are_sound(tables) else None)
+    if entry.status in PENDING or (entry.status == "ready" and not entry.has_tables):
+        entry = replace(entry, **QUEUED_AGAIN, priority=BACKGROUND)
     node.catalogue.remove(entry.id)
     node.catalogue.add(replace(entry, status=HIDDEN, created_at=time.time()))
     node.store.keep_upload(entry.id, source.upload(entry.id))
-    if entry.status == "ready":
-        node.store.keep_tables(entry.id, tables, entry.build)
+    if entry.has_tables:
+        node.store.keep_tables(entry.id, tables, entry.served_build)
     node.catalogue.update(entry.id, when=[HIDDEN], status=entry.status, created_at=entry.created_at)
     if entry.status != "queued":
         return "copied"

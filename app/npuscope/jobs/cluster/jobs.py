@@ -1,9 +1,9 @@
 """Runs one job: fetches its input, runs its stage in an isolated process, stores the result and defers what follows."""
 
 import logging
-import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,14 +11,13 @@ from typing import TypeVar
 
 import msgspec
 
-from npuscope.errors import NotFound, NpuscopeError, Unavailable, WorkerCrashed
+from npuscope.errors import NotFound, NpuscopeError, StoreRefused, Unavailable, WorkerCrashed
 from npuscope.importer import pipeline
 from npuscope.jobs.cluster.node import Node
 from npuscope.jobs.cluster.queue import Job
 from npuscope.jobs.cluster.sweeping import sweep_builds
 from npuscope.jobs.isolation import Cancelled, Isolation
-from npuscope.jobs.outcomes import Outcomes
-from npuscope.schema.manifest import FORMAT_VERSION
+from npuscope.jobs.outcomes import BUILD_PREFIX, Outcomes, new_build
 from npuscope.schema.report import Report
 from npuscope.schema.upload import Source, UploadedFile
 from npuscope.storage.bucket import Lost, Span
@@ -31,7 +30,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 TRANSFERS_AT_ONCE = 8
-BUILD_PREFIX = f"v{FORMAT_VERSION}-"
+REFUSAL_WAIT_SECONDS = 3
 
 
 class _StoredSource(msgspec.Struct):
@@ -47,10 +46,12 @@ class _StoredSource(msgspec.Struct):
 def run_job(node: Node, job: Job, cancelled: Callable[[], bool]) -> None:
     """Raises only Cancelled and Unavailable, after which the same job can run again."""
     if job.stage == "plan":
-        job = replace(job, build=BUILD_PREFIX + secrets.token_hex(6))
+        job = replace(job, build=new_build())
     try:
         with naming_a_full_disk(), node.folder.scratch() as scratch:
             _Attempt(node, job, scratch, cancelled).run()
+    except StoreRefused as error:
+        record_failure(node, job, error)
     except (Cancelled, Unavailable):
         raise
     except (Lost, StaleTables):
@@ -69,24 +70,26 @@ def run_job(node: Node, job: Job, cancelled: Callable[[], bool]) -> None:
 
 
 def record_failure(node: Node, job: Job, error: NpuscopeError) -> None:
-    outcomes = Outcomes(node.catalogue, node.store, job.build or None)
-    if outcomes.fail(job.profile_id, error, earlier_crashes=job.crashes):
-        node.queue.defer([replace(job, build="" if job.stage == "plan" else job.build, crashes=job.crashes + 1)])
+    outcomes = Outcomes(node.catalogue, node.store, job.profile_id, job.build or None)
+    if outcomes.fail(error, job.crashes):
+        again = replace(job, build="" if job.stage == "plan" else job.build, crashes=job.crashes + 1)
+        node.queue.defer([again], REFUSAL_WAIT_SECONDS if isinstance(error, StoreRefused) else 0)
     else:
-        sweep_builds(node, job.profile_id)
+        with suppress(Unavailable):  # the regular sweep does the same later
+            sweep_builds(node, job.profile_id)
 
 
 class _Attempt:
     def __init__(self, node: Node, job: Job, scratch: Path, cancelled: Callable[[], bool]) -> None:
         self._node, self._job, self._scratch, self._cancelled = node, job, scratch, cancelled
-        self._outcomes = Outcomes(node.catalogue, node.store, job.build)
+        self._outcomes = Outcomes(node.catalogue, node.store, job.profile_id, job.build)
         self._bucket = replace(node.store.bucket, between_blocks=self._stop_if_cancelled)
         self._key = partial(work_key, job.profile_id, job.build)
 
     def run(self) -> None:
         job = self._job
         if job.stage == "plan":
-            self._outcomes.start(job.profile_id)
+            self._outcomes.start()
         entry = self._node.catalogue.get(job.profile_id)
         if entry is None or entry.status != "running" or entry.build != job.build:
             return
@@ -135,7 +138,7 @@ class _Attempt:
         Isolation(node.limits, self._cancelled).run(stage, lambda _: None)
         self._bucket.put_folder(self._key(f"part-{job.number}.tar"), part)
         left = node.catalogue.mark_decoded(job.profile_id, job.build, job.number)
-        self._outcomes.progress(job.profile_id, pipeline.overall_progress(1 - left / job.sources))
+        self._outcomes.record(progress=round(pipeline.overall_progress(1 - left / job.sources), 3))
         if not left:
             node.queue.defer([Job(job.profile_id, "finish", job.build, job.sources)])
 
@@ -151,15 +154,14 @@ class _Attempt:
         self._succeed(self._isolated(partial(pipeline.finish_stage, parts, report, self._scratch)))
 
     def _succeed(self, summary: pipeline.Summary) -> None:
-        self._outcomes.succeed(self._job.profile_id, self._scratch / pipeline.TABLES, summary)
+        self._outcomes.succeed(self._scratch / pipeline.TABLES, summary)
         sweep_builds(self._node, self._job.profile_id)
 
     def _read(self, name: str, kind: type[Result]) -> Result:
         return msgspec.json.decode(self._bucket.get_bytes(self._key(name)), type=kind)
 
     def _isolated(self, stage: Callable[[pipeline.Progress], Result]) -> Result:
-        progress = self._outcomes.progress_recorder(self._job.profile_id)
-        return Isolation(self._node.limits, self._cancelled).run(stage, progress)
+        return Isolation(self._node.limits, self._cancelled).run(stage, self._outcomes.progress)
 
     def _stop_if_cancelled(self) -> None:
         if self._cancelled():

@@ -10,7 +10,6 @@ from npuscope.settings import Settings
 from npuscope.storage.bucket import Bucket
 from npuscope.storage.cache import Cache
 from npuscope.storage.data_folder import NodeFolder
-from npuscope.storage.housekeeping import rebuild_old_tables
 from npuscope.storage.library import Library
 from npuscope.storage.object_store import ObjectStore, profile_of, tables_key, upload_key
 from npuscope.storage.shared_catalogue import SharedCatalogue
@@ -38,7 +37,8 @@ def join_cluster(settings: Settings) -> Iterator[Node]:
 @contextmanager
 def serving_library(settings: Settings) -> Iterator[Library]:
     with join_cluster(settings) as node:
-        rebuild_old_tables(node)
+        node.catalogue.queue_outdated()
+        node.queue.resubmit_forgotten()
         stopping = threading.Event()
 
         def keep_cache_current() -> None:
@@ -57,6 +57,6 @@ def _drop_outdated_copies(node: Node) -> None:
     """Outdated copies are never served, but a deleted profile should also leave every disk."""
     for key in node.store.cache.held():
         entry = node.catalogue.get(profile_of(key))
-        if entry is None or key not in (upload_key(entry.id), tables_key(entry.id, entry.build)):
+        if entry is None or key not in (upload_key(entry.id), tables_key(entry.id, entry.served_build)):
             node.store.cache.drop(key)
     node.close_removed()

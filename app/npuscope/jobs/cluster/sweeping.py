@@ -34,7 +34,7 @@ def sweep_builds(node: Node, profile_id: str = "") -> None:
 
 
 def _is_current(key: str, entry: Entry | None) -> bool:
-    if entry is None or entry.build is None:
+    if entry is None:
         return False
-    in_progress = entry.status in PENDING and key.startswith(work_key(entry.id, entry.build, ""))
-    return in_progress or key == tables_key(entry.id, entry.build)
+    building = (tables_key(entry.id, entry.build), work_key(entry.id, entry.build or "", ""))
+    return key == tables_key(entry.id, entry.served_build) or (entry.status in PENDING and key.startswith(building))

@@ -17,17 +17,16 @@ from procrastinate.manager import JobManager
 from npuscope.errors import Unavailable, WorkerCrashed
 from npuscope.jobs.cluster.jobs import record_failure, run_job
 from npuscope.jobs.cluster.node import Node, join_cluster
-from npuscope.jobs.cluster.queue import PRIORITIES, TASK, Job
+from npuscope.jobs.cluster.queue import MAINTENANCE_PRIORITY, TASK, Job
 from npuscope.jobs.cluster.sweeping import sweep
 from npuscope.jobs.isolation import Cancelled, prepare_to_serve
-from npuscope.runtime.processes import usable_cores
+from npuscope.runtime.resources import usable_cores
 from npuscope.settings import Settings
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS, POLL_SECONDS, CONNECTION_WAIT_SECONDS = 2, 1, 3
 SWEEP_SCHEDULE = "*/10 * * * *"
-MAINTENANCE_PRIORITY = max(PRIORITIES.values()) + 1
 OUTAGES = (Unavailable, ConnectorException, psycopg.OperationalError)
 
 
