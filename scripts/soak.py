@@ -1,11 +1,13 @@
-"""Many clients read, upload and delete at once: python -m scripts.soak [--seconds 300] [--clients 32]
+"""Many clients read, upload and delete at once: python -m scripts.soak [--seconds 1200] [--clients 32]
 
-The server is started here, on loopback. The run fails on a 5xx, a request with no reply, a route that never succeeded,
-or growth. For growth, the first third of the run is warm-up, and the medians of the other two are compared.
+The server is started here, on loopback, and all uploads are synthetic. The run fails on a 5xx, a request with no reply,
+a route that never succeeded, a slow probe, or growth. For growth, the first third of the run is warm-up, and the
+medians of the other two are compared. It ends at most three minutes after `--seconds`.
 """
 
 import argparse
 import asyncio
+import json
 import re
 import statistics
 import sys
@@ -29,9 +31,13 @@ from scripts.fuzzing.seeds import TARGETS
 from tests.live import live_server
 
 PROFILES = "/api/v1/profiles"
-KEPT = 24  # more than the server keeps open
+KEPT = 24
 MOST_PENDING = 8
-REQUEST_SECONDS = 60
+REQUEST_SECONDS, PROBE_SECONDS = 60, 5
+LARGE_SLICES, LARGE_NAMES, LARGE_NS = 120_000, 40_000, 120_000 * 10_000
+LARGE_SHARE = 0.04
+WINDOW_ROUTES = ["get_range"] * 6 + ["download_trace"]
+"""Asked of the large profile, each time for a window that was never asked for before."""
 MEMORY_GROWTH, MEMORY_SLACK, FILE_SLACK, MAP_SLACK = 1.05, 8 * MIB, 8, 64
 CHOICES: dict[str, list[Any]] = {
     "limit": [1, 100, 1000],
@@ -39,6 +45,8 @@ CHOICES: dict[str, list[Any]] = {
     "name": ["mat", "layer_1"],
     "start_ns": [0, 10**6],
     "rank": [0, 1],
+    "step": [1, 2],
+    "factor": [0.5],
     "q": ["a", "MatMul"],
 }
 BODIES: dict[str, dict[str, Any]] = {
@@ -80,6 +88,17 @@ def growth(early: Usage, late: Usage) -> list[str]:
     return [f"{name} grew" for name, most, used in zip(Usage._fields, allowed, late, strict=True) if used > most]
 
 
+def large_trace() -> bytes:
+    """It has so many names that the statistics of one window take megabytes."""
+    common = {"ph": "X", "pid": 1, "dur": 5}
+    events = [
+        common
+        | {"name": f"operator_{number % LARGE_NAMES:040}", "tid": number % 8, "ts": number * 10, "args": {"n": number}}
+        for number in range(LARGE_SLICES)
+    ]
+    return json.dumps(events).encode()
+
+
 class Crowd:
     def __init__(self, url: str, uploads: list[bytes]) -> None:
         self._url, self._uploads = url, uploads
@@ -89,9 +108,20 @@ class Crowd:
             for path, methods in paths.items()
             for method, spec in methods.items()
         }
-        self._reads = [name for name, (method, *_) in self.routes.items() if method == "get" or name in BODIES]
+        self._reads = [
+            name
+            for name, (method, path, _) in self.routes.items()
+            if (method == "get" or name in BODIES) and "/uploads" not in path
+        ]
+        self.expected = [*self._reads, "upload_profile", "delete_profile", "rebuild_profile"]
+        self.expected += [f"{name} of a window" for name in set(WINDOW_ROUTES)]
         (demo,) = httpx.get(url + PROFILES, trust_env=False).json()["items"]
         self._demo, self._uploading = demo["id"], 0
+        large = httpx.post(
+            url + PROFILES, params={"wait": True}, content=large_trace(), timeout=REQUEST_SECONDS, trust_env=False
+        )
+        self._large = large.raise_for_status().json()["id"]
+        self.slowest_probe = 0.0
         self._profiles: list[str] = []
         self.statuses: Counter[int] = Counter()
         self.successes: Counter[str] = Counter()
@@ -105,11 +135,25 @@ class Crowd:
                     await self._call(http, random, "delete_profile", self._profiles.pop(random.randrange(KEPT + 1)))
                 elif draw < 0.03 and self._uploading < MOST_PENDING:
                     await self._upload(http, random)
-                elif draw > 0.999 and self._profiles:
+                elif 0.5 < draw < 0.5 + LARGE_SHARE:
+                    await self._read_window(http, random)
+                elif draw > 0.998 and self._profiles:
                     await self._call(http, random, "rebuild_profile", random.choice(self._profiles))
                 else:
                     profile = random.choice([*self._profiles, *[self._demo] * (KEPT // 2)])
                     await self._call(http, random, random.choice(self._reads), profile)
+
+    async def probe(self, deadline: float) -> None:
+        async with httpx.AsyncClient(base_url=self._url, timeout=REQUEST_SECONDS, trust_env=False) as http:
+            while (began := time.monotonic()) < deadline:
+                await self._send(http, "get_readiness", "get", "/readyz")
+                self.slowest_probe = max(self.slowest_probe, time.monotonic() - began)
+                await asyncio.sleep(0.5)
+
+    async def _read_window(self, http: httpx.AsyncClient, random: Random) -> None:
+        name, (start, end) = random.choice(WINDOW_ROUTES), sorted(random.sample(range(LARGE_NS), 2))
+        path = self.routes[name][1].format(profile_id=self._large)
+        await self._send(http, f"{name} of a window", "get", path, params={"start_ns": start, "end_ns": end})
 
     async def _upload(self, http: httpx.AsyncClient, random: Random) -> None:
         content, wait = random.choice(self._uploads), random.random() < 0.7
@@ -153,10 +197,11 @@ class Crowd:
 async def soak(crowd: Crowd, server: psutil.Process, clients: int, seconds: float) -> list[Usage]:
     deadline, samples = time.monotonic() + seconds, []
     async with asyncio.timeout(seconds + 3 * REQUEST_SECONDS), asyncio.TaskGroup() as tasks:
+        tasks.create_task(crowd.probe(deadline))
         for number in range(clients):
             tasks.create_task(crowd.client(Random(number), deadline))
         while time.monotonic() < deadline:
-            with suppress(FileNotFoundError):  # a descriptor closed while it was being counted
+            with suppress(FileNotFoundError, psutil.NoSuchProcess):  # a descriptor closed while it was being counted
                 samples.append(usage(server))
             await asyncio.sleep(min(1, seconds / 30))
     return samples
@@ -164,7 +209,7 @@ async def soak(crowd: Crowd, server: psutil.Process, clients: int, seconds: floa
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--seconds", type=float, default=1200)
     parser.add_argument("--clients", type=int, default=32)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="npuscope-soak-") as folder:
@@ -175,12 +220,19 @@ def main() -> int:
             samples = asyncio.run(soak(crowd, psutil.Process(server.process.pid), options.clients, options.seconds))
             logged = [f"logged: ...{line[-400:]}" for line in server.log().splitlines() if "Traceback" in line]
     early, late = windows(samples)
-    print(f"{crowd.statuses.total():,} requests to {len(crowd.routes)} routes: {dict(sorted(crowd.statuses.items()))}")
-    print(*(f"{name} {crowd.successes[name]:,}" for name in ("upload_profile", "delete_profile", "rebuild_profile")))
+    print(f"{crowd.statuses.total():,} requests: {dict(sorted(crowd.statuses.items()))}")
+    print(*(f"{name} {crowd.successes[name]:,}" for name in crowd.expected[-5:]), sep=", ")
+    tenths = [samples[len(samples) * tenth // 10 : len(samples) * (tenth + 1) // 10] for tenth in range(10)]
+    print(
+        "MiB by tenth of the run:",
+        *(round(statistics.median(one.memory for one in part) / MIB) for part in tenths if part),
+    )
+    print(f"peak: {max(sample.memory for sample in samples) / MIB:.1f} MiB; slowest probe: {crowd.slowest_probe:.2f} s")
     for label, window in (("middle third", early), ("last third", late)):
         print(f"{label}: {window.memory / MIB:.1f} MiB, {window.files:g} files open, {window.mapped_files:g} mapped")
     faults = [f"{failure} ({count} times)" for failure, count in crowd.failures.items()] + growth(early, late)
-    faults += [f"{name} never succeeded" for name in crowd.routes if not crowd.successes[name]] + logged[:3]
+    faults += [f"{name} never succeeded" for name in crowd.expected if not crowd.successes[name]] + logged[:3]
+    faults += [f"a probe took more than {PROBE_SECONDS} s"] if crowd.slowest_probe > PROBE_SECONDS else []
     print(*faults or ["passed"], sep="\n")
     return bool(faults)
 
