@@ -19,13 +19,14 @@ from typing import IO, Any, cast
 from npuscope.decoders.ge.identify import identify as identify_graph
 from npuscope.decoders.zip_members import member_blocks
 from npuscope.errors import BadInput, LimitExceeded
+from npuscope.importer.fast_gzip import FastGzip
 from npuscope.limits import MIB, Limits
 from npuscope.schema.report import Report
 from npuscope.schema.upload import UploadedFile
 from npuscope.storage.upload_files import numbered_copy, relative_path
 
 COMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b\x08": gzip.open,
+    b"\x1f\x8b\x08": FastGzip,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }

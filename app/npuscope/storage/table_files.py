@@ -1,12 +1,12 @@
 """A folder of immutable Arrow files, with a header that lets damage be noticed."""
 
-import zlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
+from isal import isal_zlib
 
 from npuscope.errors import Unavailable
 from npuscope.schema.manifest import FORMAT_VERSION
@@ -76,5 +76,5 @@ def _checksum(path: Path) -> int:
     checksum = 0
     with path.open("rb", buffering=0) as file:
         while block := file.read(READ_BYTES):
-            checksum = zlib.crc32(block, checksum)
+            checksum = isal_zlib.crc32(block, checksum)
     return checksum
