@@ -9,7 +9,7 @@ from scripts.benchmark import peers
 from scripts.benchmark.bench import Bench, Client
 from scripts.benchmark.measuring import Cost, median_time, run
 from scripts.benchmark.results import expect, megabytes, seconds
-from scripts.benchmark.workloads import repeat_trace
+from scripts.benchmark.workloads import gzipped, repeat_trace
 from tests.synthetic.captures import write_large_capture
 from tests.synthetic.database import write_database
 from tests.synthetic.graph_writer import write_om
@@ -17,30 +17,36 @@ from tests.synthetic.plans import sound_plan
 from tests.synthetic.trace import write_trace
 
 TRACE_BYTES, KERNELS, DATABASE_SLICES, NODES, RANK_KERNELS = 500_000_000, 200_000, 2_000_000, 10_000, 20_000
-REAL_TRACE = "exports/torch-text-two-ranks/rank0_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json"
+REAL_TRACES = {
+    "Ascend": "exports/torch-text-two-ranks/rank0_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json",
+    "Kineto": "gpu/resnet-full-queue.json.gz",
+}
+EVENT_TABLES = ("tasks", "slices", "counters", "flows")
 
 
 def traces(bench: Bench) -> None:
     path = bench.folder / "trace_view.json"
-    base = _trace(bench, path, bench.sized(TRACE_BYTES, 100_000), bench.runs)
+    base, counts = _trace(bench, path, bench.sized(TRACE_BYTES, 100_000), bench.runs)
     _against_perfetto(bench, f"{megabytes(path.stat().st_size)} trace", path, base)
-    large = _trace(bench, path, 10 * bench.sized(TRACE_BYTES, 100_000), 1)
+    _gzipped_against_perfetto(bench, path, counts)
+    large, _ = _trace(bench, path, 10 * bench.sized(TRACE_BYTES, 100_000), 1)
     bench.results.within("Ten times that trace", large.seconds, "one tenth", base.seconds, 12)
     bench.results.under("The same, memory", large.peak_bytes, 4e9, memory=True)
 
 
 def real_trace(bench: Bench) -> None:
     if not bench.corpus:
-        bench.results.row("A real trace, repeated", "skipped: no corpus")
+        bench.results.row("Real traces, repeated", "skipped: no corpus")
         return
-    path = bench.folder / "trace_view.json"
-    copies = repeat_trace(bench.corpus / REAL_TRACE, path, bench.sized(TRACE_BYTES))
-    with bench.server() as client:
-        once = client.upload(bench.corpus / REAL_TRACE)[0]["counts"]
-        profile, cost = bench.import_cost(client, path)
-    for table in ("tasks", "slices", "counters", "flows"):
-        expect(f"the repeated trace's {table}", profile["counts"][table], copies * once[table])
-    _against_perfetto(bench, f"A real trace, repeated to {megabytes(path.stat().st_size)}", path, cost)
+    path = bench.folder / "trace.json"
+    for maker, original in REAL_TRACES.items():
+        copies = repeat_trace(bench.corpus / original, path, bench.sized(TRACE_BYTES))
+        with bench.server() as client:
+            once = client.upload(bench.corpus / original)[0]["counts"]
+        counts = {table: copies * once[table] for table in EVENT_TABLES}
+        work = f"A real {maker} trace, repeated to {megabytes(path.stat().st_size)}"
+        _against_perfetto(bench, work, path, _import_expecting(bench, path, counts))
+        _gzipped_against_perfetto(bench, path, counts)
 
 
 def captures(bench: Bench) -> None:
@@ -101,7 +107,7 @@ def graphs(bench: Bench) -> None:
     )
 
 
-def _trace(bench: Bench, path: Path, size: int, runs: int) -> Cost:
+def _trace(bench: Bench, path: Path, size: int, runs: int) -> tuple[Cost, dict[str, int]]:
     written = write_trace(path, size, seed=1)
     with bench.server() as client:
         profile, cost = bench.import_cost(client, path, runs)
@@ -111,7 +117,22 @@ def _trace(bench: Bench, path: Path, size: int, runs: int) -> Cost:
     found = (counts["slices"] - counts["tasks"], counts["tasks"], counts["counters"])
     expect("the trace's events", found, (written.slices, written.tasks, written.counters))
     expect("the trace's arrows", counts["flows"] - launched, written.flows)
+    return cost, counts
+
+
+def _import_expecting(bench: Bench, path: Path, counts: dict[str, int]) -> Cost:
+    with bench.server() as client:
+        profile, cost = bench.import_cost(client, path)
+        client.delete(profile)
+    for table in EVENT_TABLES:
+        expect(f"the {table} of {path.name}", profile["counts"][table], counts[table])
     return cost
+
+
+def _gzipped_against_perfetto(bench: Bench, path: Path, counts: dict[str, int]) -> None:
+    packed = gzipped(path)
+    work = f"The same, gzipped to {megabytes(packed.stat().st_size)}"
+    _against_perfetto(bench, work, packed, _import_expecting(bench, packed, counts))
 
 
 def _against_perfetto(bench: Bench, work: str, path: Path, ours: Cost) -> None:
