@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from io import BufferedIOBase
+from itertools import cycle
 
 import numpy as np
 
@@ -78,9 +79,9 @@ class PieceReader:
         """Each piece, and its scan as if it started between two events."""
         ahead: deque[tuple[Bytes, Future[tuple[Batch, Outcome]]]] = deque()
         with ThreadPoolExecutor(self._threads) as pool:
-            for piece in _cut(stream, self._piece_bytes):
+            for piece in _cut(stream, self._piece_bytes, buffers=self._threads + 2):
                 ahead.append((piece, pool.submit(self._scan, piece, False)))
-                if len(ahead) > self._threads + 1:
+                if len(ahead) == self._threads + 2:
                     yield ahead.popleft()
             yield from ahead
 
@@ -97,11 +98,11 @@ class PieceReader:
         return batch, outcome
 
 
-def _cut(stream: BufferedIOBase, piece_bytes: int) -> Iterator[Bytes]:
-    """Pieces that end where an event seems to start, each with the scanner's padding."""
+def _cut(stream: BufferedIOBase, piece_bytes: int, buffers: int) -> Iterator[Bytes]:
+    """Pieces that end where an event seems to start, with the scanner's padding. They take turns in the buffers."""
     carried = np.empty(0, np.uint8)
-    while True:
-        piece = np.empty(len(carried) + piece_bytes + PADDING, np.uint8)
+    for buffer in cycle(np.empty(2 * piece_bytes + PADDING, np.uint8) for _ in range(buffers)):
+        piece = buffer[: len(carried) + piece_bytes + PADDING]
         piece[: len(carried)] = carried
         size = end = len(carried) + stream.readinto(piece[len(carried) : -PADDING].data)
         if not size:
