@@ -4,6 +4,7 @@ import functools
 import re
 import tempfile
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 
 import jsonschema_rs
@@ -97,5 +98,5 @@ def serving(data_dir, rules=None, **settings):
 def profile_of(*parts):
     """Hand-built parts as an open profile, for testing services without HTTP."""
     with tempfile.TemporaryDirectory() as folder:
-        write_tables(Path(folder, "tables"), *assemble(parts, Report()))
+        write_tables(Path(folder, "tables"), *assemble(list(map(copy, parts)), Report()))
         return Profile(Path(folder, "tables"))

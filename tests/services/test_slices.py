@@ -87,6 +87,14 @@ def test_parents_match_brute_force(seed):
             assert [parent["id"] for parent in get_slice(profile, row["id"])["parents"]] == around[::-1]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_nesting_in_batches_changes_nothing(seed, monkeypatch):
+    _, profile, slices = random_profile(seed)
+    monkeypatch.setattr("npuscope.importer.lanes.BATCH_ROWS", 1 + seed * len(slices) // 8)
+    _, batched, its_slices = random_profile(seed)
+    assert (its_slices, batched.tracks) == (slices, profile.tracks)
+
+
 def test_frames_lie_under_their_callers_and_ranges_that_cross_them_lie_on_top():
     frames = {"train": (0, 100), "__enter__": (5, 10), "forward": (20, 50), "linear": (25, 10), "__exit__": (80, 10)}
     others = {"ProfilerStep#1": (10, 75), "aten::mm": (27, 5)}

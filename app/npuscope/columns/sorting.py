@@ -1,6 +1,6 @@
 """Stable orders over integer columns."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,41 +12,45 @@ from npuscope.columns.arrays import Ints, Mask
 def sort_order(*keys: NDArray[Any]) -> Ints:
     """The stable order by the first key, then the second, and so on.
 
-    numpy sorts plain words several times faster than `lexsort` orders rows, so this is a radix sort whose digits are
-    as wide as a word allows beside a row number.
+    numpy sorts plain words several times faster than `lexsort` orders rows. So this sorts words that hold the keys'
+    leading bits and a row number, and then sorts only the tied rows by the remaining bits.
     """
     length = len(keys[0])
-    positions = np.arange(length, dtype=np.uint64)
     position_bits = length.bit_length()
-    order: Ints | None = None
-    for digit in _digits(keys, 64 - position_bits) if length else ():
-        packed = digit if order is None else digit[order]
-        packed <<= position_bits
-        packed |= positions
-        packed.sort()
-        packed &= (1 << position_bits) - 1
-        order = packed.view(np.int64) if order is None else order[packed.view(np.int64)]
-    return positions.view(np.int64) if order is None else order
+    if length < 2:
+        return np.arange(length)
+    packed, bits, remaining = _leading_bits(keys, 64 - position_bits)
+    if bits <= 16:  # numpy counts such keys instead of comparing them
+        return np.argsort(packed.astype(np.min_scalar_type((1 << bits) - 1)), kind="stable")
+    packed <<= position_bits
+    packed |= np.arange(length, dtype=np.uint64)
+    packed.sort()
+    order = (packed & (1 << position_bits) - 1).view(np.int64)
+    if remaining:
+        packed >>= position_bits
+        repeats = np.append(False, packed[1:] == packed[:-1])
+        tied = np.flatnonzero(repeats | np.roll(repeats, -1))
+        rows = order[tied]
+        order[tied] = rows[sort_order(np.cumsum(~repeats[tied]), *(key[rows] for key in remaining))]
+    return order
 
 
-def _digits(keys: tuple[NDArray[Any], ...], width: int) -> Iterator[NDArray[np.uint64]]:
-    """The keys' bits, least significant first, cut into words of `width` bits."""
-    digit, used = np.zeros(len(keys[0]), np.uint64), 0
-    for key in reversed(keys):
+def _leading_bits(keys: Sequence[NDArray[Any]], width: int) -> tuple[NDArray[np.uint64], int, list[NDArray[Any]]]:
+    """Up to `width` of the keys' most significant bits, how many those are, and the keys for the other bits."""
+    packed, used = np.zeros(len(keys[0]), np.uint64), 0
+    for place, key in enumerate(keys):
         lowest = int(key.min())
-        bits = (int(key.max()) - lowest).bit_length()
-        rest = key.astype(np.uint64)
-        rest -= np.uint64(lowest % (1 << 64))
-        while bits:
-            taken = min(bits, width - used)
-            digit |= rest << used  # bits past `width` fall off when the row number is packed in
-            bits, used = bits - taken, used + taken
-            if used == width:
-                rest >>= taken
-                yield digit
-                digit, used = np.zeros(len(rest), np.uint64), 0
-    if used:
-        yield digit
+        if not (bits := (int(key.max()) - lowest).bit_length()):
+            continue
+        values = np.subtract(key, np.uint64(lowest % (1 << 64)), dtype=np.uint64, casting="unsafe")
+        if used:
+            packed <<= min(bits, width - used)
+        if (left_out := used + bits - width) > 0:
+            packed |= values >> left_out
+            values &= (1 << left_out) - 1
+            return packed, width, [values, *keys[place + 1 :]]
+        packed, used = np.bitwise_or(packed, values, out=packed) if used else values, used + bits
+    return packed, used, []
 
 
 def ranked(keys: Ints, first: int, stop: int) -> Ints:

@@ -25,18 +25,26 @@ _COUNTED = ("tasks", "slices", "flows", "counters", "lifetimes", "graphs", "node
 
 
 def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str, pa.Table]]:
-    """The tables of `tables.STORED` and of `rows.py`, and the indexes that the timeline and the curves use."""
+    """The tables of `tables.STORED` and of `rows.py`, and the indexes that the timeline and the curves use.
+
+    The parts give up their largest tables, so that each is freed once it is sorted.
+    """
     processes = sorted(
         (part for part in parts if not part.graph_tables), key=lambda part: (part.rank is None, part.rank or 0)
     )
     runs = [Run(number, part.name, part.rank, part.level) for number, part in enumerate(processes)]
     compiled = [_as_run(part, None) for part in parts if part.graph_tables]
     merged = merge_parts([*map(_as_run, processes, runs), *compiled])
+    for part in (*parts, *processes):
+        part.tasks, part.slices, part.counters = (
+            schema.empty_table() for schema in (tables.TASKS, tables.SLICES, tables.COUNTERS)
+        )
     found = choose_clock(merged, report)
     clock = found or Clock(0, 0, report)
 
     merged.slices, stored = _split_stacks(merged.slices)
-    tracks, lanes = lay_out_lanes(merged, ordered_tasks(merged.tasks, clock), clock)
+    merged.tasks = ordered_tasks(merged.tasks, clock)
+    tracks, lanes = lay_out_lanes(merged, merged.tasks, clock)
     steps = merged.steps.filter(
         clock.keeps("steps", numbers(merged.steps["start_ns"]), numbers(merged.steps["end_ns"]))
     )

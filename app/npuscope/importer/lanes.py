@@ -2,24 +2,40 @@
 
 import re
 from collections import defaultdict
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from npuscope.columns.arrays import Ints, equals, numbers, reordered, repeated_text, stacked, with_columns, within
+from npuscope.columns.arrays import (
+    Ints,
+    contiguous,
+    equals,
+    numbers,
+    reordered,
+    repeated_text,
+    stacked,
+    with_columns,
+    within,
+)
 from npuscope.columns.depths import call_tree, lay_out
+from npuscope.columns.joins import lookup
 from npuscope.columns.range_maxima import build_index
 from npuscope.columns.sorting import group_starts, inverse, sort_order
 from npuscope.importer.clock import Clock, spans
 from npuscope.importer.tasks import device_lanes
+from npuscope.runtime.resources import usable_cores
 from npuscope.schema import tables
 from npuscope.schema.part import Part
 from npuscope.schema.rows import Track
 from npuscope.schema.vocabulary import LAUNCH, OPERATOR, PYTHON_FRAME, Role
 
 _FIRST_ROLES: dict[Role | None, int] = {Role.FRAMEWORK: 0, Role.CANN: 1}
+BATCH_ROWS = 1 << 16
 LARGEST_SAMPLE = 2.0**53
 
 
@@ -39,56 +55,81 @@ def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track
     )
     slices, counters = stacked([host, device]), _usable_samples(part.counters, clock)
     tracks, track_ids = _in_display_order(part.tracks + lanes, slices, counters)
-    slices, slice_ids, range_depths = _nested(with_columns(slices, track=track_ids[numbers(slices["track"])]))
+    slices, counters = (with_columns(one, track=track_ids[numbers(one["track"])]) for one in (slices, counters))
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        samples = threads.submit(_indexed_samples, counters)
+        part.counters = counters = tables.COUNTERS.empty_table()  # to free them once they are sorted
+        slices, slice_ids, range_depths = _nested(slices, len(tracks), threads)
 
     host_ids = np.full(len(part.slices) + 1, -1, np.int32)  # the spare last entry takes the -1 of a null link
     host_ids[host_rows] = slice_ids[: len(host)]
     links = {name: host_ids[numbers(tasks[name])] for name in (LAUNCH, OPERATOR)}
     tasks = with_columns(tasks, slice=slice_ids[len(host) :], **{name: within(ids) for name, ids in links.items()})
 
-    counters = with_columns(counters, track=track_ids[numbers(counters["track"])])
-    counters = reordered(counters, sort_order(numbers(counters["track"]), numbers(counters["at_ns"])))
+    counters = samples.result()["counters"]
     bounds = _bounds(numbers(slices["track"]), numbers(slices["depth"])) | _bounds(numbers(counters["track"]))
     for number, rows in bounds.items():
         extent = {"bounds": tuple(rows), "count": rows[-1] - rows[0], "depths": len(rows) - 1}
-        tracks[number] = replace(tracks[number], id=number, range_depths=int(range_depths.get(number, 0)), **extent)
-    values = numbers(counters["value"])
-    return tracks, {
+        tracks[number] = replace(tracks[number], id=number, range_depths=int(range_depths[number]), **extent)
+    return tracks, samples.result() | {
         "tasks": tasks,
         "slices": slices,
         "flows": _flows(part.flows, host_ids, tasks),
-        "counters": counters,
         "longest_slices": pa.table({"row": build_index(numbers(slices["duration_ns"]))}),
-        "counter_extremes": pa.table({"highest": build_index(values), "lowest": build_index(-values)}),
     }
 
 
-def _nested(slices: pa.Table) -> tuple[pa.Table, NDArray[np.int32], dict[int, int]]:
-    """The slices in stored order with their place in the call tree, each one's new id, and the tracks' `range_depths`.
+def _nested(slices: pa.Table, track_count: int, threads: Executor) -> tuple[pa.Table, NDArray[np.int32], Ints]:
+    """The slices in stored order with their place in the call tree, each one's new id, and each `range_depths`."""
+    range_depths = np.zeros(track_count, np.int64)
+    order, parents, uncrossed, depths = _nest_in_batches(slices, range_depths, threads)
+    ids = inverse(order, len(order) + 1)
+    ordered = threads.map(lambda column: contiguous(column).take(order), slices.columns)
+    nesting = {"parent": within(ids[parents]), "uncrossed_ns": uncrossed, "depth": depths}
+    return pa.table(dict(zip(slices.column_names, ordered, strict=True)) | nesting), ids[:-1], range_depths
+
+
+def _nest_in_batches(slices: pa.Table, range_depths: Ints, threads: Executor) -> list[NDArray[Any]]:
+    """Tracks do not affect each other, so batches of them are nested side by side."""
+    columns = [numbers(slices[name]) for name in ("track", "start_ns", "duration_ns")]
+    columns += [numbers(slices["task"].is_valid()), equals(slices["category"], PYTHON_FRAME)]
+    ends = np.cumsum(np.bincount(columns[0]))
+    cuts = np.unique(ends[ends.searchsorted(np.arange(BATCH_ROWS, len(slices), BATCH_ROWS))])
+    batches = np.split(sort_order(columns[0]), cuts[cuts < len(slices)])
+    results = threads.map(partial(_nest, columns, range_depths), batches)
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
+def _nest(columns: list[NDArray[Any]], range_depths: Ints, rows: Ints) -> tuple[NDArray[Any], ...]:
+    """The rows of some tracks in stored order, with their parents, uncrossed times and depths. Sets `range_depths`.
 
     A range such as `ProfilerStep#1` opens in one Python frame and closes in another. Such ranges get the top rows of
     their track, so that each frame can lie directly under its caller.
     """
-    tracks, starts, durations = (numbers(slices[name]) for name in ("track", "start_ns", "duration_ns"))
+    tracks, starts, durations, is_task, is_frame = (column[rows] for column in columns)
     parents, uncrossed, (crossed, crossing) = call_tree(tracks, starts, durations)
-    parents[(durations == 0) & numbers(slices["task"].is_valid())] = -1  # an event at a kernel's edge is not part of it
-    is_frame, is_main = equals(slices["category"], PYTHON_FRAME), np.ones(len(slices), np.bool_)
+    parents[(durations == 0) & is_task] = -1  # an event at a kernel's edge is not part of it
+    is_main = np.ones(len(rows), np.bool_)
     is_main[np.where(is_frame[crossed], crossing, crossed)[is_frame[crossed] != is_frame[crossing]]] = False
 
     # An instant at an edge of its parent is laid out as if it were just inside.
     instants = np.flatnonzero((durations == 0) & (parents >= 0))
     instants = instants[durations[parents[instants]] > 1]
-    first, length, starts = starts[parents[instants]], durations[parents[instants]], starts.copy()
+    first, length = starts[parents[instants]], durations[parents[instants]]
     starts[instants] = np.clip(starts[instants], first + 1, first + length - 1)
     order, depths = lay_out(2 * tracks + is_main, starts, durations)
     tracks, is_main = tracks[order], is_main[order]
-    range_depths = np.zeros(tracks.max(initial=0) + 1, np.int64)
     np.maximum.at(range_depths, tracks[~is_main], depths[~is_main] + 1)
-    ids = inverse(order, len(order) + 1)
-    parent_ids = ids[parents[order]]
-    nesting = {"parent": within(parent_ids), "uncrossed_ns": uncrossed[order]}
-    nesting["depth"] = (depths + range_depths[tracks] * is_main).astype(np.int32)
-    return with_columns(reordered(slices, order), **nesting), ids[:-1], dict(enumerate(range_depths))
+    depths = (depths + range_depths[tracks] * is_main).astype(np.int32)
+    rows = rows.astype(np.int32)
+    return rows[order], lookup(rows, parents[order]), uncrossed[order], depths
+
+
+def _indexed_samples(counters: pa.Table) -> dict[str, pa.Table]:
+    counters = reordered(counters, sort_order(numbers(counters["track"]), numbers(counters["at_ns"])))
+    values = numbers(counters["value"])
+    extremes = pa.table({"highest": build_index(values), "lowest": build_index(-values)})
+    return {"counters": counters, "counter_extremes": extremes}
 
 
 def _usable_samples(counters: pa.Table, clock: Clock) -> pa.Table:

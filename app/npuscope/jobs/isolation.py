@@ -1,6 +1,7 @@
 """Runs each stage of a job in a process of its own, under limits on time and memory."""
 
 import errno
+import gc
 import logging
 import multiprocessing
 import os
@@ -21,7 +22,7 @@ import pyarrow as pa
 from npuscope.errors import BadInput, LimitExceeded, NpuscopeError, WorkerCrashed
 from npuscope.importer.pipeline import Progress
 from npuscope.jobs.memory_budget import OUT_OF_MEMORY, Crowded, MemoryBudget
-from npuscope.limits import Limits
+from npuscope.limits import MIB, Limits
 from npuscope.runtime.resources import usable_cores
 from npuscope.storage.data_folder import naming_a_full_disk
 
@@ -30,6 +31,12 @@ Result = TypeVar("Result")
 
 POLL_SECONDS = 0.1
 _BUDGET = MemoryBudget()
+_ALLOCATOR = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(4 * MIB),
+    "MALLOC_TRIM_THRESHOLD_": str(32 * MIB),
+}
+"""For glibc. A worker's threads share one heap, and large arrays go back to the system when they are freed."""
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders and the main module again.
 _PRELOADED = [__name__, "npuscope.cli.main"]
@@ -43,6 +50,7 @@ class Cancelled(Exception):
 def warm_up() -> None:
     """Starts the process that workers are forked from, which imports the decoders once for all of them."""
     os.environ["PYTHONSAFEPATH"] = "1"  # or it would import any `npuscope` that lies in the working directory
+    os.environ.update(_ALLOCATOR | dict(os.environ))
     with suppress(OSError):  # on a full disk. The first job tries again
         forkserver.ensure_running()
 
@@ -132,6 +140,7 @@ def _receive(worker: BaseProcess, messages: Connection) -> tuple[str, Any]:
 def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
     os.setpgid(0, 0)  # Ctrl-C must reach only the server, which then stops its workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    gc.freeze()  # a collection would copy every page of the objects that it shares with its parent
     pa.set_cpu_count(usable_cores())
     with suppress(OSError):  # if the kernel must kill a process for memory, it takes a worker and not the server
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -23,7 +23,8 @@ class Batch:
     spans: Rows
     flows: Rows
     names: pa.Array
-    ids: pa.Array
+    async_ids: pa.Array
+    flow_ids: pa.Array
     args: pa.Table
     members: Rows
     member_texts: pa.Array
@@ -50,7 +51,8 @@ def take_batch(out: Output) -> Batch:
         spans=_copy(out.spans[: counts[output.SPANS]]),
         flows=_copy(out.flows[: counts[output.FLOWS]]),
         names=drain(out.names),
-        ids=drain(out.ids),
+        async_ids=drain(out.async_ids),
+        flow_ids=drain(out.flow_ids),
         args=pack_args(_valid_json(drain(out.args), out.odd_args[: counts[output.ODD_ARGS]])),
         members=_copy(out.members[: counts[output.MEMBERS]]),
         member_texts=drain(out.values),

@@ -1,11 +1,10 @@
 """Finds the host calls of device tasks by the ids in their arguments, where arrows are missing or ambiguous."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, Mask, numbers
-from npuscope.columns.joins import key
+from npuscope.columns.arrays import Ints, numbers
+from npuscope.columns.joins import key, lookup
+from npuscope.columns.sorting import sort_order
 from npuscope.decoders.trace.args import MemberColumns
 from npuscope.decoders.trace.events import Spans, Trace
 from npuscope.decoders.trace.flows import Links, lane_of
@@ -20,34 +19,34 @@ OPERATOR_CATEGORIES = (FRAMEWORK_OPERATOR, "Operator")
 _GPU_CALLS = {"cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime"}
 
 
-def complete_links(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks, links: Links) -> None:
-    """msprof draws arrows to kernels alone. Kineto's are ambiguous in whole microseconds, and none is an operator's."""
-
-    def link(rows: Ints, is_call: Mask, member: str) -> None:
-        calls = np.flatnonzero(is_call[slices.signature])
-        if len(rows) and len(calls):
+def calls_by_id(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks) -> Ints:
+    """For each task, the row of the slice that has its connection or correlation id, or -1."""
+    is_cann = trace.per_signature(lambda one: lanes.processes[one.pid].role == Role.CANN)
+    is_gpu_call = trace.per_signature(lambda one: one.category in _GPU_CALLS)
+    found = np.full(len(tasks.spans), -1)
+    for is_on_gpu, is_call, member in ((False, is_cann, "connection_id"), (True, is_gpu_call, "correlation")):
+        rows = np.flatnonzero((tasks.call_ids >= 0) & (tasks.is_on_gpu == is_on_gpu))
+        if len(rows) and len(calls := np.flatnonzero(is_call[slices.signature])):
             ids = np.append(numbers(MemberColumns(trace.args, slices.args[calls])[member]), tasks.call_ids[rows])
             process = lanes.process_codes[np.append(slices.signature[calls], trace.spans.signature[tasks.spans[rows]])]
             keys = key(ids, callers(ids, process, (np.arange(len(ids)) < len(calls)) & (ids >= 0), lanes.rank_tags))
-            call = _sole_match(keys[len(calls) :], keys[: len(calls)])
-            links.launch[rows[call >= 0]] = calls[call[call >= 0]]
+            found[rows] = lookup(calls, _sole_match(keys[len(calls) :], keys[: len(calls)]))
+    return found
 
-    has_id = tasks.call_ids >= 0
-    is_cann = trace.per_signature(lambda one: lanes.processes[one.pid].role == Role.CANN)
-    link(np.flatnonzero(has_id & ~tasks.is_on_gpu & (links.launch < 0)), is_cann, "connection_id")
-    is_gpu_call = trace.per_signature(lambda one: one.category in _GPU_CALLS)
-    link(np.flatnonzero(has_id & tasks.is_on_gpu), is_gpu_call, "correlation")
+
+def complete_links(trace: Trace, slices: Spans, tasks: Tasks, by_id: Ints, links: Links) -> None:
+    """msprof draws arrows to kernels alone. Kineto's are ambiguous in whole microseconds, and none is an operator's."""
+    np.copyto(links.launch, by_id, where=(by_id >= 0) & (tasks.is_on_gpu | (links.launch < 0)))
     if len(rows := np.flatnonzero(tasks.is_on_gpu & (links.launch >= 0))):
         links.operator[rows] = _operators_around(trace, slices, links.launch[rows])
 
 
 def _sole_match(ids: Ints, known: Ints) -> Ints:
-    """An id that several calls have names none of them."""
-    coded = pa.array(known).dictionary_encode()
-    codes = numbers(coded.indices)
-    row_of = np.full(len(coded.dictionary) + 1, -1)
-    row_of[codes] = np.where(np.bincount(codes)[codes] == 1, np.arange(len(codes)), -1)
-    return row_of.take(numbers(pc.index_in(ids, coded.dictionary)))
+    """An id that several calls have names none of them. No id is negative."""
+    order = sort_order(known)
+    ordered = np.append(known[order], [-1, -1])
+    first = ordered[:-2].searchsorted(ids)
+    return lookup(order, np.where((ordered[first] == ids) & (ordered[first + 1] != ids), first, -1))
 
 
 def _operators_around(trace: Trace, slices: Spans, calls: Ints) -> Ints:

@@ -42,7 +42,7 @@ def _pairs(trace: Trace, rows: Ints, is_begin: Mask) -> tuple[Ints, Ints]:
     spans = trace.spans
     is_async = trace.per_signature(lambda signature: signature.phase in ASYNC)[spans.signature]
     ids = np.full(len(is_async), -1)
-    ids[is_async] = trace.async_ids
+    ids[is_async] = trace.async_ids.encode()[0]
 
     def pair(rows: Ints, shared_reach: str) -> list[Ints]:
         scope = trace.codes(lambda signature: _scope(signature, shared_reach))[spans.signature[rows]]

@@ -62,6 +62,25 @@ class Samples(NamedTuple):
     value: NDArray[np.float64]
 
 
+class RawValues:
+    """The raw values of all pieces, one list after another."""
+
+    def __init__(self) -> None:
+        self._lists = [pa.array([], pa.binary())]
+        self._length = 0
+
+    def append(self, texts: pa.Array) -> int:
+        """Returns the place of the first."""
+        self._lists.append(texts)
+        self._length += len(texts)
+        return self._length - len(texts)
+
+    def encode(self) -> tuple[Ints, pa.Array]:
+        """A code for each text, and the distinct texts."""
+        chunks = pa.chunked_array(self._lists).dictionary_encode().chunks or [self._lists[0].dictionary_encode()]
+        return np.concatenate([numbers(chunk.indices) for chunk in chunks]), chunks[-1].dictionary
+
+
 @dataclass
 class Trace:
     """Codes in the columns refer to the lists beside them."""
@@ -70,11 +89,11 @@ class Trace:
     metadata: list[Metadata]
     spans: Spans
     names: pa.Array
-    async_ids: Ints
+    async_ids: RawValues
     """One for each span of an async phase."""
     args: TraceArgs
     flows: FlowPoints
-    flow_ids: Ints
+    flow_ids: RawValues
     samples: Samples
     rank: int | None
 
@@ -106,25 +125,6 @@ class _Columns:
         return [np.frombuffer(buffer, kind) for buffer, kind in zip(self._buffers, self._kinds, strict=True)]
 
 
-class _Texts:
-    """The raw values of all pieces, one list after another."""
-
-    def __init__(self) -> None:
-        self._lists = [pa.array([], pa.binary())]
-        self._length = 0
-
-    def append(self, texts: pa.Array) -> int:
-        """Returns the place of the first."""
-        self._lists.append(texts)
-        self._length += len(texts)
-        return self._length - len(texts)
-
-    def encode(self) -> tuple[Ints, pa.Array]:
-        """A code for each text, and the distinct texts."""
-        chunks = pa.chunked_array(self._lists).dictionary_encode().chunks or [self._lists[0].dictionary_encode()]
-        return np.concatenate([numbers(chunk.indices) for chunk in chunks]), chunks[-1].dictionary
-
-
 class TraceBuilder:
     def __init__(self) -> None:
         self.rank: int | None = None
@@ -136,8 +136,8 @@ class TraceBuilder:
         self._flows = _Columns(np.int32, np.int64)
         self._samples = _Columns(np.int32, np.int64, np.float64)
         self._members = _Columns(np.int32, np.int8, np.int64)
-        self._async_ids, self._flow_ids = _Columns(np.int32), _Columns(np.int32)
-        self._names, self._ids, self._member_texts = _Texts(), _Texts(), _Texts()
+        self._async_ids, self._flow_ids = RawValues(), RawValues()
+        self._names, self._member_texts = RawValues(), RawValues()
         self._args: list[pa.Table] = []
         self._args_count = 0
 
@@ -155,9 +155,8 @@ class TraceBuilder:
         args = np.where(spans["args"] < 0, -1, spans["args"] + self._args_count)
         self._spans.append(known.take(spans["signature"]), names, spans["start"], spans["duration"], args)
         self._flows.append(known.take(flows["signature"]), flows["at"])
-        first_id = self._ids.append(batch.ids)
-        self._async_ids.append(spans["id"][spans["id"] >= 0] + first_id)
-        self._flow_ids.append(flows["id"] + first_id)
+        self._async_ids.append(batch.async_ids)
+        self._flow_ids.append(batch.flow_ids)
 
         codes = known.tolist()
         series = _codes(self._series, [(codes[signature], title, key) for signature, title, key in batch.series])
@@ -181,7 +180,6 @@ class TraceBuilder:
     def build(self) -> Trace:
         spans, members = Spans(*self._spans.arrays()), Members(*self._members.arrays())
         (name_codes, names), (text_codes, texts) = self._names.encode(), self._member_texts.encode()
-        id_codes, _ = self._ids.encode()
         of_texts = np.flatnonzero(members.key < FIRST_INTEGER)
         members.value[of_texts] = text_codes[members.value[of_texts]]
         series = [
@@ -195,10 +193,10 @@ class TraceBuilder:
             ],
             spans=spans._replace(name=name_codes[spans.name]),
             names=labels(names).fill_null(""),
-            async_ids=id_codes[self._async_ids.arrays()[0]],
+            async_ids=self._async_ids,
             args=TraceArgs(Args(pa.concat_tables(self._args).combine_chunks()), members, labels(texts)),
             flows=FlowPoints(*self._flows.arrays()),
-            flow_ids=id_codes[self._flow_ids.arrays()[0]],
+            flow_ids=self._flow_ids,
             samples=Samples(series, *self._samples.arrays()),
             rank=self.rank,
         )

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, Mask, text
-from npuscope.columns.joins import distinct_rows, key
+from npuscope.columns.joins import distinct_rows
 from npuscope.columns.sorting import inverse, sort_order
 from npuscope.decoders.trace.events import Signature, Trace
 from npuscope.decoders.trace.lanes import Lanes
@@ -28,19 +28,29 @@ class Links(NamedTuple):
     flows: pa.Table
 
 
-def link(trace: Trace, lanes: Lanes, slice_spans: Ints, task_spans: Ints, report: Report) -> Links:
-    spans = trace.spans
+def spans_of_points(trace: Trace) -> Ints:
+    """The span that each end of an arrow binds to, or -1."""
+    spans, (signature, at), lane = trace.spans, trace.flows, trace.codes(lane_of)
+    to_next = trace.per_signature(lambda one: one.phase == "f" and one.binding != "e")[signature]
+    return bind_to_slices(lane[spans.signature], spans.start, spans.duration, lane[signature], at, to_next)
+
+
+def arrow_codes(trace: Trace) -> Ints:
+    """A code for each point, equal where the ids and their scopes are."""
+    scope = trace.codes(lambda one: (one.category, one.scope, one.pid if one.reach == "local" else None))
+    return _split(trace.flow_ids.encode()[0], scope[trace.flows.signature])
+
+
+def link(trace: Trace, lanes: Lanes, arrow: Ints, span: Ints, slices: Ints, tasks: Ints, report: Report) -> Links:
+    """From each point's arrow and span, and the spans that are slices and tasks."""
     # The extra last item answers for a point that has no span.
-    slice_of, task_of = (inverse(rows, len(spans.start) + 1) for rows in (slice_spans, task_spans))
+    slice_of, task_of = (inverse(rows, len(trace.spans.start) + 1) for rows in (slices, tasks))
     signature, at = trace.flows
     is_start = trace.per_signature(lambda one: one.phase == "s")[signature]
     is_step = trace.per_signature(lambda one: one.phase == "t")[signature]
-    to_next = trace.per_signature(lambda one: one.phase == "f" and one.binding != "e")[signature]
-    lane = trace.codes(lane_of)
-    span = bind_to_slices(lane[spans.signature], spans.start, spans.duration, lane[signature], at, to_next)
     on_slice, on_task = slice_of[span], task_of[span]
 
-    flow = _flow_codes(trace, lanes, is_start, on_task >= 0)
+    flow = _by_rank(trace, lanes, arrow, is_start, on_task >= 0)
     source = flow_sources(flow, at, is_start, is_step & (on_slice >= 0))
 
     heads = np.flatnonzero(source >= 0)
@@ -53,7 +63,7 @@ def link(trace: Trace, lanes: Lanes, slice_spans: Ints, task_spans: Ints, report
     report.note("flow-without-slice", len(heads) - drawn.sum())
     heads, tails = heads[drawn], tails[drawn]
 
-    launch, operator = np.full((2, len(task_spans)), -1)
+    launch, operator = np.full((2, len(tasks)), -1)
     to_task = on_task[heads] >= 0
     from_operator = trace.per_signature(lambda one: one.category == _FROM_OPERATOR)[signature[heads]]
     for column, wanted in ((launch, to_task & ~from_operator), (operator, to_task & from_operator)):
@@ -67,11 +77,9 @@ def link(trace: Trace, lanes: Lanes, slice_spans: Ints, task_spans: Ints, report
     return Links(launch, operator, flows)
 
 
-def _flow_codes(trace: Trace, lanes: Lanes, is_start: Mask, is_on_task: Mask) -> Ints:
-    """A code for each point, equal along one arrow. Arrows to tasks, and PyTorch's own, never leave their rank."""
+def _by_rank(trace: Trace, lanes: Lanes, flow: Ints, is_start: Mask, is_on_task: Mask) -> Ints:
+    """Splits the codes of arrows to tasks, and of PyTorch's own arrows, which never leave their rank."""
     signature = trace.flows.signature
-    scope = trace.codes(lambda one: (one.category, one.scope, one.pid if one.reach == "local" else None))
-    flow = key(trace.flow_ids, scope[signature])
     to_tasks = {trace.signatures[code].category for code in np.flatnonzero(np.bincount(signature[is_on_task]))}
     caller = np.zeros(len(flow), np.int64)
     for category in to_tasks | _INSIDE_A_PROCESS:
@@ -79,7 +87,17 @@ def _flow_codes(trace: Trace, lanes: Lanes, is_start: Mask, is_on_task: Mask) ->
         if len({one.pid for one in compress(trace.signatures, is_wanted) if one.phase == "s"}) > 1:
             rows = np.flatnonzero(is_wanted[signature])
             caller[rows] = callers(flow[rows], lanes.process_codes[signature[rows]], is_start[rows], lanes.rank_tags)
-    return distinct_rows(flow, caller)[0]
+    return _split(flow, caller)
+
+
+def _split(codes: Ints, groups: Ints) -> Ints:
+    """Codes that are equal only inside a group. Few codes are in several groups, so only those are hashed."""
+    group_of = np.zeros(int(codes.max(initial=0)) + 1, groups.dtype)
+    group_of[codes] = groups
+    others = np.flatnonzero(group_of[codes] != groups)
+    codes = codes.copy()
+    codes[others] = len(group_of) + distinct_rows(codes[others], groups[others])[0]
+    return codes
 
 
 def lane_of(signature: Signature) -> tuple[str, str] | None:

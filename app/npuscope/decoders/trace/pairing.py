@@ -41,20 +41,10 @@ def bind_to_slices(lane: Ints, start: Ints, duration: Ints, point_lane: Ints, at
     for its_lane, points in rows_by_key(point_lane).items():
         if (rows := slices_of.get(its_lane)) is None:
             continue
-        rows = rows[_outermost_first(start[rows], duration[rows])]
+        rows = rows[sort_order(start[rows], duration[rows] > 0, -duration[rows])]
         starts, times = start[rows], at[points]
         holder = last_reaching(starts + duration[rows], np.searchsorted(starts, times, "right") - 1, times)
         following = to_next[points]
         holder[following] = np.searchsorted(starts, times[following])
         bound[points] = np.append(rows, -1)[holder]
     return bound
-
-
-def _outermost_first(start: Ints, duration: Ints) -> Ints:
-    order = sort_order(start)
-    is_tied = np.zeros(len(order), np.bool_)
-    is_tied[1:] = np.diff(start[order]) == 0
-    is_tied[:-1] |= is_tied[1:]
-    tied = order[is_tied]
-    order[is_tied] = tied[sort_order(start[tied], duration[tied] > 0, -duration[tied])]
-    return order

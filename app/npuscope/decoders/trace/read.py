@@ -1,6 +1,7 @@
 """Decodes Chrome trace JSON: torch_npu's trace_view.json, msprof's timeline, and Kineto's and others' traces."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +9,11 @@ import pyarrow.compute as pc
 
 from npuscope.columns.arrays import Ints, null_where, text, with_columns
 from npuscope.decoders.trace.args import MemberColumns
-from npuscope.decoders.trace.calls import OPERATOR_CATEGORIES, complete_links
+from npuscope.decoders.trace.calls import OPERATOR_CATEGORIES, calls_by_id, complete_links
 from npuscope.decoders.trace.counters import counter_track
 from npuscope.decoders.trace.durations import whole_spans
 from npuscope.decoders.trace.events import Spans, Trace
-from npuscope.decoders.trace.flows import link
+from npuscope.decoders.trace.flows import arrow_codes, link, spans_of_points
 from npuscope.decoders.trace.gather import gather
 from npuscope.decoders.trace.lanes import Lane, Lanes
 from npuscope.decoders.trace.tasks import TaskReader
@@ -27,24 +28,32 @@ from npuscope.schema.vocabulary import CALL_STACK, FRAMEWORK_OPERATOR
 def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
     """One trace, or the files that it was sliced into."""
     trace = gather(files, context)
-    spans = trace.spans = whole_spans(trace, context.report)
-    lanes = Lanes(trace, files[0].path)
-    roles = trace.per_signature(lanes.lane, np.int8)[spans.signature]
-    tasks = TaskReader(trace, spans, lanes).read(roles)
-    slice_spans = np.flatnonzero(roles == Lane.SLICE)
-    links = link(trace, lanes, slice_spans, tasks.spans, context.report)
-    slices = Spans(*(column[slice_spans] for column in spans))
-    complete_links(trace, slices, lanes, tasks, links)
+    tracks: dict[Track, int] = {}
+    with ThreadPoolExecutor(context.cores) as threads:
+        arrows = threads.submit(arrow_codes, trace)
+        spans = trace.spans = whole_spans(trace, context.report)
+        bound = threads.submit(spans_of_points, trace)
+        lanes = Lanes(trace, files[0].path)
+        roles = trace.per_signature(lanes.lane, np.int8)[spans.signature]
+        tasks = TaskReader(trace, spans, lanes).read(roles)
+        slice_spans = np.flatnonzero(roles == Lane.SLICE)
+        linking = threads.submit(
+            link, trace, lanes, arrows.result(), bound.result(), slice_spans, tasks.spans, context.report
+        )
+        slices = Spans(*(column[slice_spans] for column in spans))
+        by_id = calls_by_id(trace, slices, lanes, tasks)
+        slice_table = threads.submit(_slices, trace, slices, lanes, tracks)
+        links = linking.result()
+        complete_links(trace, slices, tasks, by_id, links)
     context.report.note("derived-intervals", (roles == Lane.DERIVED).sum())
     context.report.note("repeated-pieces", tasks.repeated)
 
     task_table = with_columns(tasks.table, launch=_rows(links.launch), operator=_rows(links.operator))
-    tracks: dict[Track, int] = {}
     part = Part(
         name=files[0].name,
         rank=trace.rank,
         tasks=task_table,
-        slices=_slices(trace, slices, lanes, tracks),
+        slices=slice_table.result(),
         args=trace.args.objects.blocks,
         flows=links.flows,
         counters=_counters(trace, lanes, tracks),

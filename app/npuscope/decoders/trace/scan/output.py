@@ -20,9 +20,9 @@ def _row(**fields: type) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-SPAN = _row(start=np.int64, duration=np.int64, signature=np.int32, name=np.int32, args=np.int32, id=np.int32)
-"""`args` is -1 for none, and `id` is -1 unless the phase is async."""
-FLOW = _row(at=np.int64, signature=np.int32, id=np.int32)
+SPAN = _row(start=np.int64, duration=np.int64, signature=np.int32, name=np.int32, args=np.int32)
+"""`args` is -1 for none."""
+FLOW = _row(at=np.int64, signature=np.int32)
 SAMPLE = _row(at=np.int64, signature=np.int32, title=np.int32, key=np.int32)
 MEMBER = _row(value=np.int64, args=np.int32, key=np.int32)
 """A wanted member of `args`. The value of a text is its code."""
@@ -48,7 +48,9 @@ class Output(NamedTuple):
     titles: Texts
     """The name, id and selector of counters, joined in the same way."""
     names: Texts
-    ids: Texts
+    async_ids: Texts
+    """One for each span of an async phase."""
+    flow_ids: Texts
     values: Texts
     """The wanted texts of `args`."""
     labels: Texts
@@ -76,7 +78,8 @@ def new_output(size: int) -> Output:
         signatures=new_texts(size, events),
         titles=new_texts(size, timed),
         names=new_texts(size, timed),
-        ids=new_texts(size, timed),
+        async_ids=new_texts(size, timed),
+        flow_ids=new_texts(size, timed),
         values=new_texts(size, members),
         labels=new_texts(size, members),
         args=new_texts(size, timed),

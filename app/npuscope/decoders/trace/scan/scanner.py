@@ -141,13 +141,15 @@ def _add_event(data: Bytes, out: Output, signature: int, is_odd: bool) -> bool:
         return False
     if phase == _COUNTER:
         return args != _ABSENT and _add_samples(data, out, args, signature, at)
-    id_code = append(out.ids, data, *_unquoted(data, nodes, fields[_ID])) if _IS_FLOW[phase] or _IS_ASYNC[phase] else -1
     if _IS_FLOW[phase]:
         flow = out.flows[_next_row(out, output.FLOWS)]
-        flow["at"], flow["signature"], flow["id"] = at, signature, id_code
+        flow["at"], flow["signature"] = at, signature
+        append(out.flow_ids, data, *_unquoted(data, nodes, fields[_ID]))
         return True
+    if _IS_ASYNC[phase]:
+        append(out.async_ids, data, *_unquoted(data, nodes, fields[_ID]))
     span = out.spans[_next_row(out, output.SPANS)]
-    span["start"], span["duration"], span["signature"], span["id"] = at, duration, signature, id_code
+    span["start"], span["duration"], span["signature"] = at, duration, signature
     span["name"] = intern(out.names, data, *_raw(nodes, fields[_NAME]))
     span["args"] = _add_args(data, out, args) if args else -1
     if args and is_odd:

@@ -36,7 +36,8 @@ def new_texts(most_bytes: int, most_texts: int) -> Texts:
 def drain(texts: Texts) -> pa.Array:
     """Empties the list, and returns what it held."""
     count, texts.state[_COUNT] = int(texts.state[_COUNT]), 0
-    texts.slots.fill(0)
+    if count:
+        texts.slots.fill(0)
     parts = texts.offsets[: count + 1], texts.content[: texts.offsets[count]]
     return pa.Array.from_buffers(pa.binary(), count, [None, *(pa.py_buffer(part.copy()) for part in parts)])
 
