@@ -23,14 +23,16 @@ from npuscope.decoders.database import counters as db_counters
 from npuscope.decoders.database import host as db_host
 from npuscope.decoders.database import memory as db_memory
 from npuscope.decoders.database import tasks
-from npuscope.decoders.msprof import layouts
-from npuscope.demo.capture.files import CaptureFiles, device_ticks, filled, host_ticks
+from npuscope.demo.capture import records
+from npuscope.demo.capture.files import CaptureFiles, device_ticks, host_ticks
+from npuscope.demo.capture.records import filled
 from npuscope.demo.capture.work import Allocation, Collective, Kernel, PlanRow, Tensor, Work
 from npuscope.demo.capture.write import write_capture
 from npuscope.schema.graph import Model, Port
 from npuscope.storage.upload_files import list_files
 from scripts.fuzzing.harness import BOUNDARY, FORM, LONE_OP, Upload, pack
 from tests.synthetic import graph_exports, graph_writer
+from tests.synthetic import records as rare
 from tests.synthetic.csv_files import write_csv_files
 from tests.synthetic.database import FEWEST_SLICES, write_database
 from tests.synthetic.plan_builder import PlanBuilder, at
@@ -175,22 +177,23 @@ def _write_rare_records(folder: Path, chip: int) -> None:
     files, count = CaptureFiles(folder, chip=chip), 2
     host, device = host_ticks(np.array([5000, 90_000])), device_ticks(np.array([9000, 99_000]))
     names = files.hashes(["matmul", "top"])
-    files.host(layouts.NODE_ATTR_INFO, count, tick=host, name=names, attributes=names)
-    files.host(layouts.EXPAND_STREAM_SPEC, count, tick=host)
-    files.host(layouts.CAPTURE_STREAM_INFO, count, tick=host, stream=2, destroyed=[0, 1])
-    files.host(layouts.MSPROFTX, count, start=host, end=host + 50, event=[0, 2], text=np.arange(156) % 7 * 17)
-    described = filled(layouts.CAPTURE_OP_INFO.dtype, 1, magic=layouts.HOST_MAGIC, length=108, count=1, stream=2)
-    for stream, size in ((layouts.CAPTURE_OP_INFO.stream, 256), (layouts.VARIABLE_CAPTURE_OP_INFO, 132)):
+    files.host(rare.NODE_ATTR_INFO, count, tick=host, name=names, attributes=names)
+    files.host(rare.EXPAND_STREAM_SPEC, count, tick=host)
+    files.host(rare.CAPTURE_STREAM_INFO, count, tick=host, stream=2, destroyed=[0, 1])
+    files.host(rare.MSPROFTX, count, start=host, end=host + 50, event=[0, 2], text=np.arange(156) % 7 * 17)
+    described = filled(rare.CAPTURE_OP_HEAD, 1, magic=records.HOST_MAGIC, length=108, count=1, stream=2)
+    for stream, size in ((rare.CAPTURE_OP_INFO, 256), (rare.VARIABLE_CAPTURE_OP_INFO, 132)):
         files.write(stream, np.frombuffer(described.tobytes().ljust(size, b"\0"), np.uint8))
-    for tag in (layouts.STEP_TRACE, layouts.TASK_STATE, layouts.OLD_FLIP, layouts.TASK_FLIP, layouts.BLOCK_COUNT):
-        files.device(0, layouts.TS_TRACK, count, tag=tag, tick=device, stream_word=2, point=[0, 1])
-    entries = np.resize(filled(layouts.FREQUENCY.dtype["entries"].base, count, tick=device, mhz=800), 55)
-    for log in (layouts.FREQUENCY, layouts.POWER_INFO):
+    files.device(0, records.STEP_TRACE, count, tag=records.STEP_TRACE_TAG, tick=device, iteration=2, point=[0, 1])
+    for tag in (rare.TASK_STATE_TAG, rare.OLD_FLIP_TAG, records.TASK_FLIP_TAG, rare.BLOCK_COUNT_TAG):
+        files.device(0, rare.TASK_STATE, count, tag=tag, tick=device, stream_word=2)
+    entries = np.resize(filled(rare.FREQUENCY_ENTRY, count, tick=device, mhz=800), 55)
+    for log in (rare.FREQUENCY, rare.POWER_INFO):
         files.device(0, log, 1, count=count, entries=entries)
     if chip == 1:
-        for log in (layouts.HWTS, layouts.HWTS_VECTOR):
-            files.device(0, log, count, head=[layouts.TASK_START, layouts.TASK_END], tick=device, stream_word=2)
-        files.device(0, layouts.AICORE, 1, cycles=900, counters=np.arange(8), stream_word=2)
+        for log in (rare.HWTS, rare.HWTS_VECTOR):
+            files.device(0, log, count, head=[records.TASK_START, records.TASK_END], tick=device, stream_word=2)
+        files.device(0, rare.AICORE, 1, cycles=900, counters=np.arange(8), stream_word=2)
     files.close()
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from npuscope.decoders.ge.attributes import DICTIONARY
 from npuscope.schema.graph import Attrs, Graph, Model, Node, Tensor
 
 Members = dict[str, Any]
 
+_DICTIONARY = ("attr_name_enum", "attr_value_enum", "attrs_use_string_value")
 _SCALAR_FIELDS = {bool: "b", int: "i", float: "f", str: "s"}
 
 
@@ -32,7 +32,7 @@ class Dictionary:
 
     def model_attrs(self) -> Attrs:
         lists = [name for name, _ in self._names], list(self._strings), [is_string for _, is_string in self._names]
-        return {"om_compress_version": 1, **dict(zip(DICTIONARY, lists, strict=True))}
+        return {"om_compress_version": 1, **dict(zip(_DICTIONARY, lists, strict=True))}
 
 
 class Messages:

@@ -4,11 +4,9 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from npuscope.decoders.ge import om
-from npuscope.decoders.ge.identify import OM_MAGIC
-from npuscope.decoders.ge.wire import encode
 from npuscope.demo.capture.work import PlanRow
 from npuscope.demo.encoder import Operation, last_readers
+from npuscope.demo.graph_bytes import MODEL_DEF, encode, om_header, partition_table
 from npuscope.memory_plan.kinds import round_up
 from npuscope.schema.tensor_sizes import usual_stored_size
 
@@ -49,10 +47,8 @@ def write_model(path: Path, nodes: dict[str, OpDef], memory_size: int) -> None:
     attrs = [{"key": key, "value": value} for key, value in values.items()]
     graph = {"name": path.stem, "op": list(nodes.values())}
     model = encode("ModelDef", {"name": path.stem, "graph": graph, "attr": attrs})
-    body = om.WIDE_COUNT.pack(1) + om.WIDE_ENTRY.pack(om.MODEL_DEF, 0, len(model)) + model
-    path.write_bytes(
-        om.HEADER.pack(OM_MAGIC, om.HEADER.size, om.VERSION_WITH_MODEL_COUNT, 0, 0, 0, 1, len(body)) + body
-    )
+    body = partition_table([(MODEL_DEF, len(model))]) + model
+    path.write_bytes(om_header(len(body)) + body)
 
 
 def static_plan(nodes: dict[str, OpDef]) -> list[PlanRow]:

@@ -10,15 +10,24 @@ import pyarrow.compute as pc
 
 from npuscope.columns.joins import Column
 from npuscope.columns.sorting import first_of_group
-from npuscope.decoders.msprof import layouts
-from npuscope.decoders.msprof.layouts import Records
-from npuscope.demo.capture.files import HOST_MHZ, HOST_TICK, MONOTONIC_NS, ORIGIN_NS, PROCESS, filled, host_ticks
+from npuscope.demo.capture.files import HOST_MHZ, HOST_TICK, MONOTONIC_NS, ORIGIN_NS, PROCESS, host_ticks
 from npuscope.demo.capture.memory import MemoryEvents
+from npuscope.demo.capture.records import Records, filled, packed
 from npuscope.demo.capture.tasks import LAUNCH_THREAD
 from npuscope.demo.capture.work import Kernel, Schedule, Work
 
+_ITEM_HEAD = packed("u2 type, u4 length")
+_OPERATOR = packed(
+    "i8 start, i8 end, i8 sequence, u8 process, u8 thread, u8 end_thread, u8 forward_thread, u1 scope, u1 is_async"
+)
+_MARK = packed("i8 tick, u8 category, u8 correlation, u8 thread, u8 process")
+_MEMORY = packed(
+    "i8 address, i8 tick, i8 size, i8 allocated, i8 reserved, i8 active, i8 stream,"
+    "i1 device_kind, i1 device, u1 component, u1 action, u1 is_external, u8 thread, u8 process"
+)
 
-def encode_items(item_type: int, fixed: Records, fields: Sequence[Mapping[int, str]], choice: Column) -> bytes:
+
+def _encode_items(item_type: int, fixed: Records, fields: Sequence[Mapping[int, str]], choice: Column) -> bytes:
     """One item per record of `fixed`, followed by the text fields `fields[choice]`."""
     encoded = [
         b"".join(_heads(number, [len(text.encode())]).tobytes() + text.encode() for number, text in texts.items())
@@ -31,7 +40,7 @@ def encode_items(item_type: int, fixed: Records, fields: Sequence[Mapping[int, s
 
 
 def _heads(item_type: int, lengths: Sequence[int]) -> Records:
-    return filled(layouts.TORCH_ITEM_HEAD, len(lengths), type=item_type, length=lengths)
+    return filled(_ITEM_HEAD, len(lengths), type=item_type, length=lengths)
 
 
 def _binary(records: Records) -> pa.Array:
@@ -79,28 +88,28 @@ def _operators(work: Sequence[Work], timing: Schedule) -> bytes:
     choice = np.append(timing.work, np.arange(len(work), len(fields)))
     starts, ends = np.append(timing.launch, step_starts), np.append(timing.launch + 1_000, step_ends)
     times = {"start": host_ticks(starts), "end": host_ticks(ends)}
-    fixed = filled(layouts.TORCH_OPERATOR[0], len(choice), **times, sequence=-1, thread=PROCESS)
-    return encode_items(1, fixed, fields, choice)
+    fixed = filled(_OPERATOR, len(choice), **times, sequence=-1, thread=PROCESS)
+    return _encode_items(1, fixed, fields, choice)
 
 
 def _queue_marks(work: Sequence[Work], timing: Schedule) -> bytes:
     launch, category = np.divmod(np.arange(4 * len(timing.work)), 4)
     fixed = filled(
-        layouts.TORCH_MARK,
+        _MARK,
         len(launch),
         tick=host_ticks(timing.launch[launch] + np.array([400, 700, 1_100, 3_800])[category]),
         category=category,
-        correlation=launch,
+        correlation=np.where(category == 0, 0, launch),  # the queue has yet to give the id
         thread=np.where(category < 2, PROCESS, LAUNCH_THREAD),
     )
-    return encode_items(2, fixed, [{1: item.name} for item in work], timing.work[launch])
+    return _encode_items(2, fixed, [{1: item.name} for item in work], timing.work[launch])
 
 
 def _memory_usage(memory: MemoryEvents, device: int) -> bytes:
     """Each free is followed by the release of its block."""
     rows = np.repeat(np.arange(len(memory.time)), 1 + (memory.size < 0))
     fixed = filled(
-        layouts.TORCH_MEMORY[0],
+        _MEMORY,
         len(rows),
         address=memory.address[rows],
         tick=host_ticks(memory.time[rows]),
@@ -113,4 +122,4 @@ def _memory_usage(memory: MemoryEvents, device: int) -> bytes:
         action=(memory.size[rows] < 0) * np.where(first_of_group(rows), 1, 2),
         thread=PROCESS,
     )
-    return encode_items(3, fixed, [{}], np.zeros(len(rows), np.int64))
+    return _encode_items(3, fixed, [{}], np.zeros(len(rows), np.int64))

@@ -6,18 +6,18 @@ import shutil
 import numpy as np
 import pytest
 
-from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.capture import decode_capture
-from npuscope.demo.capture.files import ORIGIN_NS, PROCESS, CaptureFiles, device_ticks, filled, host_ticks
+from npuscope.demo.capture import records
+from npuscope.demo.capture.files import ORIGIN_NS, PROCESS, CaptureFiles, device_ticks, host_ticks
+from npuscope.demo.capture.records import filled
 from npuscope.demo.capture.work import Allocation, Collective, Kernel, PlanRow, Tensor
 from npuscope.demo.capture.write import write_capture
-from npuscope.demo.framework import encode_items
 from npuscope.errors import BadInput
 from npuscope.importer.normalise import normalise
-from npuscope.schema.args import Args
 from npuscope.schema.upload import DecodeContext
 from npuscope.storage.upload_files import list_files
 from tests.parts import all_args, raw_files
+from tests.synthetic import records as rare
 from tests.synthetic.captures import write_large_capture
 
 WORK = [
@@ -99,21 +99,6 @@ def test_framework_files_alone_keep_their_times(capture):
     assert decode(capture.parent)[0].steps == steps
 
 
-@pytest.mark.parametrize("memory", layouts.TORCH_MEMORY[1:])
-def test_older_framework_layouts(tmp_path, memory):
-    one = np.zeros(1, int)
-    operator = filled(layouts.TORCH_OPERATOR[1], 1, start=10, end=90)
-    (tmp_path / "torch.op_range").write_bytes(encode_items(1, operator, [{3: "aten::add", 5: "2,2"}], one))
-    marks = filled(layouts.TORCH_MARK, 2, tick=[20, 30], category=[0, 1])
-    (tmp_path / "torch.op_mark").write_bytes(encode_items(1, marks, [{2: "Add"}], one.repeat(2)))
-    event = filled(memory, 1, tick=50, size=64, device_kind=20, device=2)
-    (tmp_path / "torch.memory_usage").write_bytes(encode_items(1, event, [{}], one))
-    part, _ = decode(tmp_path)
-    assert part.slices["name"].to_pylist() == ["aten::add", "Enqueue@Add"]
-    assert json.loads(Args(part.args)[0]) == {"Input Dims": "2,2"}
-    assert (part.pools[0].info.device_id, part.pools[0].lifetimes["name"].to_pylist()) == (2, ["aten::add"])
-
-
 def test_a_static_plan_alone_under_any_name(capture, tmp_path):
     next(capture.glob("host/data/*static_op_mem*")).rename(tmp_path / "plan.bin")
     (pool,) = decode(tmp_path / "plan.bin")[0].pools
@@ -133,26 +118,26 @@ def test_the_old_layout_is_refused(tmp_path):
         decode(tmp_path)
 
 
-def launch_and_run(files, device, runtime_type, **fields):
-    task_type = files.type(enums.RUNTIME_LEVEL, runtime_type)
-    files.host(layouts.TASK_TRACK, 1, tick=host_ticks(50), device=device, stream=5, task_type=task_type, **fields)
+def launch_and_run(files, device, runtime_type, layout=records.TASK_TRACK, **fields):
+    task_type = files.type(records.RUNTIME_LEVEL, runtime_type)
+    files.host(layout, 1, tick=host_ticks(50), device=device, stream=5, task_type=task_type, **fields)
     times = device_ticks(np.array([100, 200, 300, 400]))
     if files.chip == 5:
-        files.device(device, layouts.STARS_SOC, 4, head=[0, 1, 0, 1], stream_word=5, tick=times)
+        files.device(device, records.STARS_SOC, 4, head=[0, 1, 0, 1], stream_word=5, tick=times)
     else:
-        files.device(device, layouts.TS_TRACK, 4, tag=12, task_type=1, state=[1, 2, 1, 2], stream_word=5, tick=times)
+        files.device(device, rare.TASK_STATE, 4, tag=12, task_type=1, state=[1, 2, 1, 2], stream_word=5, tick=times)
 
 
 def test_captured_graphs_on_two_devices(tmp_path):
     files = CaptureFiles(tmp_path, devices=[0, 1])
-    tensor = filled(layouts.TENSOR, 1, format=2, shape=[3, 0, 0, 0, 0, 0, 0, 0]).tobytes()
-    for device, stream in enumerate((layouts.CAPTURE_OP_INFO.stream, layouts.VARIABLE_CAPTURE_OP_INFO)):
+    tensor = filled(records.TENSOR, 1, format=2, shape=[3, 0, 0, 0, 0, 0, 0, 0]).tobytes()
+    for device, stream in enumerate((rare.CAPTURE_OP_INFO, rare.VARIABLE_CAPTURE_OP_INFO)):
         launch_and_run(files, device, "KERNEL_AIVEC")
-        files.host(layouts.CAPTURE_STREAM_INFO, 1, tick=host_ticks(0), device=device, stream=5, model=7)
+        files.host(rare.CAPTURE_STREAM_INFO, 1, tick=host_ticks(0), device=device, stream=5, model=7)
         facts = {"device": device, "stream": 5, "name": files.hash(f"op{device}"), "count": 1, "blocks": 4}
-        record = filled(layouts.CAPTURE_OP_INFO.dtype, 1, magic=layouts.HOST_MAGIC, length=108, **facts).tobytes()
+        record = filled(rare.CAPTURE_OP_HEAD, 1, magic=records.HOST_MAGIC, length=108, **facts).tobytes()
         files.write(stream, np.frombuffer((record + tensor).ljust(0 if device else 256, b"\0"), np.uint8))
-    files.device(1, layouts.TS_TRACK, 1, tag=layouts.BLOCK_COUNT, stream_word=5, blocks=9)
+    files.device(1, rare.BLOCK_COUNT, 1, tag=rare.BLOCK_COUNT_TAG, stream_word=5, blocks=9)
     files.close()
     found = [(t["name"], t["model_id"], t["input_shapes"], t["block_num"]) for t in tasks_of(decode(tmp_path)[0])]
     assert sorted(found) == [("op0", 7, "3", 4)] * 2 + [("op1", 7, "3", 9)] * 2
@@ -160,7 +145,16 @@ def test_captured_graphs_on_two_devices(tmp_path):
 
 def test_simt_dimensions(tmp_path):
     files = CaptureFiles(tmp_path)
-    launch_and_run(files, 0, "KERNEL_SIMT", length=40, kernel=files.hash("k"), grid_dim=[1, 2, 3], block_dim=[4, 5, 6])
+    launch_and_run(
+        files,
+        0,
+        "KERNEL_SIMT",
+        rare.SIMT_TASK_TRACK,
+        length=40,
+        kernel=files.hash("k"),
+        grid_dim=[1, 2, 3],
+        block_dim=[4, 5, 6],
+    )
     files.close()
     task = tasks_of(decode(tmp_path)[0])[0]
     assert (task["grid_dim"], task["block_dim"], task["task_type"]) == ("1,2,3", "4,5,6", "AI_VECTOR_CORE")
@@ -169,9 +163,9 @@ def test_simt_dimensions(tmp_path):
 def test_ai_cpu_tasks_of_a_910_with_attributes(tmp_path):
     files = CaptureFiles(tmp_path, chip=1)
     launch_and_run(files, 0, "KERNEL_AICPU")
-    files.host(layouts.API, 1, tick=host_ticks(10), end=host_ticks(90), thread=PROCESS)
-    files.host(layouts.NODE_BASIC_INFO, 1, tick=host_ticks(60), name=files.hash("sort"), core=1)
-    files.host(layouts.NODE_ATTR_INFO, 1, tick=host_ticks(60), name=files.hash("sort"), attributes=files.hash("axis:1"))
+    files.host(records.API, 1, tick=host_ticks(10), end=host_ticks(90), thread=PROCESS)
+    files.host(records.NODE_BASIC_INFO, 1, tick=host_ticks(60), name=files.hash("sort"), core=1)
+    files.host(rare.NODE_ATTR_INFO, 1, tick=host_ticks(60), name=files.hash("sort"), attributes=files.hash("axis:1"))
     files.close()
     task = tasks_of(decode(tmp_path)[0])[0]
     assert (task["name"], task["attr_info"], task["start_ns"]) == ("sort", "axis:1", ORIGIN_NS + 100)

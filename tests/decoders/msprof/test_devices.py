@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 
-from npuscope.decoders.msprof import enums, layouts
-from npuscope.demo.capture.files import ORIGIN_NS, CaptureFiles, device_ticks, filled, host_ticks, number_of
+from npuscope.demo.capture import records
+from npuscope.demo.capture.files import ORIGIN_NS, CaptureFiles, device_ticks, host_ticks
+from npuscope.demo.capture.records import filled
 from npuscope.demo.capture.work import Collective, Kernel
 from npuscope.demo.capture.write import write_capture
 from npuscope.services.paging import PageQuery
 from npuscope.services.steps import StepFilter, list_steps
 from tests.client import profile_of
 from tests.decoders.exports.uploads import counts, decode, put, rows
+from tests.synthetic import records as rare
 
 STREAM = 5
 GROUP = "192.0.2.7%eth0_60000_0_1736"
@@ -22,22 +24,22 @@ def files(tmp_path):
 
 
 def launch(files, at, runtime_type, task=0, stream=STREAM, **fields):
-    task_type = files.type(enums.RUNTIME_LEVEL, runtime_type)
-    files.host(layouts.TASK_TRACK, 1, tick=host_ticks(at), stream=stream, task=task, task_type=task_type, **fields)
+    task_type = files.type(records.RUNTIME_LEVEL, runtime_type)
+    files.host(records.TASK_TRACK, 1, tick=host_ticks(at), stream=stream, task=task, task_type=task_type, **fields)
 
 
 def run(files, start, end, task=0, context=None, stream=STREAM):
     """An end of None was lost."""
     times = np.array([start] if end is None else [start, end])
-    first = layouts.TASK_START if context is None else layouts.CONTEXT_START
+    first = records.TASK_START if context is None else records.CONTEXT_START
     ids = {"stream_word": stream, "task": task, "context": context or 0}
-    files.device(0, layouts.STARS_SOC, len(times), head=first + np.arange(len(times)), tick=device_ticks(times), **ids)
+    files.device(0, records.STARS_SOC, len(times), head=first + np.arange(len(times)), tick=device_ticks(times), **ids)
 
 
 def describe_captured(files, at, name, core="AI_VECTOR_CORE"):
-    facts = {"stream": STREAM, "name": files.hash(name), "core": number_of(enums.CORES, core), "blocks": 4}
-    record = filled(layouts.CAPTURE_OP_INFO.dtype, 1, magic=layouts.HOST_MAGIC, tick=host_ticks(at), **facts)
-    files.write(layouts.CAPTURE_OP_INFO.stream, np.frombuffer(record.tobytes().ljust(256, b"\0"), np.uint8))
+    facts = {"stream": STREAM, "name": files.hash(name), "core": records.CORES[core], "blocks": 4}
+    record = filled(rare.CAPTURE_OP_HEAD, 1, magic=records.HOST_MAGIC, tick=host_ticks(at), **facts)
+    files.write(rare.CAPTURE_OP_INFO, np.frombuffer(record.tobytes().ljust(256, b"\0"), np.uint8))
 
 
 def decoded(files):
@@ -71,14 +73,14 @@ def test_a_block_count_set_at_run_time_holds_the_mix_ratio(files):
     launch(files, 10, "KERNEL_AIVEC")
     describe_captured(files, 10, "experts")
     run(files, 100, 200)
-    files.device(0, layouts.TS_TRACK, 1, tag=layouts.BLOCK_COUNT, stream_word=STREAM, blocks=2 << 16 | 20)
+    files.device(0, rare.BLOCK_COUNT, 1, tag=rare.BLOCK_COUNT_TAG, stream_word=STREAM, blocks=2 << 16 | 20)
     assert rows(decoded(files).tasks, "block_num", "mix_block_dim") == [(20, 40)]
 
 
 def launch_collective(files, tasks, runtime_type="MEMCPY_ASYNC"):
-    master = {"level": enums.COMMUNICATION_LEVEL, "type": files.type(enums.COMMUNICATION_LEVEL, "master")}
-    files.host(layouts.API, 1, tick=host_ticks(10), end=host_ticks(90), item=files.hash("reduce"))
-    files.host(layouts.API, 1, tick=host_ticks(20), end=host_ticks(80), **master)
+    master = {"level": records.COMMUNICATION_LEVEL, "type": files.type(records.COMMUNICATION_LEVEL, "master")}
+    files.host(records.API, 1, tick=host_ticks(10), end=host_ticks(90), item=files.hash("reduce"))
+    files.host(records.API, 1, tick=host_ticks(20), end=host_ticks(80), **master)
     for task, stream in enumerate(tasks):
         launch(files, 30 + 10 * task, runtime_type, task, stream)
 
@@ -126,7 +128,7 @@ def test_a_stream_that_communicates_for_fused_operators_is_not_computing(files):
     for stream, end in ((STREAM, 200), (STREAM + 1, 900)):
         launch(files, 10, "KERNEL_AICPU", stream=stream, length=24, kernel=files.hash("MatmulAllReduce"))
         run(files, 100, end, stream=stream)
-    files.host(layouts.MC2_COMM_INFO, 1, group=files.hash(GROUP), stream=STREAM + 1)
+    files.host(rare.MC2_COMM_INFO, 1, group=files.hash(GROUP), stream=STREAM + 1)
     part = decoded(files)
     assert set(rows(part.tasks, "stream_id", "group", kind="compute")) == {(STREAM, None), (STREAM + 1, "60000_0_1736")}
     assert [step["computing_ns"] for step in list_steps(profile_of(part), StepFilter()).page(PageQuery())["items"]] == [
@@ -152,10 +154,10 @@ def test_records_with_no_magic_number_lose_the_end_that_was_cut(tmp_path, number
     for task in (0, 1):
         launch(files, 10, "KERNEL_AICORE", task, length=24, kernel=files.hash("mm"))
         ticks = device_ticks(np.array([100, 200]) + 1000 * task)
-        files.device(0, layouts.HWTS, 2, head=[0, 1], stream_word=STREAM, task=task, tick=ticks)
+        files.device(0, rare.HWTS, 2, head=[0, 1], stream_word=STREAM, task=task, tick=ticks)
     files.close()
-    records = filled(layouts.AICORE.dtype, 2, stream_word=STREAM, task=[0, 1], cycles=[7, 9])
-    put(tmp_path / f"device_0/data/aicore.data.0.slice_{number}", records.tobytes()[kept])
+    counters = filled(rare.AICORE.dtype, 2, stream_word=STREAM, task=[0, 1], cycles=[7, 9])
+    put(tmp_path / f"device_0/data/aicore.data.0.slice_{number}", counters.tobytes()[kept])
     part, report = decode(tmp_path)
     (column,) = (name for name in part.tasks.column_names if name.endswith("total_cycles"))
     assert (part.tasks[column].to_pylist(), counts(report)["damaged-records"]) == (cycles, 1)

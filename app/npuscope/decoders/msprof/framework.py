@@ -4,17 +4,20 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, numbers, repeated_text, text
-from npuscope.columns.joins import Column, adjacent_pairs, innermost, key, latest, lookup
+from npuscope.columns.joins import Column, innermost, key, latest, lookup, pair_begins_with_ends
+from npuscope.decoders import workspace
+from npuscope.decoders.allocations import allocation_lifetimes
 from npuscope.decoders.msprof import layouts
 from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.clocks import Clock, Clocks
 from npuscope.decoders.msprof.folders import Folders, megahertz, member, whole_number
 from npuscope.decoders.msprof.items import Items, read_items
-from npuscope.decoders.msprof.memory import allocator_pool, plausible
+from npuscope.decoders.msprof.memory import allocator_totals, plausible
 from npuscope.decoders.msprof.python_frames import read_frames
 from npuscope.decoders.msprof.records import select
 from npuscope.decoders.msprof.strings import NO_TEXT, Strings
 from npuscope.schema import tables
+from npuscope.schema.part import Pool
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import (
     CALL_STACK,
@@ -30,8 +33,8 @@ from npuscope.schema.vocabulary import (
     Role,
 )
 
-_NPU, _RELEASE = 20, 2
-_ALLOCATORS = {0: PYTORCH, 1: WORKSPACE}
+_NPU, _RELEASE, _WORKSPACE = 20, 2, 1
+_ALLOCATORS = {0: PYTORCH, _WORKSPACE: WORKSPACE}
 _DETAILS = (INPUT_TYPES, INPUT_SHAPES, CALL_STACK, "Module Hierarchy", "flops")
 _FIELDS, _FIELDS_OF_SEPTEMBER_2024, _OLDEST_FIELDS = (2, 3, 4, 8, 9, 10), (3, 4, 5, 8, 9, 10), (3, 4, 5, 6, 7, 8)
 """The numbers of an operator's name, then of each of its details."""
@@ -70,9 +73,12 @@ class Framework:
 
     def _ns(self, ticks: Column) -> Ints:
         """By the capture's clock if there is one, else by the anchors in profiler_info.json."""
+        if not len(ticks):
+            return np.zeros(0, np.int64)
         info = self._folders.profiler_info
-        counts = member(info, "start_info", "syscnt_enable")
-        if self._clocks.begin_ns is not None or not len(ticks):
+        # Releases that do not state it always wrote monotonic nanoseconds.
+        counts = bool(member(info, "start_info", "syscnt_enable")) if "config" in info or "start_info" in info else None
+        if self._clocks.begin_ns is not None:
             return self._clocks.monotonic_ns(ticks) if counts is False else self._clocks.host_ns(ticks)
         tick, monotonic = (whole_number(member(info, "start_info", name)) for name in ("start_cnt", "start_monotonic"))
         date, same = (
@@ -108,10 +114,11 @@ class Framework:
     def _add_queue(self) -> None:
         items, strings = self._read("op_mark", layouts.TORCH_MARK), self._strings
         marks, times = items.fixed, self._ns(items.fixed["tick"])
-        groups = key(marks["thread"], marks["correlation"], marks["category"] >> 1)
-        opening, closing = adjacent_pairs(groups, times, marks["category"] & 1 == 1)
+        # An enqueue gets its id only once it is in the queue, so its first mark always has the id 0.
+        groups = key(marks["thread"], marks["category"] >> 1)
+        opening, closing = pair_begins_with_ends(groups, times, marks["category"] & 1 == 0)
         self._report.note("unpaired-records", len(marks) - 2 * len(opening), "info", records="enqueue or dequeue marks")
-        threads, ids, starts, ends = marks["thread"][opening], marks["correlation"][opening], *times[[opening, closing]]
+        threads, ids, starts, ends = marks["thread"][opening], marks["correlation"][closing], *times[[opening, closing]]
         is_dequeue = marks["category"][opening] >= 2
         enqueues, dequeues = np.flatnonzero(~is_dequeue), np.flatnonzero(is_dequeue)
 
@@ -139,29 +146,41 @@ class Framework:
 
     def _add_allocators(self) -> None:
         records = plausible(self._read("memory_usage", *layouts.TORCH_MEMORY).fixed, self._report)
-
-        def field(events: layouts.Records, name: str) -> Column:
-            """Older layouts lack some fields, and mean 0 by that."""
-            return events[name] if name in (events.dtype.names or ()) else np.zeros(len(events), np.uint8)
-
-        on_npu = (records["device_kind"] == _NPU) & (field(records, "external") == 0)
-        left_out = "Memory events of the CPU or of an external allocator"
-        self._report.note("undecoded-records", (~on_npu).sum(), records=left_out)
+        on_npu = records["device_kind"] == _NPU
+        self._report.note("undecoded-records", (~on_npu).sum(), records="Memory events of the CPU")
         records = select(records, on_npu)
-        records["size"] = np.where(field(records, "action") == 0, records["size"], -np.abs(records["size"]))
+        records["size"] = np.where(_field(records, "action") == 0, records["size"], -np.abs(records["size"]))
         # torch_npu numbers a device among the visible ones, and the capture by its real id.
         visible, real = np.unique(records["device"]).tolist(), list(self._folders.devices)
         device_ids = dict(zip(visible, real if len(real) == len(visible) == 1 else visible, strict=True))
-        pools = key(records["device"], field(records, "component"))
-        for pool in np.unique(pools):
-            events = select(records, pools == pool)
-            component, times = int(field(events, "component")[0]), self._ns(events["tick"])
-            device = device_ids[int(events["device"][0])]
-            allocator = _ALLOCATORS.get(component, f"Component {component}")
-            info = PoolInfo(allocator, "allocator", device, allocator)
-            names = self._strings.column(lookup(self._operator_names, self._operator_behind(events["thread"], times)))
-            releases = field(events, "action") == _RELEASE
-            self._builder.part.pools.append(allocator_pool(info, events, times, names, self._report, releases))
+        is_unlabelled = workspace.is_unlabelled(
+            records["allocated"], records["reserved"], _field(records, "active", -1)
+        )
+        is_unlabelled &= "component" not in (records.dtype.names or ())
+        components = np.where(is_unlabelled, _WORKSPACE, _field(records, "component"))
+        for name in ("reserved", "active") if is_unlabelled.any() else ():
+            records[name][is_unlabelled] = -1
+        pools = key(records["device"], components)
+        for pool, first in zip(*np.unique(pools, return_index=True), strict=True):
+            allocator = _ALLOCATORS.get(int(components[first]), f"Component {components[first]}")
+            info = PoolInfo(allocator, "allocator", device_ids[int(records["device"][first])], allocator)
+            self._add_pool(info, select(records, pools == pool))
+
+    def _add_pool(self, info: PoolInfo, events: layouts.Records) -> None:
+        times = self._ns(events["tick"])
+        totals = allocator_totals(events, times)
+        if info.allocator == WORKSPACE and "component" in (events.dtype.names or ()):
+            is_loan = workspace.loan_events(events["address"], times, events["size"])
+            events, times = select(events, is_loan), times[is_loan]
+        names = self._strings.column(lookup(self._operator_names, self._operator_behind(events["thread"], times)))
+        releases = _field(events, "action") == _RELEASE
+        lifetimes = allocation_lifetimes(names, events["address"], times, events["size"], self._report, releases)
+        self._builder.part.pools.append(Pool(info, lifetimes, totals))
+
+
+def _field(events: layouts.Records, name: str, missing: int = 0) -> Column:
+    """Older layouts lack some fields."""
+    return events[name] if name in (events.dtype.names or ()) else np.full(len(events), missing, np.int8)
 
 
 def _operator_fields(items: Items) -> tuple[int, ...]:

@@ -220,8 +220,8 @@ def _torch_memory(size: int, device_at: int, /, **fields: tuple[Any, int]) -> np
 
 
 TORCH_MEMORY = (
-    _torch_memory(77, 56, active=("<i8", 40), component=("u1", 58), action=("u1", 59), external=("u1", 60)),
-    _torch_memory(76, 56, active=("<i8", 40), action=("u1", 58), external=("u1", 59)),
+    _torch_memory(77, 56, active=("<i8", 40), component=("u1", 58), action=("u1", 59)),
+    _torch_memory(76, 56, active=("<i8", 40), action=("u1", 58)),
     _torch_memory(75, 56, active=("<i8", 40), action=("u1", 58)),
     _torch_memory(58, 40),
 )

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, Mask, text, within
+from npuscope.columns.arrays import Ints, text, within
 from npuscope.columns.joins import distinct
 from npuscope.decoders.allocations import allocation_lifetimes
 from npuscope.decoders.memory_rows import module_counters, usage_counters
@@ -44,14 +44,11 @@ def static_plans(host: Folder, strings: Strings) -> list[Pool]:
     )
 
 
-def allocator_pool(
-    info: PoolInfo, events: Records, times: Ints, names: pa.Array, report: Report, releases: Mask | None = None
-) -> Pool:
+def allocator_totals(events: Records, times: Ints) -> pa.Table:
     order = np.argsort(times, kind="stable")
     stated = [figure for figure in ("allocated", "reserved", "active") if figure in (events.dtype.names or ())]
     totals = {"at": times[order]} | {f"{figure}_bytes": within(events[figure][order]) for figure in stated}
-    lifetimes = allocation_lifetimes(names, events["address"], times, events["size"], report, releases)
-    return Pool(info, lifetimes, tables.build(tables.TOTALS, totals))
+    return tables.build(tables.TOTALS, totals)
 
 
 def engine_allocators(host: Folder, strings: Strings, clocks: Clocks) -> list[Pool]:
@@ -60,8 +57,9 @@ def engine_allocators(host: Folder, strings: Strings, clocks: Clocks) -> list[Po
     for device in np.unique(records["device"]).tolist():
         events = select(records, records["device"] == device)
         info = PoolInfo(GRAPH_ENGINE, "allocator", None if device >> 31 else device, GRAPH_ENGINE)
-        names = strings.column(strings.of_hashes(events["owner"]))
-        pools.append(allocator_pool(info, events, clocks.host_ns(events["tick"]), names, host.report))
+        names, times = strings.column(strings.of_hashes(events["owner"])), clocks.host_ns(events["tick"])
+        lifetimes = allocation_lifetimes(names, events["address"], times, events["size"], host.report)
+        pools.append(Pool(info, lifetimes, allocator_totals(events, times)))
     return pools
 
 

@@ -62,7 +62,8 @@ def _names(hashes: Column, file: UploadedFile | None, report: Report) -> pa.Arra
     table = read_items(file, [layouts.TORCH_CALL_NAME], report)
     different, places = distinct(hashes)
     rows = find((table.fixed["name"],), (different,))
-    found = table.text(1).take(within(rows))
+    # Release 6.0.RC3 has the name in field 2.
+    found = table.text(1 if 1 in table.fields else 2).take(within(rows))
     report.note("unknown-name", found.null_count, dictionary="torch.python_tracer_hash")
     instances: Counter[str] = Counter()
     labels = []

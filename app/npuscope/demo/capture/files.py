@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from npuscope.decoders.msprof import enums, layouts
-from npuscope.decoders.msprof.layouts import Layout, Records
+from npuscope.demo.capture import records
+from npuscope.demo.capture.records import Layout, filled
 
 ORIGIN_NS = 1_767_225_600 * 10**9
 """The Unix time at which every synthetic capture begins. Writers count nanoseconds from it."""
@@ -48,24 +48,13 @@ def device_ticks(ns: Any) -> Any:
     return DEVICE_TICK + ns // (1000 // DEVICE_MHZ)
 
 
-def number_of(names: Mapping[int, str], name: str) -> int:
-    return {label: number for number, label in names.items()}[name]
-
-
-def filled(dtype: np.dtype[np.void], length: int, /, **fields: Any) -> Records:
-    records = np.zeros(length, dtype)
-    for name, values in fields.items():
-        records[name] = values
-    return records
-
-
 class CaptureFiles:
     """Writes one PROF folder. `close` adds what the collector writes last."""
 
     def __init__(self, folder: Path, rank: int | None = None, devices: Iterable[int] = (0,), chip: int = 5) -> None:
         self.folder, self.rank, self.devices, self.chip = folder, rank, tuple(devices), chip
         self.switches: dict[str, str] = dict(_SWITCHES)
-        self.driver = enums.FIRST_FLIP_DRIVER
+        self.driver = records.DRIVER_WITH_FLIPS
         self._hashes: dict[str, int] = {}
         self._types: dict[tuple[int, str], int] = {}
         self._slices: defaultdict[str, int] = defaultdict(int)
@@ -80,28 +69,28 @@ class CaptureFiles:
 
     def type(self, level: int, name: str) -> int:
         """The number of a type of call or task. Those of ACL calls lie in the family of aclnn."""
-        return self._types.setdefault((level, name), len(self._types) + (5 << 16 if level == enums.ACL_LEVEL else 0))
+        return self._types.setdefault((level, name), len(self._types) + (5 << 16 if level == records.ACL_LEVEL else 0))
 
     def host(self, layout: Layout, length: int, /, *, static: bool = False, **fields: Any) -> None:
-        header = {"magic": layout.magic, "level": enums.NODE_LEVEL, "thread": PROCESS}
+        header = {"magic": layout.magic, "level": records.NODE_LEVEL, "thread": PROCESS}
         self.write(layout.stream, filled(layout.dtype, length, **header | fields), static=static)
 
     def device(self, device: int, layout: Layout, length: int, /, **fields: Any) -> None:
         header = {} if layout.magic is None else {"magic": layout.magic}
         self.write(layout.stream, filled(layout.dtype, length, **header | fields), device)
 
-    def write(self, stream: str, records: NDArray[Any], device: int | None = None, static: bool = False) -> None:
+    def write(self, stream: str, rows: NDArray[Any], device: int | None = None, static: bool = False) -> None:
         host_stem = f"host/data/{'unaging' if static else 'aging'}.{stream}"
         stem = host_stem if device is None else f"device_{device}/data/{stream}.{device}"
-        per_slice = SLICE_BYTES // records.itemsize
-        for first in range(0, len(records), per_slice):
-            self._put(f"{stem}.slice_{self._slices[stem]}", records[first : first + per_slice].view(np.uint8).tobytes())
+        per_slice = SLICE_BYTES // rows.itemsize
+        for first in range(0, len(rows), per_slice):
+            self._put(f"{stem}.slice_{self._slices[stem]}", rows[first : first + per_slice].view(np.uint8).tobytes())
             self._slices[stem] += 1
 
     def close(self, duration_ns: int = 10**9) -> None:
         hashes = "".join(f"{value}:{name}\n" for name, value in self._hashes.items())
         types = "".join(f"{level}_{value}:{name}\n" for (level, name), value in self._types.items())
-        for stream, lines in ((layouts.HASH_DICTIONARY, hashes), (layouts.TYPE_DICTIONARY, types)):
+        for stream, lines in ((records.HASH_DICTIONARY, hashes), (records.TYPE_DICTIONARY, types)):
             self._put(f"host/data/unaging.{stream}.slice_0", lines.encode())
         for device in (None, *self.devices):
             self._write_metadata(device, duration_ns)

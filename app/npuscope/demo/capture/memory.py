@@ -8,9 +8,9 @@ import numpy as np
 
 from npuscope.columns.arrays import Ints
 from npuscope.columns.joins import lookup, rows_of
-from npuscope.decoders.msprof import enums, layouts
-from npuscope.decoders.msprof.layouts import NONE32
-from npuscope.demo.capture.files import CaptureFiles, host_ticks, number_of
+from npuscope.demo.capture import records
+from npuscope.demo.capture.files import CaptureFiles, host_ticks
+from npuscope.demo.capture.records import NONE32
 from npuscope.demo.capture.work import Allocation, PlanRow, Schedule, Work
 
 _SEGMENT_BYTES = 2 << 20
@@ -49,7 +49,7 @@ def memory_events(allocations: Sequence[Allocation], timing: Schedule, work_coun
 
 def write_operator_memory(files: CaptureFiles, events: MemoryEvents, work: Sequence[Work]) -> None:
     files.host(
-        layouts.TASK_MEMORY_INFO,
+        records.TASK_MEMORY_INFO,
         len(events.time),
         type=6,
         tick=host_ticks(events.time),
@@ -67,7 +67,7 @@ def write_static_plan(files: CaptureFiles, rows: Sequence[PlanRow]) -> None:
     for (graph, parent), grouped in groupby(rows, lambda row: (row.graph_id, row.parent_operator)):
         buffers = list(grouped)
         files.host(
-            layouts.STATIC_OP_MEM,
+            records.STATIC_OP_MEM,
             len(buffers) + 1,
             static=True,
             type=11,
@@ -87,10 +87,10 @@ def write_memory_samples(files: CaptureFiles, modules: Mapping[str, int], events
     held = {name: np.full(_SAMPLES, size) for name, size in modules.items()}
     held["APP"] = modules.get("APP", 0) + lookup(events.reserved, np.searchsorted(events.time, times, "right") - 1, 0)
     for name, sizes in held.items():
-        module = number_of(enums.MODULES, name)
-        files.device(device, layouts.MODULE_MEMORY, _SAMPLES, module=module, tick=host_ticks(times), reserved=sizes)
+        module = records.MODULES[name]
+        files.device(device, records.MODULE_MEMORY, _SAMPLES, module=module, tick=host_ticks(times), reserved=sizes)
     process, offsets = sum(held.values()), times // 1000
-    files.device(device, layouts.PROCESS_MEMORY, _SAMPLES, offset_us=offsets, hbm=process)
+    files.device(device, records.PROCESS_MEMORY, _SAMPLES, offset_us=offsets, hbm=process)
     files.device(
-        device, layouts.DEVICE_MEMORY, _SAMPLES, offset_us=offsets, whole_device=1, hbm=process + _SYSTEM_BYTES
+        device, records.DEVICE_MEMORY, _SAMPLES, offset_us=offsets, whole_device=1, hbm=process + _SYSTEM_BYTES
     )

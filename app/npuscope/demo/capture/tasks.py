@@ -7,8 +7,7 @@ import numpy as np
 
 from npuscope.columns.joins import Column, ordinals, rows_of, spread
 from npuscope.columns.sorting import first_of_group
-from npuscope.decoders.msprof import enums, layouts
-from npuscope.decoders.msprof.layouts import NONE32
+from npuscope.demo.capture import records
 from npuscope.demo.capture.files import (
     CORE_MHZ,
     CUBE_CORES,
@@ -17,13 +16,20 @@ from npuscope.demo.capture.files import (
     CaptureFiles,
     device_ticks,
     host_ticks,
-    number_of,
 )
+from npuscope.demo.capture.records import NONE32
 from npuscope.demo.capture.work import Collective, Kernel, Schedule, Work
 
 LAUNCH_THREAD = PROCESS + 1
 
-_RUNTIME_TYPES = {core: name for name, core in enums.CORE_OF_RUNTIME_TYPE.items()} | {"COMMUNICATION": "MEMCPY_ASYNC"}
+_RUNTIME_TYPES = {
+    "AI_CORE": "KERNEL_AICORE",
+    "AI_VECTOR_CORE": "KERNEL_AIVEC",
+    "AI_CPU": "KERNEL_AICPU",
+    "MIX_AIC": "KERNEL_MIX_AIC",
+    "MIX_AIV": "KERNEL_MIX_AIV",
+    "COMMUNICATION": "MEMCPY_ASYNC",
+}
 _QUEUE_ENTRIES = {"AI_CPU": 1, "AI_VECTOR_CORE": 2, "COMMUNICATION": 11}
 _CONTEXT_TYPES = {"MIX_AIC": 6, "MIX_AIV": 7}
 _FFTS_TYPES = {"AI_CORE": 0, "AI_VECTOR_CORE": 1, "MIX_AIC": 4, "MIX_AIV": 4}
@@ -53,42 +59,42 @@ class TaskWriter:
         """One value per work item, repeated for each of its launches."""
         return np.array(values)[self.timing.work]
 
-    def _host(self, layout: layouts.Layout, rows: Column, after_ns: int, **fields: Any) -> None:
+    def _host(self, layout: records.Layout, rows: Column, after_ns: int, **fields: Any) -> None:
         ticks = host_ticks(self.timing.launch[rows] + after_ns)
         self.files.host(layout, len(rows), thread=LAUNCH_THREAD, tick=ticks, **fields)
 
     def _call(self, rows: Column, begin_ns: int, end_ns: int, **fields: Any) -> None:
-        self._host(layouts.API, rows, begin_ns, end=host_ticks(self.timing.launch[rows] + end_ns), **fields)
+        self._host(records.API, rows, begin_ns, end=host_ticks(self.timing.launch[rows] + end_ns), **fields)
 
     def _write_launches(self) -> None:
         files, rows = self.files, np.arange(len(self.names))
         op_types = [item.op_type if isinstance(item, Kernel) else item.name for item in self.work]
-        calls = self._each([files.type(enums.ACL_LEVEL, f"aclnn{op_type}") for op_type in op_types])
-        self._call(rows, 1_200, 3_600, level=enums.ACL_LEVEL, type=calls)
-        self._call(rows, 1_600, 3_200, type=files.type(enums.NODE_LEVEL, "launch"), item=self.names)
+        calls = self._each([files.type(records.ACL_LEVEL, f"aclnn{op_type}") for op_type in op_types])
+        self._call(rows, 1_200, 3_600, level=records.ACL_LEVEL, type=calls)
+        self._call(rows, 1_600, 3_200, type=files.type(records.NODE_LEVEL, "launch"), item=self.names)
         self._host(
-            layouts.NODE_BASIC_INFO,
+            records.NODE_BASIC_INFO,
             rows,
             3_000,
-            type=files.type(enums.NODE_LEVEL, "node_basic_info"),
+            type=files.type(records.NODE_LEVEL, "node_basic_info"),
             name=self.names,
-            core=self._each([number_of(enums.CORES, core) for core in self.cores]),
+            core=self._each([records.CORES[core] for core in self.cores]),
             op_type=files.hashes(op_types)[self.timing.work],
             blocks=self.blocks | np.where(self.context_types > 0, _OTHER_CORE_BLOCKS << 16, 0),
         )
         mixed = np.flatnonzero(self.context_types)
-        context_type = files.type(enums.NODE_LEVEL, "context_id_info")
-        self._host(layouts.CONTEXT_ID_INFO, mixed, 3_000, type=context_type, name=self.names[mixed], count=1)
+        context_type = files.type(records.NODE_LEVEL, "context_id_info")
+        self._host(records.CONTEXT_ID_INFO, mixed, 3_000, type=context_type, name=self.names[mixed], count=1)
 
-        task_types = self._each([files.type(enums.RUNTIME_LEVEL, _RUNTIME_TYPES[core]) for core in self.cores])
-        header = {"level": enums.RUNTIME_LEVEL, "type": files.type(enums.RUNTIME_LEVEL, "task_track"), "length": 24}
+        task_types = self._each([files.type(records.RUNTIME_LEVEL, _RUNTIME_TYPES[core]) for core in self.cores])
+        header = {"level": records.RUNTIME_LEVEL, "type": files.type(records.RUNTIME_LEVEL, "task_track"), "length": 24}
         header["device"] = files.devices[0]
         self._host(
-            layouts.TASK_TRACK, rows, 2_400, stream=self.streams, task=self.tasks, task_type=task_types, **header
+            records.TASK_TRACK, rows, 2_400, stream=self.streams, task=self.tasks, task_type=task_types, **header
         )
-        flips, flip_type = self._wraps(), files.type(enums.RUNTIME_LEVEL, "FLIP_TASK")
+        flips, flip_type = self._wraps(), files.type(records.RUNTIME_LEVEL, "FLIP_TASK")
         ids = {"stream": self.streams[flips], "flip": self.batches[flips]}
-        self._host(layouts.TASK_TRACK, flips, 1_400, task_type=flip_type, **ids, **header)
+        self._host(records.TASK_TRACK, flips, 1_400, task_type=flip_type, **ids, **header)
 
     def _wraps(self) -> Column:
         return np.flatnonzero((self.tasks == 0) & (self.batches > 0))
@@ -102,8 +108,8 @@ class TaskWriter:
         ]
         counts = np.array([-(-len(tensors) // 5) for tensors in described])
         firsts = np.cumsum(counts) - counts
-        slots, used = np.zeros(counts.sum() * 5, layouts.TENSOR), np.zeros(counts.sum() * 5, bool)
-        formats, types = ({name: code for code, name in names.items()} for names in (enums.FORMATS, enums.DATA_TYPES))
+        slots, used = np.zeros(counts.sum() * 5, records.TENSOR), np.zeros(counts.sum() * 5, bool)
+        formats, types = records.FORMATS, records.DATA_TYPES
         for first, tensors in zip(firsts, described, strict=True):
             for slot, (role, tensor) in enumerate(tensors, first * 5):
                 slots[slot] = (role, formats[tensor.format], types[tensor.data_type], (*tensor.shape, *[0] * 8)[:8])
@@ -111,27 +117,27 @@ class TaskWriter:
         rows, places = spread(counts[self.timing.work])
         templates = firsts[self.timing.work[rows]] + places
         self._host(
-            layouts.TENSOR_INFO,
+            records.TENSOR_INFO,
             rows,
             3_000,
-            type=self.files.type(enums.NODE_LEVEL, "tensor_info"),
+            type=self.files.type(records.NODE_LEVEL, "tensor_info"),
             name=self.names[rows],
             count=used.reshape(-1, 5).sum(axis=1)[templates],
-            tensors=slots.view("V220")[templates].view(layouts.TENSOR).reshape(-1, 5),
+            tensors=slots.view("V220")[templates].view(records.TENSOR).reshape(-1, 5),
         )
 
     def _write_collectives(self) -> None:
-        files, level = self.files, enums.COMMUNICATION_LEVEL
+        files, level = self.files, records.COMMUNICATION_LEVEL
         items = [item if isinstance(item, Collective) else Collective() for item in self.work]
         rows = np.flatnonzero(self._each([isinstance(item, Collective) for item in self.work]))
         groups = files.hashes(item.group for item in items)[self.timing.work[rows]]
         elements, ranks = self._each([item.elements for item in items]), self._each([item.ranks for item in items])
-        shared = {"group": groups, "data_type": number_of(enums.HCCL_DATA_TYPES, "FP16")}
+        shared = {"group": groups, "data_type": records.HCCL_FP16}
         self._call(rows, 2_000, 2_800, level=level, type=files.type(level, "master"), item=self.names[rows])
-        operator = {"type": files.type(enums.NODE_LEVEL, "hccl_op_info"), "algorithm": files.hash("MESH")}
-        self._host(layouts.HCCL_OP_INFO, rows, 3_000, count=elements[rows], **operator, **shared)
+        operator = {"type": files.type(records.NODE_LEVEL, "hccl_op_info"), "algorithm": files.hash("MESH")}
+        self._host(records.HCCL_OP_INFO, rows, 3_000, count=elements[rows], **operator, **shared)
         self._host(
-            layouts.HCCL_INFO,
+            records.HCCL_INFO,
             rows,
             2_600,
             level=level,
@@ -142,11 +148,11 @@ class TaskWriter:
             rank_count=ranks[rows],
             context=NONE32,
             size=2 * elements[rows],
-            link=number_of(enums.HCCL_LINKS, "HCCS"),
+            link=records.HCCS_LINK,
             **shared,
         )
 
-    def _device(self, layout: layouts.Layout, rows: Column, head: Column, **fields: Any) -> None:
+    def _device(self, layout: records.Layout, rows: Column, head: Column, **fields: Any) -> None:
         ids = {"stream_word": self.streams[rows], "task": self.tasks[rows], "context_type": self.context_types[rows]}
         counter = np.arange(len(rows)) % 16 << 6
         self.files.device(self.files.devices[0], layout, len(rows), head=head | counter, **ids, **fields)
@@ -160,14 +166,14 @@ class TaskWriter:
             [timing.start - 20 * mixed, timing.start[inner], timing.end[inner], timing.end + 20 * mixed]
         )
         functions = np.repeat(
-            [layouts.TASK_START, layouts.CONTEXT_START, layouts.CONTEXT_END, layouts.TASK_END],
+            [records.TASK_START, records.CONTEXT_START, records.CONTEXT_END, records.TASK_END],
             [len(every), len(inner), len(inner), len(every)],
         )
         order = np.argsort(times, kind="stable")
         rows, functions = rows[order], functions[order]
         entries = self._each([_QUEUE_ENTRIES.get(core, 0) for core in self.cores])[rows]
-        ffts = np.where(functions >= layouts.CONTEXT_START, 4 << 13, 0)
-        self._device(layouts.STARS_SOC, rows, functions | entries << 10, tick=device_ticks(times[order]), ffts=ffts)
+        ffts = np.where(functions >= records.CONTEXT_START, 4 << 13, 0)
+        self._device(records.STARS_SOC, rows, functions | entries << 10, tick=device_ticks(times[order]), ffts=ffts)
 
     def _write_counters(self) -> None:
         """One record for each task on a core, then one for each block of a mixed kernel's other core."""
@@ -183,9 +189,9 @@ class TaskWriter:
         shares = self.rng.integers(30, 100, (len(self.work), 8))[timing.work] * ceilings
         shares[:, 6] += 500
         self._device(
-            layouts.FFTS_PROFILE,
+            records.FFTS_PROFILE,
             rows,
-            np.where(is_block, layouts.BLOCK_PMU, layouts.TASK_PMU),
+            np.where(is_block, records.BLOCK_PMU, records.TASK_PMU),
             ffts=ffts_types[rows] << 13 | (is_block & on_vector),
             cycles=cycles,
             counters=cycles[:, None] * shares // 10_000,
@@ -199,14 +205,14 @@ class TaskWriter:
         bounds = [np.minimum.reduceat(timing.start, firsts) - 100, np.maximum.reduceat(timing.end, firsts) + 100]
         files.device(
             files.devices[0],
-            layouts.TS_TRACK,
+            records.STEP_TRACE,
             2 * len(firsts),
-            tag=layouts.STEP_TRACE,
+            tag=records.STEP_TRACE_TAG,
             tick=device_ticks(np.stack(bounds, axis=1).ravel()),
             iteration=np.repeat(timing.iteration[firsts] + 1, 2),
             model=NONE32,
-            point=np.tile([enums.STEP_START, enums.STEP_END], len(firsts)),
+            point=np.tile([records.STEP_START, records.STEP_END], len(firsts)),
         )
         ids = {"stream_word": self.streams[flips], "flip": self.batches[flips]}
         ticks = device_ticks(timing.start[flips] - 40)
-        files.device(files.devices[0], layouts.TS_TRACK, len(flips), tag=layouts.TASK_FLIP, tick=ticks, **ids)
+        files.device(files.devices[0], records.TASK_FLIP, len(flips), tag=records.TASK_FLIP_TAG, tick=ticks, **ids)
