@@ -52,6 +52,16 @@ def listed(rows: Mask, listing: Listing) -> pa.Array:
     return text(rows.astype(np.int32), [Listing.NEITHER, listing])
 
 
+def signed_dimensions(shapes: pa.Array) -> pa.Array:
+    """Dimensions are recorded as unsigned 32-bit numbers. -1 is an unknown size, and -2 an unknown rank.
+
+    Other numbers above 2^31 are kept, because a flat buffer of parameters can be that long.
+    """
+    for negative in (-1, -2):
+        shapes = pc.replace_substring_regex(shapes, rf"\b{negative % (1 << 32)}\b", str(negative))
+    return shapes
+
+
 def kernel_details(texts: Mapping[str, pa.Array], blocks: pa.Array, mixed_blocks: pa.Array) -> dict[str, Any]:
     """TASKS columns from the TEXT_FIELDS as exported. Level 0 writes a block count of 0 for unknown."""
     columns, without_prefix = (
@@ -59,7 +69,9 @@ def kernel_details(texts: Mapping[str, pa.Array], blocks: pa.Array, mixed_blocks
         partial(pc.replace_substring_regex, pattern="(^|;)FORMAT_", replacement=r"\1"),
     )
     for side in ("input", "output"):
-        columns[f"{side}_shapes"] = relabel(texts[f"{side}_shapes"], lambda shapes: pc.utf8_trim(shapes, '"'))
+        columns[f"{side}_shapes"] = relabel(
+            texts[f"{side}_shapes"], lambda shapes: signed_dimensions(pc.utf8_trim(shapes, '"'))
+        )
         columns[f"{side}_formats"] = relabel(texts[f"{side}_formats"], without_prefix)
     hf32 = texts["hf32_eligible"]
     columns["hf32_eligible"] = pa.array(matches(hf32, "(?i)^YES$"), mask=~matches(hf32, "(?i)^(YES|NO)$"))

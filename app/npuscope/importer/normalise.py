@@ -1,7 +1,5 @@
 """Decides what decoded facts mean, the same way for every format: kinds, cores, steps, counters and pools."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,10 +19,10 @@ from npuscope.columns.arrays import (
     with_columns,
 )
 from npuscope.columns.groups import group_by
+from npuscope.importer.counters import named_counters
 from npuscope.schema import tables
 from npuscope.schema.part import Part, Pool
-from npuscope.schema.rows import Track, track_with_role
-from npuscope.schema.vocabulary import COLLECTIVE_CORE, GRAPH_ENGINE, PYTORCH, TASK_KINDS, WORKSPACE, Listing, Role
+from npuscope.schema.vocabulary import COLLECTIVE_CORE, GRAPH_ENGINE, PYTORCH, TASK_KINDS, WORKSPACE, Listing
 
 _KERNEL_TYPE = r"^(KERNEL_.*|AI_?(CORE|CPU|VECTOR_CORE|V)(_SQE)?|AIC_SQE|MIX_AI[CV]|DSA(_SQE)?|DVPP|FFTS_PLUS)$"
 _UNKNOWN_TYPE = "Other"
@@ -36,27 +34,13 @@ _CORES = ("AI_VECTOR_CORE", "MIX_AIC", "MIX_AIV", "AI_CPU", "DSA_SQE", "DVPP")
 _GPU_COLLECTIVE = r"(?i)^((void )?(nccl|rccl|mscc?l)\w*Kernel|nccl)"
 _STEP_MARK = r"^ProfilerStep#(?P<step>[0-9]{1,15})$"
 _POOL_NAMES = {PYTORCH: "PyTorch", GRAPH_ENGINE: "GE", WORKSPACE: "Workspace"}
-_MEMORY_COUNTER = re.compile(r"NPU MEM: (APP|Device)/(Memory|DDR|HBM)")
-_COUNTER_NAMES = {
-    r"AI Core Freq: AI Core Freq(?: freq)?": "AI Core Freq",
-    r"HBM: HBM (\d+)[ /](read|write)(?: bandwidth)?": "HBM {} {} bandwidth",
-    r"DDR: DDR[ /](read|write)": "DDR {} bandwidth",
-    r"LLC: LLC (\d+) (read|write)[ /]hit ?rate": "LLC {} {} hit rate",
-    r"LLC: LLC (\d+) (read|write)[ /]throughput": "LLC {} {} throughput",
-    r"HCCS: (?:HCCS )?([tr]x)(?:Throughput)?": "HCCS {} throughput",
-    r"Acc PMU: (?:Acc PMU (\d+) (read|write)BwLevel|(read|write)_band_?width (\d+))": "Acc PMU {} {} bandwidth level",
-    r"Acc PMU: (?:Acc PMU (\d+) (read|write)OstLevel|(read|write)_ost (\d+))": "Acc PMU {} {} outstanding level",
-    r"Stars Soc Info: (?:Stars Soc Info )?L2 ?Buffer ?Bw ?Level": "L2 buffer bandwidth level",
-    r"Stars Soc Info: (?:Stars Soc Info )?Mata ?Bw ?Level": "Mata bandwidth level",
-}
-"""A heading and a name as databases and traces spell them, and our name. Numbers fill it first, then words."""
 
 
 def normalise(part: Part) -> Part:
     marks = _marked_steps(part)
     # A framework's own steps number the run, in place of the iterations that the device counted.
     tasks = with_columns(part.tasks, step=pa.nulls(len(part.tasks), tables.INT)) if len(marks) else part.tasks
-    tracks, counters = _named_counters(part)
+    tracks, counters = named_counters(part)
     steps, pools = part.steps if len(part.steps) else marks, list(map(_named_pool, part.pools))
     return replace(part, tasks=with_kinds(tasks), steps=steps, tracks=tracks, counters=counters, pools=pools)
 
@@ -104,29 +88,6 @@ def _marked_steps(part: Part) -> pa.Table:
     same = group_by(steps[is_host])
     ranges = {"start_ns": same.minima(starts), "end_ns": same.maxima(starts + durations)}
     return tables.build(tables.STEPS, {"step": same.minima(steps[is_host]), **ranges}).sort_by("step")
-
-
-def _named_counters(part: Part) -> tuple[list[Track], pa.Table]:
-    """Traces give rates in MB/s, and databases in bytes/s."""
-    tracks = [_named_counter(track) if track.kind == "counter" else track for track in part.tracks]
-    factors = np.array([1 if old.unit == new.unit else 1 << 20 for old, new in zip(part.tracks, tracks, strict=True)])
-    if (factors == 1).all():
-        return tracks, part.counters
-    values = numbers(part.counters["value"]) * factors[numbers(part.counters["track"])]
-    return tracks, tables.build(tables.COUNTERS, with_columns(part.counters, value=values))
-
-
-def _named_counter(track: Track) -> Track:
-    spelled = f"{track.process}: {track.name}"
-    if track.unit == "bytes" and (memory := _MEMORY_COUNTER.fullmatch(spelled)):
-        scope, role = ("Process", Role.PROCESS_MEMORY) if memory[1] == "APP" else ("Device", Role.DEVICE_MEMORY)
-        name, role = (scope, role) if memory[2] == "Memory" else (f"{scope} {memory[2]}", Role.MEMORY_PART)
-        return track_with_role(role, name, track.device_id)
-    for pattern, name in _COUNTER_NAMES.items():
-        if found := re.fullmatch(pattern, spelled, re.IGNORECASE):
-            words = sorted((word.lower() for word in found.groups() if word), key=str.isalpha)
-            return replace(track, name=name.format(*words), unit="bytes/s" if track.unit == "MB/s" else track.unit)
-    return track
 
 
 def _named_pool(pool: Pool) -> Pool:

@@ -63,7 +63,10 @@ def assert_same_operator(task, row, start_tolerance):
     assert abs(task["start_ns"] - ns(row["Task Start Time(us)"])) <= start_tolerance
     assert abs(task["duration_ns"] - ns(row["Task Duration(us)"])) <= 1
     for header, field in TEXT_FIELDS.items():
-        assert header not in row or printed(task[field]) == row[header].strip('"'), header
+        # The vendor prints a dimension of -1 as unsigned.
+        written = row.get(header, "").strip('"')
+        written = written.replace("4294967295", "-1") if field.endswith("_shapes") else written
+        assert header not in row or printed(task[field]) == written, header
     assert printed(task["model_id"]) == row["Model ID"].replace("4294967295", "N/A")
     assert (task["block_num"] or 0) == int(row["Block Num"])
     assert (task["mix_block_dim"] or 0) == int(row.get("Mix Block Num", "0").replace("N/A", "0"))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from npuscope.columns.arrays import within
 from npuscope.decoders.database.labels import Labels
 from npuscope.decoders.database.memory import event_types
 from npuscope.decoders.database.sqlite import Columns, Database
@@ -21,14 +22,14 @@ class _Sampled(NamedTuple):
     values: dict[str, str | None]
     """Columns, with their units."""
     unit_column: str | None = None
-    """The number of the hardware unit that was sampled."""
+    """The number of the hardware unit that was sampled. A chip with one die writes -1 for it."""
     label_column: str | None = None
     """The id of a text such as `read`."""
 
 
 _LEVELS = ("readBwLevel", "writeBwLevel", "readOstLevel", "writeOstLevel")
 _SAMPLED = {
-    "AICORE_FREQ": _Sampled("AI Core Freq", {"freq": "MHz"}),
+    "AICORE_FREQ": _Sampled("AI Core Freq", {"freq": "MHz"}, "dieId"),
     "HBM": _Sampled("HBM", {"bandwidth": _RATE}, "hbmId", "type"),
     "DDR": _Sampled("DDR", {"read": _RATE, "write": _RATE}),
     "LLC": _Sampled("LLC", {"hitRate": "%", "throughput": _RATE}, "llcId", "mode"),
@@ -54,7 +55,7 @@ def read_counters(database: Database, labels: Labels) -> list[Part]:
         times, devices = rows["timestampNs"], device_ids(rows["deviceId"])
         words = []
         if sampled.unit_column:
-            words.append(rows[sampled.unit_column].cast(pa.string()))
+            words.append(within(rows[sampled.unit_column]).cast(pa.string()))
         if sampled.label_column:
             words.append(event_types(rows[sampled.label_column], labels).cast(pa.string()))
         for column, unit in sampled.values.items() if len(times) else ():

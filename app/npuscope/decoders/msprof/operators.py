@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from npuscope.columns.arrays import Ints, Mask, text
 from npuscope.columns.joins import Column, distinct, find, lookup, ordinals, shared_keys, spread
+from npuscope.decoders.fields import signed_dimensions
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.calls import Calls
 from npuscope.decoders.msprof.folders import Folder
@@ -206,5 +207,5 @@ def _format_name(value: int) -> str:
 def _shapes(dimensions: Column) -> pa.Array:
     """Dimensions end at the first zero."""
     present = np.logical_and.accumulate(dimensions != 0, axis=1)
-    digits = pa.array(dimensions[present]).cast(pa.string())
+    digits = signed_dimensions(pa.array(dimensions[present]).cast(pa.string()))
     return pc.binary_join(pa.ListArray.from_arrays(_offsets(present.sum(axis=1)), digits), ",")
