@@ -21,6 +21,20 @@ def buffer_names(page):
     return page.locator("tr[tabindex] td.name")
 
 
+def test_the_sum_of_two_allocators_leads_the_overview_and_links_to_its_parts(tab, upload, tmp_path):
+    path = tmp_path / "memory_record.csv"
+    path.write_text(
+        "Component,Timestamp(us),Total Allocated(MB),Total Reserved(MB),Device Type\n"
+        "PTA,1767225600000001.000,3,4,NPU:0\nGE,1767225600000002.000,2,2,NPU:0\n"
+    )
+    page = tab.view(upload(tmp_path))
+    page.get_by_role("link", name="Peak memory").click()
+    expect(page.get_by_role("region", name="Account of")).to_contain_text("operator_memory.csv")
+    expect(page.get_by_role("region", name="Account of")).not_to_contain_text("before the capture")
+    page.get_by_role("link", name="GE allocator", exact=True).click()
+    expect(page.get_by_role("link", name="PyTorch + GE allocators: 5")).to_be_visible()
+
+
 def test_find_the_peak_and_what_is_live_elsewhere(tab, demo, ask):
     pool = ask("/memory", sort="-peak_bytes")["items"][0]
     page = tab.view(demo)

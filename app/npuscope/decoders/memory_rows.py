@@ -8,8 +8,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from npuscope.columns.arrays import TEXT, Ints, as_column, contiguous, matches, numbers, stacked, text
+from npuscope.columns.arrays import (
+    TEXT,
+    Ints,
+    Mask,
+    as_column,
+    contiguous,
+    equals,
+    first_known,
+    matches,
+    numbers,
+    stacked,
+    text,
+    with_columns,
+)
+from npuscope.columns.joins import find
 from npuscope.columns.sorting import rows_by_key
+from npuscope.decoders import workspace
 from npuscope.schema import tables
 from npuscope.schema.part import Part, Pool, merge_parts
 from npuscope.schema.rows import PoolInfo, Track, track_with_role
@@ -24,7 +39,7 @@ BLOCKS = pa.schema([*tables.LIFETIMES, *_OWNER])
 """A null component is the framework's own allocator."""
 
 
-def rows(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
+def rows(schema: pa.Schema, columns: Mapping[str, Any] | pa.Table) -> pa.Table:
     """The rows that have all of the schema's required columns."""
     loose = tables.build(pa.schema(field.with_nullable(True) for field in schema), columns)
     for field in schema:
@@ -33,39 +48,97 @@ def rows(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
     return loose.cast(schema)
 
 
-def blocks_and_records(columns: pa.Table) -> tuple[pa.Table, pa.Table]:
+def blocks_and_records(columns: pa.Table, records: pa.Table) -> tuple[pa.Table, pa.Table]:
     """BLOCKS from an operator memory table, and the RECORDS that it states at each allocation and release.
 
     `columns` has name, size_bytes, start, end, active_end, device_id, from_ge, and `allocation_reserved` and the like.
+    `records` are those of the same export, if it has any.
     """
     from_ge = numbers(columns["from_ge"])
     # GE's exporter gives a block that was never freed a duration of 0, and totals of 0 at its release.
     never_freed = pa.array(from_ge & (numbers(columns["release_reserved"]) == 0))
     ends = pc.if_else(never_freed, None, columns["end"])
-    owner = {"component": text(np.where(from_ge, 0, -1), [GRAPH_ENGINE]), "device_id": columns["device_id"]}
-    blocks = {name: columns[name] for name in ("name", "start", "active_end")}
-    records = [
-        rows(RECORDS, {"at": at, **owner} | {f"{kind}_bytes": columns[f"{event}_{kind}"] for kind in TOTAL_KINDS})
-        for event, at in zip(EVENTS, (columns["start"], ends), strict=True)
-    ]
-    stated = stacked(records)
-    return (
-        rows(BLOCKS, {**blocks, **owner, "size_bytes": pc.abs(columns["size_bytes"]), "end": ends}),
-        stated.filter(stated["allocated_bytes"].is_valid()),
+    in_workspace = _in_workspace(columns, records) & ~from_ge
+    components = text(np.select([from_ge, in_workspace], [0, 1], -1), [GRAPH_ENGINE, WORKSPACE])
+    owner = {"component": components, "device_id": columns["device_id"]}
+    stated = stacked(
+        [
+            rows(RECORDS, {"at": at, **owner} | {f"{kind}_bytes": columns[f"{event}_{kind}"] for kind in TOTAL_KINDS})
+            for event, at in zip(EVENTS, (columns["start"], ends), strict=True)
+        ]
     )
+    is_unlabelled = workspace.is_unlabelled(*(numbers(columns[f"allocation_{kind}"]) for kind in TOTAL_KINDS))
+    blocks = with_columns(
+        columns.select(["name", "start", "active_end", "device_id"]),
+        component=_as_workspace(components, is_unlabelled & ~from_ge),
+        size_bytes=pc.abs(columns["size_bytes"]),
+        end=ends,
+    )
+    blocks = blocks.filter(~_is_growth(blocks, in_workspace))
+    return rows(BLOCKS, blocks), stated.filter(stated["allocated_bytes"].is_valid())
 
 
-def allocator_pools(blocks: pa.Table, records: pa.Table, records_of_blocks: pa.Table) -> list[Pool]:
-    """One pool per component and device. The totals stated with the blocks serve where no others were recorded."""
+def _in_workspace(columns: pa.Table, records: pa.Table) -> Mask:
+    """An export lists the workspace's blocks among PyTorch's, with no component."""
+    starts, reserved = numbers(columns["start"]), numbers(columns["allocation_reserved"])
+    if len(records):
+        # Two threads can allocate at one instant, so the reserved total must agree too.
+        own = records.filter(equals(records["component"], WORKSPACE))
+        recorded = [numbers(own["at"]), numbers(own["reserved_bytes"])]
+        compared = 2 if (reserved >= 0).any() else 1
+        return find(recorded[:compared], [starts, reserved][:compared]) >= 0
+    # Without the records, the totals tell. PyTorch counts a block as allocated at once, and as active until it has an
+    # active release. MindSpore writes no active releases at all.
+    allocated, has_active_end = numbers(columns["allocation_allocated"]), numbers(columns["active_end"].is_valid())
+    is_uncounted = (allocated >= 0) & (allocated < numbers(columns["size_bytes"]))
+    left_active = numbers(columns["release_active"])
+    is_freed_at_once = ~has_active_end & (left_active >= 0) & (left_active == numbers(columns["release_allocated"]))
+    result: Mask = (is_uncounted | is_freed_at_once) & (reserved > 0) & has_active_end.any()
+    return result
+
+
+def _is_growth(blocks: pa.Table, in_workspace: Mask) -> Mask:
+    starts, sizes, is_open = numbers(blocks["start"]), numbers(blocks["size_bytes"]), numbers(blocks["end"].is_null())
+    candidates, result = np.flatnonzero(in_workspace), np.zeros(len(blocks), np.bool_)
+    for members in rows_by_key(numbers(blocks["device_id"])[candidates]).values():
+        own = candidates[members][np.argsort(starts[candidates[members]], kind="stable")]
+        result[own] = workspace.is_growth(sizes[own], is_open[own])
+    return result
+
+
+def _as_workspace(components: pa.Array, chosen: Mask) -> pa.Array:
+    return first_known(text(np.where(chosen, 0, -1), [WORKSPACE]), components)
+
+
+def _by_allocator(records: pa.Table) -> pa.Table:
+    """Each allocator's own records, with null for the totals that it does not keep and writes as 0."""
     # "PTA+GE" is the sum of two pools, and "APP" is the whole process.
-    totals = _by_owner(records.filter(pa.array(~matches(records["component"], r"(?i)\+|^APP$"))), PYTORCH)
-    framework = next((name for name, _ in totals if name not in (GRAPH_ENGINE, WORKSPACE)), PYTORCH)
-    lifetimes, fallback = _by_owner(blocks, framework), _by_owner(records_of_blocks, framework)
+    records = records.filter(pa.array(~matches(records["component"], r"(?i)\+|^APP$")))
+    from_ge = equals(records["component"], GRAPH_ENGINE)
+    is_unlabelled = workspace.is_unlabelled(*(numbers(records[f"{kind}_bytes"]) for kind in TOTAL_KINDS))
+    is_unlabelled &= equals(records["component"], PYTORCH) | numbers(records["component"].is_null())
+    return with_columns(
+        records,
+        component=_as_workspace(records["component"], is_unlabelled),
+        reserved_bytes=pc.if_else(is_unlabelled, None, records["reserved_bytes"]),
+        active_bytes=pc.if_else(is_unlabelled | from_ge, None, records["active_bytes"]),
+    ).cast(RECORDS)
+
+
+def allocator_pools(
+    blocks: pa.Table, records: pa.Table, records_of_blocks: pa.Table, framework: str = PYTORCH
+) -> list[Pool]:
+    """One pool per component and device. The totals stated with the blocks serve where no others were recorded."""
+    totals = _by_owner(_by_allocator(records), framework)
+    framework = next((name for name, _ in totals if name not in (GRAPH_ENGINE, WORKSPACE)), framework)
+    lifetimes, fallback = _by_owner(blocks, framework), _by_owner(_by_allocator(records_of_blocks), framework)
     for component in {name for name, _ in lifetimes}:
         ours, theirs = ([key for key in found if key[0] == component] for found in (lifetimes, totals))
         # Older torch_npu numbers a block's device among the visible devices, and its totals by the real id.
         if len(ours) == len(theirs) == 1:
-            lifetimes[theirs[0]] = lifetimes.pop(ours[0])
+            owner = ours[0] if theirs[0][1] is None else theirs[0]
+            lifetimes[owner] = lifetimes.pop(ours[0])
+            totals = {owner if key == theirs[0] else key: table for key, table in totals.items()}
     pools = []
     for owner in {**totals, **lifetimes}:
         component, device = owner

@@ -16,7 +16,7 @@ from npuscope.schema import tables
 from npuscope.schema.json_values import exact
 from npuscope.schema.part import Part, Pool
 from npuscope.schema.rows import PoolInfo, track_with_role
-from npuscope.schema.vocabulary import Role
+from npuscope.schema.vocabulary import GRAPH_ENGINE, WORKSPACE, Role
 
 LARGEST_BYTES = 1 << 50
 SERIES = ("allocated_bytes", "reserved_bytes", "active_bytes")
@@ -39,28 +39,26 @@ def totals_as_counters(part: Part) -> Part:
 
 
 def store_pools(pools: list[Pool], clock: Clock) -> tuple[list[PoolInfo], dict[str, pa.Table]]:
+    """The given pools keep their order, and the sums of allocators follow them."""
+    pools = [_with_curve(pool, clock) for pool in pools]
+    pools = [pool for pool in pools if pool.info.axis == "node" or len(pool.totals)]
+    for pool in pools:
+        clock.report.note("no-lifetimes", pool.info.axis == "time" and not len(pool.lifetimes), pool=pool.info.name)
+    for framework, engine in _allocators_to_add(pools):
+        pools.append(_added(framework, engine))
+        framework.info, engine.info = (replace(one.info, counted_in=len(pools) - 1) for one in (framework, engine))
+
     stored: list[PoolInfo] = []
     lifetimes, totals = [tables.STORED["lifetimes"].empty_table()], [tables.STORED["totals"].empty_table()]
     first_lifetime = first_total = 0
     for pool in pools:
-        is_timed = pool.info.kind == "allocator"
-        pool = _plausible(replace(pool, info=replace(pool.info, axis="time" if is_timed else "node")), clock)
-        pool = _on_the_clock(pool, clock) if is_timed else pool
-        if is_timed and not len(pool.lifetimes) and not len(pool.totals):
-            continue
-        recorded = pool.totals["allocated_bytes"].null_count < len(pool.totals)
-        curve = (
-            _stepwise(pool.totals)
-            if recorded or not len(pool.lifetimes)
-            else swept_totals(pool.lifetimes, pool.info.axis)
-        )
-        in_use, points = numbers(curve["allocated_bytes"]), numbers(curve["at"])
+        in_use, points = numbers(pool.totals["allocated_bytes"]), numbers(pool.totals["at"])
         has_peak = in_use.max(initial=-1) >= 0
         last_node = pool.info.end if pool.info.kind == "arena" else int(points.max(initial=0))
         info = replace(
             pool.info,
             id=len(stored),
-            end=clock.last - clock.first if is_timed else last_node,
+            end=clock.last - clock.first if pool.info.axis == "time" else last_node,
             graph_id=exact(pool.info.graph_id),
             total_bytes=exact(pool.info.total_bytes),
             peak_bytes=int(in_use.max()) if has_peak else None,
@@ -68,16 +66,62 @@ def store_pools(pools: list[Pool], clock: Clock) -> tuple[list[PoolInfo], dict[s
             first_lifetime=first_lifetime,
             lifetime_count=len(pool.lifetimes),
             first_total=first_total,
-            total_count=len(curve),
-            totals_are_recorded=recorded and is_timed,
+            total_count=len(pool.totals),
         )
         stored.append(info)
-        for pieces, table in ((lifetimes, pool.lifetimes), (totals, curve)):
+        for pieces, table in ((lifetimes, pool.lifetimes), (totals, pool.totals)):
             pieces.append(with_columns(table, pool=np.full(len(table), info.id, np.int32)))
-        first_lifetime, first_total = first_lifetime + len(pool.lifetimes), first_total + len(curve)
+        first_lifetime, first_total = first_lifetime + len(pool.lifetimes), first_total + len(pool.totals)
     curves = stacked(totals)
     indexes = {series: build_index(numbers(curves[series])) for series in SERIES}
     return stored, {"lifetimes": stacked(lifetimes), "totals": curves, "highest_totals": pa.table(indexes)}
+
+
+def _with_curve(pool: Pool, clock: Clock) -> Pool:
+    """The pool with a `totals` row for every change, recorded or else swept from its lifetimes."""
+    is_timed = pool.info.kind == "allocator"
+    pool = _plausible(replace(pool, info=replace(pool.info, axis="time" if is_timed else "node")), clock)
+    pool = _on_the_clock(pool, clock) if is_timed else pool
+    recorded = pool.totals["allocated_bytes"].null_count < len(pool.totals)
+    is_swept = not recorded and len(pool.lifetimes) > 0
+    curve = swept_totals(pool.lifetimes, pool.info.axis) if is_swept else _stepwise(pool.totals)
+    return Pool(replace(pool.info, totals_are_recorded=recorded and is_timed), pool.lifetimes, curve)
+
+
+def _allocators_to_add(pools: list[Pool]) -> list[tuple[Pool, Pool]]:
+    """The framework's allocator and GE's, for each device of a run that uses both."""
+    frameworks: dict[tuple[int | None, int | None], Pool] = {}
+    engines: dict[tuple[int | None, int | None], Pool] = {}
+    for pool in pools:
+        if pool.info.allocator not in (None, WORKSPACE) and pool.totals["allocated_bytes"].null_count < len(
+            pool.totals
+        ):
+            chosen = engines if pool.info.allocator == GRAPH_ENGINE else frameworks
+            chosen.setdefault((pool.info.run, pool.info.device_id), pool)
+    return [(pool, engines[owner]) for owner, pool in frameworks.items() if owner in engines]
+
+
+def _added(framework: Pool, engine: Pool) -> Pool:
+    """At each record of either, its total plus the other's latest. Each counts from its first, as the vendor's do.
+
+    It has no lifetimes and no lane on the timeline, so that nothing is listed twice.
+    """
+    both = stacked([framework.totals, engine.totals])
+    order = np.argsort(numbers(both["at"]), kind="stable")
+    is_engine = order >= len(framework.totals)
+    sums = {"at": numbers(both["at"])[order]}
+    for series in SERIES:
+        parts = (framework.totals[series], np.cumsum(~is_engine)), (engine.totals[series], np.cumsum(is_engine))
+        if all(values.null_count < len(values) for values, _ in parts):
+            sums[series] = np.add(*(np.append(0, numbers(values, 0))[seen] for values, seen in parts))
+    info = replace(
+        framework.info,
+        name=f"{framework.info.name.removesuffix(' allocator')} + {engine.info.name}s",
+        allocator=f"{framework.info.allocator}+{GRAPH_ENGINE}",
+        is_sum=True,
+        totals_are_recorded=framework.info.totals_are_recorded or engine.info.totals_are_recorded,
+    )
+    return Pool(info, totals=tables.build(tables.TOTALS, sums))
 
 
 def _plausible(pool: Pool, clock: Clock) -> Pool:

@@ -81,6 +81,8 @@ INFORMATION = {
     "data.",
     "allocated-before-capture": "Some freed blocks were allocated before the capture began, so they have no start or "
     "owner.",
+    "no-lifetimes": "The {pool} has totals but no blocks, so what holds its memory is unknown. If the run has an "
+    "operator_memory.csv, upload it with the rest.",
     "uncalled-subgraph": "{file} has subgraphs that no node calls. They are neither listed nor checked.",
     "level-0": f"The capture is at level 0, which records no operator types, shapes or PMU data. {_LEVEL_1}",
     "no-operator-details": "The kernels have no types, shapes or PMU data, as at level 0 or in a trace without its CSV "

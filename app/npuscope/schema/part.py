@@ -12,7 +12,7 @@ from npuscope.columns.arrays import Ints, Mask, null_where, numbers, shifted, st
 from npuscope.schema import tables
 from npuscope.schema.args import Args
 from npuscope.schema.rows import Device, PoolInfo, Track
-from npuscope.schema.vocabulary import GRAPH_ENGINE, WORKSPACE, Content
+from npuscope.schema.vocabulary import GRAPH_ENGINE, WORKSPACE, Content, Role
 
 
 class Pool(Struct):
@@ -105,7 +105,7 @@ def contents_of(part: Part) -> set[str]:
 
 
 def with_devices(part: Part) -> Part:
-    """Lists the devices that have data. Older CSV files name none: their tasks go to the run's only device."""
+    """Lists the devices that have data. Some CSV files name none: their rows go to the run's only device."""
     used = used_devices(part)
     part.devices = sorted(
         {**{id_: Device(id_) for id_ in used}, **{one.id: one for one in part.devices}}.values(), key=lambda one: one.id
@@ -114,6 +114,15 @@ def with_devices(part: Part) -> Part:
         field = tables.TASKS.field("device_id")
         filled = part.tasks[field.name].fill_null(named[0])
         part.tasks = part.tasks.set_column(part.tasks.schema.get_field_index(field.name), field, filled)
+        for pool in part.pools:
+            if pool.info.kind == "allocator" and pool.info.device_id is None:
+                pool.info = replace(pool.info, device_id=named[0])
+        part.tracks = [
+            replace(track, device_id=named[0])
+            if (track.role, track.device_id) == (Role.PROCESS_MEMORY, None)
+            else track
+            for track in part.tracks
+        ]
     return part
 
 

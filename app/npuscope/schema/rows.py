@@ -76,6 +76,10 @@ class PoolInfo(Struct, frozen=True):
     rank: int | None = None
     peak_bytes: int | None = None
     peak_at: int | None = None
+    counted_in: Annotated[int | None, "The pool that adds this allocator to the device's other one."] = None
+    is_sum: Annotated[bool, "True if it only adds up the pools that are `counted_in` it. They hold the lifetimes."] = (
+        False
+    )
     first_lifetime: int = 0
     lifetime_count: int = 0
     first_total: int = 0

@@ -16,6 +16,7 @@ from npuscope.columns.groups import group_by
 from npuscope.errors import BadInput
 from npuscope.schema.json_values import Row
 from npuscope.schema.vocabulary import COMPUTE
+from npuscope.services.memory import comparable_peaks
 from npuscope.services.operators import labels, types_in
 from npuscope.services.paging import Page, PageQuery, Query, Selection
 from npuscope.services.steps import StepFilter, list_steps
@@ -146,7 +147,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         for column, name in _STEP_PARTS.items():
             typical = [median_low(step[column] for step in side.steps) for side in (old, new)]
             totals.append(_change(name, typical[0], typical[1], limit if column == "duration_ns" else None))
-    old_peaks, new_peaks = _peaks(base), _peaks(candidate)
+    old_peaks, new_peaks = comparable_peaks(base, candidate), comparable_peaks(candidate, base)
     memory = [_change(name, old_peaks.get(name), new_peaks.get(name), limit, "bytes") for name in old_peaks | new_peaks]
     operators = [_operator_change(name, old, new, limit) for name in old.operators | new.operators]
     operators.sort(key=lambda operator: (-abs(operator["change"]), operator["name"]))
@@ -223,15 +224,6 @@ def _repetitions(old: _Side, new: _Side) -> float:
         return 1
     ratio *= old.divisor / new.divisor
     return 1 if math.isclose(ratio, 1) else ratio
-
-
-def _peaks(profile: Profile) -> dict[str, int]:
-    peaks: dict[str, int] = {}
-    for pool in profile.pools:
-        if pool.peak_bytes is not None:
-            name = f"{pool.name} peak"
-            peaks[name] = max(peaks.get(name, 0), pool.peak_bytes)
-    return peaks
 
 
 def _operator_change(name: str, old: _Side, new: _Side, limit: float | None) -> Row:

@@ -24,6 +24,7 @@ Axis = Literal["node", "time"]
 _POOL_COLUMNS = [
     *("name", "kind", "device_id", "graph", "graph_id", "parent_operator", "total_bytes", "declared_bytes"),
     *("possible_headroom_bytes", "axis", "run", "rank", "start", "end", "peak_bytes", "peak_at", "lifetime_count"),
+    *("counted_in", "is_sum"),
 ]
 
 
@@ -82,13 +83,35 @@ def find_pool(profile: Profile, pool_id: int) -> PoolInfo:
     return pick(profile.pools, pool_id, "memory pool")
 
 
+def members_of(profile: Profile, pool: PoolInfo) -> list[PoolInfo]:
+    """The pools that a sum adds up. Any other pool is its own only member."""
+    return [one for one in profile.pools if one.counted_in == pool.id] if pool.is_sum else [pool]
+
+
 def peak_of(pool: PoolInfo) -> Row:
     return {"peak_bytes": pool.peak_bytes, "peak_at": pool.peak_at}
 
 
+def comparable_peaks(profile: Profile, other: Profile) -> dict[str, int]:
+    """The peak of each pool by name, on the device where it is highest.
+
+    A run that uses only one of two allocators has no sum. That one's peak then stands for the other profile's sum.
+    """
+    sums = {pool.name: other.pools[pool.counted_in].name for pool in other.pools if pool.counted_in is not None}
+    peaks: dict[str, int] = {}
+    for pool in profile.pools:
+        for name in (pool.name, sums.get(pool.name)):
+            if name is not None and pool.peak_bytes is not None:
+                peaks[f"{name} peak"] = max(peaks.get(f"{name} peak", 0), pool.peak_bytes)
+    return peaks
+
+
 @listing("/memory", Page[Pool], tag="memory")
 def list_pools(profile: Profile, query: Filter) -> Selection:
-    """One pool for each static plan, compiled arena and run-time allocator."""
+    """One pool for each static plan, compiled arena and run-time allocator.
+
+    A device on which both the framework and GE allocate also has their sum, with `is_sum`. Those pools come last.
+    """
     return Selection(profile.tables["pools"].select(_POOL_COLUMNS))
 
 

@@ -98,6 +98,10 @@ class CsvTable:
     def has(self, *keys: str) -> bool:
         return self._find(keys) is not None
 
+    def is_filled_with(self, key: str, value: str) -> bool:
+        index = self._find((key,))
+        return index is not None and bool(pc.all(pc.equal(self._cells[index], value)).as_py())
+
     def text(self, *keys: str) -> pa.Array:
         return as_column(self._values(self._find(keys)), TEXT)
 
@@ -123,9 +127,9 @@ class CsvTable:
             self._refuse_rounded_times(self.columns[index], self._values(index), times)
         return times
 
-    def sizes(self, *keys: str) -> pa.Array:
+    def sizes(self, *keys: str, megabyte: int = _BYTES["mb"]) -> pa.Array:
         index = self._find(keys)
-        unit = self._unit(index, _BYTES, "kb")
+        unit = self._unit(index, _BYTES | {"mb": megabyte}, "kb")
         billionths = self._scaled(index, 9)
         units, fraction = np.divmod(numbers(billionths, 0), _BILLION)
         sizes = units * unit + (fraction * unit + _BILLION // 2) // _BILLION

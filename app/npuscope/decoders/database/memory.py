@@ -34,8 +34,8 @@ TABLES: dict[str, Columns] = {
 
 
 def read_memory(database: Database, labels: Labels, report: Report) -> Part:
-    blocks, records_of_blocks = _operator_blocks(database, labels)
     records = _records(database.read("MEMORY_RECORD"), labels)
+    blocks, records_of_blocks = memory_rows.blocks_and_records(_operator_blocks(database, labels), records)
     ge_blocks, ge_records = _ge_events(database.read("NPU_OP_MEM"), labels, report)
     # GE's own events have addresses, and the framework's tables only repeat them.
     if len(ge_records):
@@ -66,7 +66,7 @@ def _sampled(rows: Rows) -> tuple[pa.Array, pa.Array]:
     return device_ids(rows["deviceId"]), rows["timestampNs"]
 
 
-def _operator_blocks(database: Database, labels: Labels) -> tuple[pa.Table, pa.Table]:
+def _operator_blocks(database: Database, labels: Labels) -> pa.Table:
     rows = database.read("OP_MEMORY")
     columns = {
         "name": labels(rows["name"]),
@@ -82,7 +82,7 @@ def _operator_blocks(database: Database, labels: Labels) -> tuple[pa.Table, pa.T
         },
     }
     from_ge = numbers(rows["streamPtr"].is_null()) & database.has("OP_MEMORY", "streamPtr")
-    return memory_rows.blocks_and_records(pa.table({**columns, "from_ge": from_ge}))
+    return pa.table({**columns, "from_ge": from_ge})
 
 
 def _records(rows: Rows, labels: Labels) -> pa.Table:

@@ -160,7 +160,7 @@ export class Inspector {
         "p",
         "part row total",
         h("strong", "", bytes(live.bytes)),
-        muted(`${plural(live.total, "buffer")}${ofPeak}`),
+        muted(`${pool.lifetime_count ? plural(live.total, "buffer") : "in use"}${ofPeak}`),
         spacer(),
         timeline,
       );

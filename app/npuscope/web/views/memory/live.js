@@ -31,6 +31,7 @@ export function accountOf(account) {
     ),
     share("Other operators", account.known_bytes - sum(operators.map((operator) => operator.bytes)), "activity"),
     share("From before the capture", account.before_capture_bytes, "pinned"),
+    share("Unknown", account.unknown_bytes, "faint"),
     share("Released, but not recorded", account.unrecorded_release_bytes, "surface"),
     share("Allocator cache", account.cache_bytes, "line"),
     ...account.modules.map(({ name, bytes: size }) => share(`${name} module`, size, "faint")),
@@ -44,10 +45,11 @@ export function accountOf(account) {
     ],
     parts,
   );
+  const unknown = account.unknown_reason && h("p", "muted", account.unknown_reason);
   const driver =
     account.process_bytes !== null &&
     h("p", "muted", `The driver saw ${bytes(account.process_bytes)} for the process.`);
-  return section(`Account of ${bytes(account.total_bytes)}`, stackedBar(parts), rows, driver);
+  return section(`Account of ${bytes(account.total_bytes)}`, stackedBar(parts), rows, unknown, driver);
 }
 
 /** For a plan, its buffers side by side, to the scale of the peak. @param {Api<"Peak">} live */

@@ -46,8 +46,9 @@ async function faultsIn({ api, address, counts }, pool) {
   return items.flatMap((each) => (each.pool === pool.id && faultOf(each)) || []);
 }
 
-/** @param {Api<"Pool">} pool */
-function figures(pool) {
+/** @param {Context} context @param {Api<"Pool">} pool @param {Api<"Pool">[]} pools */
+function figures({ to }, pool, pools) {
+  const sum = pools.find(({ id }) => id === pool.counted_in);
   /** @param {string} label @param {number | null} size */
   const one = (label, size, note = exactBytes(size)) =>
     size !== null && h("span", { title: note }, muted(label), " ", h("strong", "", bytes(size)));
@@ -58,7 +59,21 @@ function figures(pool) {
     one("Declared", pool.declared_bytes),
     one("Before reuse", pool.total_bytes),
     one("Possible headroom", pool.possible_headroom_bytes, "What re-planning might save. Untested on a device."),
-    h("span", "", muted("Buffers"), " ", h("strong", "", count(pool.lifetime_count))),
+    !pool.is_sum && h("span", "", muted("Buffers"), " ", h("strong", "", count(pool.lifetime_count))),
+    sum && link(`${sum.name}: ${bytes(sum.peak_bytes)}`, to("memory", { pool: sum.id })),
+  );
+}
+
+/** @param {Context} context @param {Api<"Pool">} pool @param {Api<"Pool">[]} pools */
+function withoutLifetimes({ to }, pool, pools) {
+  if (!pool.is_sum) return empty("No lifetimes", "Only totals were uploaded. operator_memory.csv lists the blocks.");
+  const members = pools.filter((each) => each.counted_in === pool.id);
+  return h(
+    "div",
+    "caption",
+    h("h2", "", "Lifetimes"),
+    muted("This pool is a sum. Its buffers are under"),
+    members.map((each) => link(each.name, to("memory", { pool: each.id }))),
   );
 }
 
@@ -149,14 +164,17 @@ export async function view(context) {
       curve.series.length > 1 && legend(curve.series.toReversed()),
     ),
     curve.element,
-    pool.lifetime_count
-      ? [planCaption(context, plan), plan.element]
-      : empty("No lifetimes", "This pool records only its totals."),
+    pool.lifetime_count ? [planCaption(context, plan), plan.element] : withoutLifetimes(context, pool, pools),
   );
   return h(
     "div",
     "workspace memory",
-    toolbar(chooser, figures(pool), spacer(), chartControls([frame.span, plan.addresses], keys, HELP, signal)),
+    toolbar(
+      chooser,
+      figures(context, pool, pools),
+      spacer(),
+      chartControls([frame.span, plan.addresses], keys, HELP, signal),
+    ),
     h("div", "split", charts, resizer(inspector.panel, "width"), inspector.panel),
     bindPointer(curve, plan, inspector),
   );
