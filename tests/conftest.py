@@ -16,6 +16,14 @@ def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="Put `client` on PostgreSQL, an S3 server and a worker.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that starts a browser or a cluster's services is a long one."""
+    for item in items:
+        if item.path.parent.name in ("web", "cluster"):
+            item.add_marker(pytest.mark.long)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres().running() as service:

@@ -15,8 +15,6 @@ from tests.cluster.services import wait_for
 from tests.proxy import proxy_to
 from tests.samples import padded_trace, trace_bytes
 
-pytestmark = pytest.mark.long
-
 
 @pytest.fixture(scope="module")
 def cluster(postgres, s3):

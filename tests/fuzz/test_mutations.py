@@ -17,6 +17,7 @@ GRAPH = {"plan.json": b'{"nodes": [{"name": "a"}]}'}
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.long
 def test_mutated_uploads_are_read_or_refused(target):
     seeds = TARGETS[target]()
     assert all(exercise(seed) for seed in seeds)
@@ -41,7 +42,7 @@ def spin():
     [(lambda: {}["key"], KeyError), (lambda: np.int64(2**62) * np.int64(4), RuntimeWarning), (spin, Runaway)],
 )
 def test_the_harness_sees_what_the_pipeline_would_catch(monkeypatch, fault, noticed):
-    monkeypatch.setattr(pipeline, "read_models", lambda *_: fault())
+    monkeypatch.setattr(pipeline, "decode_source", lambda *_: fault())
     monkeypatch.setattr(harness, "CPU_SECONDS", 0.3)
     with pytest.raises(noticed):
         exercise(GRAPH)
