@@ -2,6 +2,8 @@
 
 import json
 import random
+import threading
+import time
 
 import pytest
 
@@ -60,6 +62,23 @@ def test_events_that_give_no_guess_are_still_read(tmp_path, monkeypatch):
     monkeypatch.setattr(gather, "PIECE_BYTES", 2000)
     events = [{"unusual": 1, **complete(f"op{index}", EPOCH_NS + index, 5)} for index in range(300)]
     assert decode(tmp_path, events).slices == expected_slices(events)
+
+
+def test_no_buffer_is_reused_while_it_is_scanned(tmp_path, monkeypatch):
+    """Every guess is wrong here, so nothing needs the slow threads' results."""
+    scan, changes = pieces.scan, []
+
+    def slow_scan(piece, at, out):
+        if threading.current_thread() is not threading.main_thread():
+            before = piece.tobytes()
+            time.sleep(0.005 * (at == 0))
+            changes.append(piece.tobytes() != before)
+        return scan(piece, at, out)
+
+    monkeypatch.setattr(pieces, "scan", slow_scan)
+    monkeypatch.setattr(gather, "PIECE_BYTES", 500)
+    decode(tmp_path, [{"unusual": 1, **complete(f"op{index}", index, 5)} for index in range(100)])
+    assert set(changes) == {False}
 
 
 SPELLINGS = {

@@ -66,7 +66,7 @@ class MemberColumns:
         values = np.full(self._length + 1, NO_NUMBER)
         if self._length:
             found = np.flatnonzero(members.key == KEYS.index(key))
-            values[self._places[members.args[found]]] = members.value[found]
+            values[self._places.take(members.args.take(found)).astype(np.intp)] = members.value.take(found)
         values = values[:-1]
         return used_text(values, self._args.texts) if key in TEXT_KEYS else null_where(values, values == NO_NUMBER)
 

@@ -9,7 +9,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from io import BufferedIOBase
 from itertools import cycle
@@ -82,6 +82,7 @@ class PieceReader:
             for piece in _cut(stream, self._piece_bytes, buffers=self._threads + 2):
                 ahead.append((piece, pool.submit(self._scan, piece, False)))
                 if len(ahead) == self._threads + 2:
+                    wait([ahead[0][1]])  # even for a wrong guess, since the piece's buffer is filled again next
                     yield ahead.popleft()
             yield from ahead
 
