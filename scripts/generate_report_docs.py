@@ -14,17 +14,25 @@ _INTRODUCTION = """\
 
 - `files` lists every file as used, or gives the reason why it was not.
 - `notes` say what was lost or is missing. Each has a `code`, a `severity`, a `message` and a `count`.
+- `complete`, which the profile has too, is false if any note is `incomplete`: events are or may be missing. The page
+  and the commands show those notes first, and `compare --fail-over` then gives no verdict.
+
+A file is a loss if it could hold events: an empty, damaged or UTF-16 export, an archive or link that cannot be opened,
+or a summary whose run is missing. Logs, pictures and the profiler's working files are not.
 
 The table gives each code's usual severity. `unreadable-file` is an error when a whole run or model is lost.
-`unknown-name` and `unpaired-records` only inform when no task is lost. Words in italics are filled in.
+`unknown-name` and `unpaired-records` only inform when no task is lost. `far-off-times` and `negative-duration` make a
+profile incomplete when they concern device tasks. Words in italics are filled in.
 
-| Code | Severity | Message |
-| --- | --- | --- |
+| Code | Severity | Incomplete | Message |
+| --- | --- | --- | --- |
 """
 
 
 def page() -> str:
-    rows = "".join(f"| `{code}` | {severity} | {message} |\n" for code, (severity, message) in NOTES.items())
+    rows = "".join(
+        f"| `{note.code}` | {note.severity} | {'yes' * note.incomplete} | {note.message} |\n" for note in NOTES.values()
+    )
     return _INTRODUCTION + re.sub(r"{([a-z]+)(!r)?}", r"*\1*", rows)
 
 

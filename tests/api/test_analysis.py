@@ -106,7 +106,8 @@ def test_every_route_answers_and_the_report_says_what_is_missing(client, name, c
 def test_every_route_answers_on_real_files(client, path):
     api = client.upload(CORPUS / path)
     answers_everything(api)
-    assert ("no-memory-data" in api.notes()) == path.startswith("raw")
+    assert ("aborted-run" in api.notes()) == path.startswith("raw") != api.info["complete"]
+    assert "no-memory-data" not in api.notes()
 
 
 def test_downloads_are_filtered_sorted_batched_and_safe(client, monkeypatch):

@@ -66,12 +66,12 @@ def test_parts_with_one_name_are_all_kept(client):
 
 
 def test_source_paths_lose_the_users_name(client):
-    stack = "/home/ada/train.py(3): main;\r\n/Users/ada/net.py(9): forward;\r\n/opt/home/lib/x.py(1): f"
+    stack = "/home/ada/train.py(3): main;\r\n/Users/ada/net.py(9): forward;\r\n/opt/homebrew/x.py(1): f"
     event = {"ph": "X", "name": "/home/ada/train.py(3): main", "ts": 1, "dur": 1, "args": {"Call stack": stack}}
     profile = client.ready(client.send_bytes(json.dumps([event]).encode()))
     served = profile.get("/slices/0")
     assert served["name"] == "~/train.py(3): main"
-    assert served["args"]["Call stack"] == "~/train.py(3): main;\r\n~/net.py(9): forward;\r\n/opt/home/lib/x.py(1): f"
+    assert served["args"]["Call stack"] == "~/train.py(3): main;\r\n~/net.py(9): forward;\r\n/opt/homebrew/x.py(1): f"
     assert "ada/" not in client.get(f"{profile.url}/trace.json").text
 
 

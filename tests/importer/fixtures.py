@@ -17,6 +17,7 @@ def framework_database(folder):
 def framework_text(folder):
     info = {"rank_id": 2, "config": {"experimental_config": {"_profiler_level": "Level1"}}}
     put(folder / "profiler_info_2.json", json.dumps(info))
+    put(folder / "profiler_metadata.json", json.dumps({"ENV_VARIABLES": {"TASK_QUEUE_ENABLE": "2", "TOKEN": "x"}}))
     put(folder / "trace_view.json", trace(KERNELS))
     put(folder / "kernel_details.csv", kernel_csv(KERNELS))
     header = "Name,Size(KB),Allocation Time(us),Release Time(us),Device Type"
@@ -31,6 +32,11 @@ def msprof_database(folder):
 def msprof_text(folder):
     put(folder / f"msprof_{STAMP}.json", trace(KERNELS, python=False))
     put(folder / f"op_summary_{STAMP}.csv", kernel_csv(KERNELS, op_summary=True))
+    header = "Device_id,Iteration ID,Iteration End(us),Iteration Time(us),Model ID"
+    put(
+        folder / f"step_trace_{STAMP}.csv",
+        f"{header}\n0,1,1767225600000013.504\t,4,7\n0,2,1767225600000016\t,2.496,7\n",
+    )
     header = "Component,Timestamp(us),Total Allocated(KB),Total Reserved(KB),Device"
     put(folder / f"memory_record_{STAMP}.csv", f"{header}\nGE,{AT},2,8,NPU:0\n")
     put(folder / f"npu_mem_{STAMP}.csv", f"Device_id,event,ddr(KB),hbm(KB),timestamp(us)\n0,Device,1,4,{AT}\n")

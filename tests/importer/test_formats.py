@@ -33,6 +33,8 @@ SHOWN = {
     "frames": "name",
     "counters": "track at_ns value",
     "steps": "run step start_ns end_ns",
+    "periods": "run device_id step start_ns end_ns has_lead_in",
+    "settings": "run name value",
     "pools": "name kind allocator device_id peak_bytes",
     "lifetimes": "pool name size_bytes start end",
     "nodes": "graph name",

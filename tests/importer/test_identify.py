@@ -89,7 +89,7 @@ def test_hundreds_of_ranks_keep_their_names(tmp_path):
         ("PROF_1/host/data/all_file.complete", b"x", "earlier export"),
         ("op_statistic.csv", b"OP Type,Count\nAdd,1\n", "summary"),
         ("communication_matrix.json", b"{}", "summary"),
-        ("profiler_metadata.json", b"{}", "environment"),
+        ("profiler_metadata.json", b"{}", "only describes a run"),
         ("profiler_info_0.json", b"{}", "none of that run's data"),
         ("kernel_details.csv", kernel_csv(KERNELS).encode("utf-16"), "UTF-16"),
         ("kernel_details.csv", b"Name,Type\nadd,Add\n", "lacks the columns"),

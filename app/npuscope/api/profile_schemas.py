@@ -19,6 +19,7 @@ class Run(BaseModel):
     name: str
     rank: int | None
     level: int | None = Field(description="The profiler's level, where the upload states it.")
+    capture: int = Field(0, description="Runs that were profiled together share it. Only those are matched as peers.")
 
 
 class Device(BaseModel):
@@ -51,6 +52,9 @@ class Profile(BaseModel):
     upload_bytes: int
     origin_ns: str | None = Field(None, description="The Unix time that all other times count from, in decimal.")
     duration_ns: int | None = Field(None, description="From the first start to the last end.")
+    complete: bool | None = Field(
+        None, description="False if something that could hold events was not read. The report's notes say what."
+    )
     runs: list[Run] = []
     ranks: list[int] = []
     devices: list[Device] = []

@@ -13,8 +13,9 @@ from npuscope.cli.terminal import duration, errors_as_messages, plain
 from npuscope.errors import BadInput, NpuscopeError, WorkerCrashed
 from npuscope.limits import MIB
 
-REGRESSED = 1
+REGRESSED, NO_VERDICT = 1, 2
 OPERATORS_SHOWN = 15
+_INCOMPLETE = re.compile(r"The \w+ is incomplete: ")
 _BASES = {"step": "per step", "repetition": "for the base's amount of work", "capture": "for the whole capture"}
 
 
@@ -29,7 +30,7 @@ def compare(base: str, candidate: str, fail_over: float | None, format: str, url
     """Compare two runs by operator, step and memory peak.
 
     BASE and CANDIDATE are two files, folders or archives, which need no server, or the ids of two profiles.
-    Exits 1 on a regression past --fail-over, and 2 if a side is unreadable or has no kernels, or on a crash.
+    Exits 1 on a regression past --fail-over, and 2 if a side is incomplete, unreadable or has no kernels, or on a crash.
     """
     with errors_as_messages():
         try:
@@ -39,6 +40,8 @@ def compare(base: str, candidate: str, fail_over: float | None, format: str, url
             raise
         except (Exception, KeyboardInterrupt) as error:  # Python and click would exit with 1, which means a regression
             raise NpuscopeError(f"The comparison did not finish: {error!r}.") from error
+    if fail_over is not None and not comparison["complete"]:
+        raise click.exceptions.Exit(NO_VERDICT)
     raise click.exceptions.Exit(REGRESSED if comparison["regressed"] else 0)
 
 
@@ -90,12 +93,15 @@ def _as_text(comparison: dict[str, Any]) -> str:
         "Memory": comparison["memory"],
         f"Operators ({len(shown):,} of {operators['total']:,})": shown,
     }
-    lines = []
+    missing = [plain(note) for note in comparison["notes"] if _INCOMPLETE.match(note)]
+    lines = [*missing, ""] if missing else []
     for title, changes in sections.items():
         if changes:
             lines += [f"{title:<46} {'base':>12} {'candidate':>12} {'change':>9}", *map(_line, changes), ""]
-    lines += [f"note: {plain(note)}" for note in comparison["notes"]]
-    if (limit := comparison["fail_over"]) is not None:
+    lines += [f"note: {plain(note)}" for note in comparison["notes"][len(missing) :]]
+    if (limit := comparison["fail_over"]) is not None and missing:
+        lines.append("No verdict: a side is incomplete. Mend what is named above, and compare again.")
+    elif limit is not None:
         names = ", ".join(plain(change["name"]) for change in comparison["regressions"])
         lines.append(f"Regression past {limit:g}%: {names}." if names else f"No regression past {limit:g}%.")
     return "\n".join(lines).rstrip()

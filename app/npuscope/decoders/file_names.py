@@ -14,12 +14,13 @@ _MSPROF_FOLDERS = (MSPROF_OUTPUT, "summary", "timeline")
 
 _STEMS = (
     "ascend_pytorch_profiler|ascend_mindspore_profiler|profiler_info|trace_view|kernel_details|op_summary|task_time"
-    "|operator_memory|memory_record|npu_module_mem|npu_mem|static_op_mem|msprof"
+    "|operator_memory|memory_record|npu_module_mem|npu_mem|static_op_mem|msprof|step_trace|profiler_metadata"
 )
 _VENDOR_NAME = re.compile(
     rf"(?P<stem>{_STEMS})(?P<numbers>(?:_\d{{1,10}})*?)(?:_slice_(?P<slice>\d{{1,9}}))?(?:_(?P<time>\d{{14,17}}))?"
 )
 _RANK = re.compile(r"(?<![a-z])rank[_-]?(\d{1,7})(?!\d)", re.IGNORECASE)
+_DEVICE = re.compile(r"(?:\bdevice_|\b(?:msprof|step_trace)_(?=\d+_\d+(?:_\d+)?\.(?:json|csv)))(\d{1,4})(?!\d)")
 _RANKED_STEMS = ("ascend_pytorch_profiler", "ascend_mindspore_profiler", "profiler_info")
 
 
@@ -55,7 +56,11 @@ def named_rank(file: UploadedFile) -> int | None:
 def written_by_msprof(file: UploadedFile) -> bool:
     """Whether a trace or CSV file is msprof's own, which lacks what the framework adds."""
     name = parse_name(file)
-    return name.stem == "msprof" or bool(name.time) or PurePosixPath(file.path).parent.name in _MSPROF_FOLDERS
+    return (
+        name.stem in ("msprof", "step_trace")
+        or bool(name.time)
+        or PurePosixPath(file.path).parent.name in _MSPROF_FOLDERS
+    )
 
 
 def exported(*kinds: str, by_msprof: bool | None = None) -> Callable[[Files], list[Files]]:
@@ -74,12 +79,18 @@ def _versions(files: Iterable[UploadedFile]) -> list[Files]:
     for file in files:
         name = parse_name(file)
         device_folder = next(iter(re.findall(r"(?:^|/)device_\d+/", file.path)), "")
-        copies[name.slice is not None, file.kind + device_folder + name.label, name.slice or 0].append(
-            (name.time, file)
-        )
+        copies[
+            name.slice is not None, file.kind + device_folder + name.label + (name.stem or ""), name.slice or 0
+        ].append((name.time, file))
     found: dict[tuple[bool, int], list[tuple[str, UploadedFile]]] = defaultdict(list)
     for (sliced, *_), versions in sorted(copies.items()):
         for age, version in enumerate(sorted(versions, key=lambda version: version[0], reverse=True)):
             found[sliced, age].append(version)
     newest_first = sorted(found.values(), key=lambda version: max(time for time, _ in version), reverse=True)
     return [[file for _, file in version] for version in newest_first]
+
+
+def named_device(path: str) -> int | None:
+    """Exports of 2023 tell their device only by their path."""
+    found = _DEVICE.findall(path)
+    return int(found[-1]) if found else None

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from npuscope.decoders import profiler_info
+from npuscope.decoders import environment, profiler_info
 from npuscope.decoders.csv import header as csv
+from npuscope.decoders.csv.iterations import decode_iterations
 from npuscope.decoders.csv.memory import decode_allocators, decode_modules, decode_static_plans, decode_usage
 from npuscope.decoders.csv.tasks import decode_kernels, decode_task_times
 from npuscope.decoders.database import read as database
@@ -45,6 +46,7 @@ _ALLOCATORS = (csv.OPERATOR_MEMORY, csv.MEMORY_RECORD)
 
 FORMATS = [
     Format(profiler_info.identify, exported(profiler_info.KIND), profiler_info.decode, {Content.SETTINGS}),
+    Format(environment.identify, exported(environment.KIND), environment.decode, {Content.ENVIRONMENT}),
     Format(database.identify, exported(database.OF_FRAMEWORK), database.decode, {TASKS, DETAILS, KERNEL_STEPS}),
     Format(trace.identify, exported(trace.KIND, by_msprof=False), _decode_trace, {TASKS, Role.FRAMEWORK}),
     Format(csv.identify, exported(csv.KERNEL_DETAILS), decode_kernels, {DETAILS, KERNEL_STEPS}),
@@ -56,12 +58,13 @@ FORMATS = [
     Format(trace.identify, exported(trace.KIND, by_msprof=True), _decode_trace, {TASKS}),
     # task_time can list the wrapper of a mixed kernel in the kernel's place.
     Format(csv.identify, exported(csv.TASK_TIME), decode_task_times, {TASKS}, has_exact_times=False),
+    Format(csv.identify, exported(csv.ITERATIONS), decode_iterations, {Content.STEPS}),
     Format(csv.identify, exported(*_ALLOCATORS, by_msprof=True), decode_allocators, {Content.ENGINE_POOL}),
     Format(csv.identify, exported(csv.MODULE_MEMORY), decode_modules, {Role.MODULE_MEMORY}),
     Format(csv.identify, exported(csv.DEVICE_MEMORY), decode_usage, {Role.DEVICE_MEMORY}),
     Format(csv.identify, exported(csv.STATIC_PLAN), decode_static_plans, {Content.STATIC_PLANS}),
     Format(raw.identify, capture.with_static_plans, capture.decode_static_plans, {Content.STATIC_PLANS}),
-    Format(raw.identify, capture.metadata_alone, capture.decode_metadata, {Content.SETTINGS}),
+    Format(raw.identify, capture.metadata_alone, capture.decode_metadata, {Content.SETTINGS, Content.CAPTURE_STATE}),
     # Last, because a graph in protobuf form has no signature and is recognised by parsing it.
     Format(graph.identify, lambda files: [files] * files[0].kind.startswith("graph_"), _decode_graph, {Content.GRAPHS}),
 ]

@@ -5,6 +5,7 @@ import errno
 import gzip
 import itertools
 import lzma
+import posixpath
 import re
 import stat
 import tarfile
@@ -20,6 +21,7 @@ from npuscope.decoders.ge.identify import identify as identify_graph
 from npuscope.decoders.zip_members import member_blocks
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.importer.fast_gzip import FastGzip
+from npuscope.importer.unread import could_hold_events
 from npuscope.limits import MIB, Limits
 from npuscope.schema.report import Report
 from npuscope.schema.upload import UploadedFile
@@ -34,6 +36,9 @@ OTHER_ARCHIVES = {b"Rar!\x1a\x07": "RAR", b"7z\xbc\xaf\x27\x1c": "7z", b"\x28\xb
 DAMAGE = (
     *(EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError),
     *(NotImplementedError, RuntimeError, ValueError, OverflowError),  # zipfile: methods, passwords, names and offsets
+)
+_LINK = (
+    "Links and special files are not followed. Pack the file itself, as `tar --dereference --hard-dereference` does."
 )
 UNCHECKED_BYTES = 256 * MIB  # the compression ratio is not checked below this size
 
@@ -61,7 +66,8 @@ class _Unpacker:
             head = packed.read(512)
             packed.seek(0)
             if other := next((name for magic, name in OTHER_ARCHIVES.items() if head.startswith(magic)), None):
-                self._report.skip(file.path, "archive", f"{other} archives are not read. Repack it as zip or tar.gz.")
+                reason = f"{other} archives are not read. Repack it as zip or tar.gz."
+                self._report.skip(file.path, "archive", reason, is_loss=True)
                 return
             is_zip = head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
             opener = next((opener for magic, opener in COMPRESSORS.items() if head.startswith(magic)), None)
@@ -70,10 +76,11 @@ class _Unpacker:
                 return
             if depth >= self._limits.archive_nesting:
                 reason = f"Archives nest more than {depth} deep here. Unpack it, or raise NPUSCOPE_MAX_ARCHIVE_NESTING."
-                self._report.skip(file.path, "archive", reason)
+                self._report.skip(file.path, "archive", reason, is_loss=True)
                 return
             members: list[UploadedFile] = []
             self._report.use(file.path, "archive")
+            listed = len(self._report.files)
             try:
                 if is_zip:
                     self._read_zip(file, packed, members)
@@ -86,8 +93,8 @@ class _Unpacker:
                     members.clear()
                 self._damaged(file.path, error, salvaged=bool(members))
             else:
-                if not members:
-                    self._report.skip(file.path, "archive", "The archive holds no files.")
+                if not members and len(self._report.files) == listed:
+                    self._report.skip(file.path, "archive", "The archive holds no files. Pack it again.", is_loss=True)
         for member in members:
             yield from self.expand(replace(member, size=member.location.stat().st_size), depth + 1)
 
@@ -100,7 +107,8 @@ class _Unpacker:
             for entry in entries:
                 path = self._member_path(file, entry.filename, is_file=not stat.S_ISLNK(entry.external_attr >> 16))
                 if path and entry.flag_bits & 1:
-                    self._report.skip(path, "unknown", "It is encrypted. Repack the archive without a password.")
+                    reason = "It is encrypted. Repack the archive without a password."
+                    self._report.skip(path, "unknown", reason, could_hold_events(path))
                 elif path:
                     copied: list[UploadedFile] = []
                     try:
@@ -129,19 +137,31 @@ class _Unpacker:
                     self._count_member()
                 elif member_path := self._member_path(file, entry.name, is_file=entry.isfile()):
                     self._copy(_blocks(archive.extractfile(entry)), member_path, members, consumed)
+            self._forgive_inner_links(file, archive)
         # tarfile takes a cut or garbled header for the end. Reading on also reaches the compressor's checksum.
         if set(content.read(MIB)) != {0}:
             raise tarfile.ReadError("it has no proper end")
+
+    def _forgive_inner_links(self, file: UploadedFile, archive: tarfile.TarFile) -> None:
+        """A symbolic link to another member, such as `latest`, hides nothing."""
+        names = {posixpath.normpath(entry.name) for entry in archive if entry.isfile() or entry.isdir()}
+        for entry in archive:
+            path = f"{file.path}/{posixpath.normpath(entry.name).lstrip('/')}"
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(entry.name), entry.linkname))
+            if entry.issym() and target in names and path in self._report.files:
+                self._report.skip(path, "link", "It is a link to another member of the archive.")
 
     def _member_path(self, archive: UploadedFile, name: str, *, is_file: bool) -> str | None:
         self._count_member()
         try:
             path = f"{archive.path}/{relative_path(name)}"
         except BadInput as error:
-            self._report.skip(f"{archive.path}/{ascii(name)[1:-1][:200]}", "unknown", str(error))
+            self._report.skip(
+                f"{archive.path}/{ascii(name)[1:-1][:200]}", "unknown", str(error), could_hold_events(name)
+            )
             return None
         if not is_file:
-            self._report.skip(path, "link", "Links and special files are not followed. Pack the file itself.")
+            self._report.skip(path, "link", _LINK, could_hold_events(path))
         return path if is_file else None
 
     def _copy(

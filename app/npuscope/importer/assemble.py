@@ -9,15 +9,17 @@ import pyarrow.compute as pc
 from msgspec.structs import asdict, replace
 
 from npuscope.columns.arrays import contiguous, numbers, shifted, with_columns
+from npuscope.importer.captures import captures_of
 from npuscope.importer.clock import Clock, choose_clock
 from npuscope.importer.lanes import lay_out_lanes
+from npuscope.importer.plausible import without_impossible_times
 from npuscope.importer.pools import store_pools, totals_as_counters
 from npuscope.importer.steps import with_steps
 from npuscope.importer.tasks import ordered_tasks, split_transfers
 from npuscope.schema import tables
 from npuscope.schema.manifest import Manifest
 from npuscope.schema.part import Part, merge_parts
-from npuscope.schema.privacy import without_private_text
+from npuscope.schema.privacy import public, public_report, without_private_text
 from npuscope.schema.report import Report
 from npuscope.schema.rows import Device, PoolInfo, Run, Track, to_table
 
@@ -32,6 +34,8 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     processes = sorted(
         (part for part in parts if not part.graph_tables), key=lambda part: (part.rank is None, part.rank or 0)
     )
+    for part in processes:
+        part.tasks = without_impossible_times(part, report)
     runs = [Run(number, part.name, part.rank, part.level) for number, part in enumerate(processes)]
     compiled = [_as_run(part, None) for part in parts if part.graph_tables]
     merged = merge_parts([*map(_as_run, processes, runs), *compiled])
@@ -49,10 +53,19 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
         clock.keeps("steps", numbers(merged.steps["start_ns"]), numbers(merged.steps["end_ns"]))
     )
     steps = shifted(steps, {"start_ns": -clock.first, "end_ns": -clock.first})
-    tasks, transfers = split_transfers(with_steps(lanes["tasks"], lanes["slices"], steps))
+    tasks, periods = with_steps(lanes, tracks, steps)
+    tasks, transfers = split_transfers(tasks)
+    runs = [replace(run, capture=capture) for run, capture in zip(runs, captures_of(runs, tasks), strict=True)]
     pools, pool_tables = store_pools(merged.pools, clock)
     stored |= lanes | pool_tables | merged.graph_tables
-    stored |= {"tasks": tasks, "transfers": transfers, "steps": steps, "args": merged.args}
+    stored |= {"tasks": tasks, "transfers": transfers, "steps": steps, "periods": periods, "args": merged.args}
+    stored["settings"] = pa.Table.from_pylist(
+        [
+            {"run": run, "name": name, "value": value}
+            for run, part in enumerate(processes)
+            for name, value in part.environment.items()
+        ]
+    )
     for name, schema in tables.STORED.items():
         stored[name] = tables.build(schema, stored[name]) if len(stored.get(name, ())) else schema.empty_table()
     devices = [
@@ -63,18 +76,27 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
 
     for run in set(range(len(runs))) - {track.run for track in tracks} - {pool.run for pool in pools}:
         _report_set_aside(processes[run].files, report)
+    if len(tasks):
+        for rank in sorted(
+            {run.rank for run in runs if run.rank is not None} - set(tasks["rank"].unique().to_pylist())
+        ):
+            report.note("rank-without-tasks", rank=rank)
+    report.name_lost_files()
     origin, duration = (found.first, found.last - found.first) if found else (None, None)
     summary: dict[str, Any] = {
         "origin_ns": None if origin is None else str(origin),
         "duration_ns": duration,
-        "runs": list(map(asdict, runs)),
+        "complete": report.is_complete,
+        "runs": [
+            asdict(run) | {"name": name} for run, name in zip(runs, public(run.name for run in runs), strict=True)
+        ],
         "ranks": sorted({run.rank for run in runs if run.rank is not None}),
         "devices": [
             asdict(one) | {"rank": runs[one.run].rank} for one in sorted(devices, key=lambda one: (one.run, one.id))
         ],
         "counts": {name: len(stored[name]) for name in _COUNTED},
     }
-    return Manifest(origin, duration, report, summary), {
+    return Manifest(origin, duration, public_report(report), summary), {
         name: without_private_text(one) for name, one in stored.items()
     }
 
@@ -98,7 +120,7 @@ def _as_run(part: Part, run: Run | None) -> Part:
 
 def _report_set_aside(paths: list[str], report: Report) -> None:
     for file in [report.files[path] for path in paths if path in report.files and report.files[path].used]:
-        report.skip(file.path, file.kind, "All its events were set aside, as the notes explain. Upload it alone.")
+        report.skip(file.path, file.kind, "All its events were set aside, as the notes explain. Upload it alone.", True)
 
 
 def _split_stacks(slices: pa.Table) -> tuple[pa.Table, dict[str, pa.Table]]:

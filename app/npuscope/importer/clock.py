@@ -22,10 +22,10 @@ class Clock:
     last: int
     report: Report
 
-    def keeps(self, what: str, starts: Ints, ends: Ints) -> Mask:
+    def keeps(self, what: str, starts: Ints, ends: Ints, is_loss: bool = False) -> Mask:
         kept = (starts >= self.first) & (ends <= self.last) & (ends >= starts)
-        self.report.note("negative-duration", np.count_nonzero(ends < starts), rows=what)
-        self.report.note("far-off-times", np.count_nonzero(~kept & (ends >= starts)), rows=what)
+        self.report.note("negative-duration", np.count_nonzero(ends < starts), None, is_loss, rows=what)
+        self.report.note("far-off-times", np.count_nonzero(~kept & (ends >= starts)), None, is_loss, rows=what)
         return kept
 
 

@@ -79,10 +79,10 @@ def _folded(first: Part, second: Part, report: Report) -> Part | None:
         for file in map(report.files.get, copy.files):
             if file and file.used:
                 report.skip(file.path, file.kind, f"It is a copy: {_title(part)} holds the same run.")
-    report.note("repeated-run", 1, None, outcome=outcome, **titles)
+    report.note("repeated-run", 1, None, None, outcome=outcome, **titles)
     for table in ("tasks", "slices", "steps", "tracks"):
         surplus = len(getattr(copy, table)) - len(getattr(folded, table))
-        report.note("only-in-copy", max(0, surplus), None, table=table, **titles)
+        report.note("only-in-copy", max(0, surplus), None, None, table=table, **titles)
     return replace(folded, files=part.files + copy.files)
 
 

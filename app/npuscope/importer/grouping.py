@@ -8,11 +8,13 @@ from datetime import datetime, timedelta
 
 from npuscope.decoders.csv.header import KERNEL_DETAILS, OP_SUMMARY
 from npuscope.decoders.database.read import DATABASES
+from npuscope.decoders.environment import KIND as ENVIRONMENT
 from npuscope.decoders.file_names import FRAMEWORK_OUTPUT, MSPROF_OUTPUT, named_rank, parse_name, written_by_msprof
 from npuscope.decoders.msprof import identify as raw
 from npuscope.decoders.msprof.identify import is_raw
 from npuscope.decoders.profiler_info import KIND as PROFILER_INFO
 from npuscope.decoders.trace.identify import KIND as TRACE
+from npuscope.importer.unread import SUMMARY
 from npuscope.schema.report import Report
 from npuscope.schema.upload import Source, UploadedFile
 
@@ -22,6 +24,7 @@ _RAW_FOLDERS = re.compile(r"(?:^|/)(?:(?:host|device_\d+)(?:/data)?|data|FRAMEWO
 _MSPROF_FOLDERS = re.compile(rf"(?:^|/)(?:{MSPROF_OUTPUT}|(?:host|device_\d+)/(?:summary|timeline))$")
 _FRAMEWORK_FOLDER = re.compile(rf"(?:^|/){FRAMEWORK_OUTPUT}$")
 _PARTIAL_TRACE = re.compile(r"(?:^|/)(?:step_trace|msprof_tx)[\w]*\.json$|(?:^|/)(?:host|device_\d+)/timeline/")
+_DESCRIPTIONS = (PROFILER_INFO, ENVIRONMENT)
 _LONGEST_EXPORT = timedelta(hours=1)
 
 
@@ -34,13 +37,34 @@ def group_runs(files: Iterable[UploadedFile], report: Report) -> list[Source]:
     sources = []
     for folder, found in sorted(runs.items()):
         for run in found:
-            if data := [file for file in run if file.kind != PROFILER_INFO]:
+            if data := [file for file in run if file.kind not in _DESCRIPTIONS]:
                 name = folder.rpartition("/")[2] if folder and len(found) == 1 else _name_of(data)
                 sources.append(Source(name, tuple(run)))
                 continue
             for file in run:
-                report.skip(file.path, file.kind, "It only describes a run, and none of that run's data is here.")
+                reason = "It only describes a run, and none of that run's data is here. Upload the run's whole folder."
+                is_loss = file.kind == PROFILER_INFO and not _has_run_of(file, runs)
+                report.skip(file.path, file.kind, reason, is_loss)
     return sources
+
+
+def report_summaries_without_a_run(summaries: Files, runs: list[Source], report: Report) -> None:
+    """A summary in a rank's folder shows that the rank was profiled, so its events should be there too."""
+    folders = {_run_folder(file) for run in runs for file in run.files}
+    named = {file.path.rpartition("/")[0] for file in report.files.values() if file.is_loss}
+    for file in summaries:
+        folder = _run_folder(file)
+        is_of_a_run = folder != _folder(file) or named_rank(file) is not None
+        if not runs or (is_of_a_run and not any(f"{other}/".startswith(f"{folder}/".lstrip("/")) for other in folders)):
+            reason = "It is only a summary, and its run's events are missing. Upload it with its database or trace."
+            report.skip(file.path, SUMMARY, reason, is_loss=named.isdisjoint({folder, _folder(file)}))
+            named.add(folder)
+
+
+def _has_run_of(description: UploadedFile, runs: dict[str, list[Files]]) -> bool:
+    """Whether the described rank's data lies elsewhere in the upload, as after someone sorted files by kind."""
+    rank, files = named_rank(description), (file for found in runs.values() for run in found for file in run)
+    return rank is not None and any(named_rank(file) == rank for file in files if file.kind not in _DESCRIPTIONS)
 
 
 def _folder(file: UploadedFile) -> str:

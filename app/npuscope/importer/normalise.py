@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from npuscope.columns.arrays import (
+    Ints,
     Mask,
     contiguous,
     equals,
@@ -19,6 +20,7 @@ from npuscope.columns.arrays import (
     with_columns,
 )
 from npuscope.columns.groups import group_by
+from npuscope.importer.clock import spans
 from npuscope.importer.counters import named_counters
 from npuscope.schema import tables
 from npuscope.schema.part import Part, Pool
@@ -32,7 +34,8 @@ _NOT_A_KERNEL_TYPE = ("WRITE_BACK", "INVALID", "HCCL_AI_CPU", "HCCL", COLLECTIVE
 _CORES = ("AI_VECTOR_CORE", "MIX_AIC", "MIX_AIV", "AI_CPU", "DSA_SQE", "DVPP")
 """Launch types that name a core. AI_CORE does not, because task logs give it to vector kernels too."""
 _GPU_COLLECTIVE = r"(?i)^((void )?(nccl|rccl|mscc?l)\w*Kernel|nccl)"
-_STEP_MARK = r"^ProfilerStep#(?P<step>[0-9]{1,15})$"
+_STEP_MARK = r"(?:^|::)ProfilerStep#(?P<step>[0-9]{1,15})$"
+_ITERATION = r"^Iteration (?P<step>[0-9]{1,15})$"
 _POOL_NAMES = {PYTORCH: "PyTorch", GRAPH_ENGINE: "GE", WORKSPACE: "Workspace"}
 
 
@@ -41,7 +44,8 @@ def normalise(part: Part) -> Part:
     # A framework's own steps number the run, in place of the iterations that the device counted.
     tasks = with_columns(part.tasks, step=pa.nulls(len(part.tasks), tables.INT)) if len(marks) else part.tasks
     tracks, counters = named_counters(part)
-    steps, pools = part.steps if len(part.steps) else marks, list(map(_named_pool, part.pools))
+    steps = part.steps if len(part.steps) else marks if len(marks) else _iterations(part)
+    pools = list(map(_named_pool, part.pools))
     return replace(part, tasks=with_kinds(tasks), steps=steps, tracks=tracks, counters=counters, pools=pools)
 
 
@@ -76,13 +80,27 @@ def _logged_as_kernel(tasks: pa.Table) -> Mask:
     return is_named & (matches(types, _KERNEL_TYPE) | is_unknown)
 
 
+def _numbered(part: Part, pattern: str) -> tuple[pa.Table, Ints, Ints]:
+    """The slices whose name gives a step, their steps, and their devices or -1."""
+    names = contiguous(part.slices["name"])
+    step_of_name = numbers(pc.struct_field(pc.extract_regex(names.dictionary, pattern), 0).cast(tables.INT))
+    rows = np.flatnonzero((step_of_name >= 0).take(numbers(names)))
+    marks, devices = part.slices.take(rows), numbers(pa.array([track.device_id for track in part.tracks], tables.INT))
+    return marks, step_of_name[numbers(names)[rows]], devices[numbers(marks["track"])]
+
+
+def _iterations(part: Part) -> pa.Table:
+    """msprof draws each iteration that a device counted on that device's Step Trace lane."""
+    marks, steps, devices = _numbered(part, _ITERATION)
+    ranges = dict(zip(("start_ns", "end_ns"), spans(marks), strict=True))
+    found = tables.build(tables.STEPS, {"step": steps, "device_id": np.maximum(devices, 0), **ranges})
+    return found.filter((devices >= 0) | equals(marks["category"], "Iteration Time"))
+
+
 def _marked_steps(part: Part) -> pa.Table:
     """Kineto repeats each step's slice on the GPU's lanes. The step is the host's."""
-    names = contiguous(part.slices["name"])
-    step_of_name = numbers(pc.struct_field(pc.extract_regex(names.dictionary, _STEP_MARK), 0).cast(tables.INT))
-    rows = np.flatnonzero((step_of_name >= 0).take(numbers(names)))
-    marks, steps = part.slices.take(rows), step_of_name[numbers(names)[rows]]
-    is_host = np.array([track.device_id is None for track in part.tracks], np.bool_)[numbers(marks["track"])]
+    marks, steps, devices = _numbered(part, _STEP_MARK)
+    is_host = devices < 0
     is_host &= ~equals(marks["category"], "gpu_user_annotation")
     starts, durations = (numbers(marks[name])[is_host] for name in ("start_ns", "duration_ns"))
     same = group_by(steps[is_host])

@@ -18,11 +18,13 @@ from npuscope.importer.assemble import assemble
 from npuscope.importer.copies import without_copies
 from npuscope.importer.identify import find_sources
 from npuscope.importer.selection import decode_source
+from npuscope.importer.unread import FORMATS_READ
 from npuscope.limits import Limits
 from npuscope.runtime.resources import usable_cores
 from npuscope.schema.manifest import Manifest
 from npuscope.schema.part import Part
-from npuscope.schema.report import Report
+from npuscope.schema.privacy import public
+from npuscope.schema.report import Report, located
 from npuscope.schema.upload import DecodeContext, Source, UploadedFile
 from npuscope.storage.parts import load_part, save_part
 from npuscope.storage.table_files import write_tables
@@ -91,7 +93,9 @@ def decode_stage(sources: dict[Path, Source], share: float, limits: Limits, prog
     """Saves each source's part in its folder, using this share of the machine's cores."""
     for done, (folder, source) in enumerate(sources.items(), 1):
         context = DecodeContext(limits=limits, cores=max(1, round(usable_cores() * share)))
-        save_part(_cleared(folder), decode(source, context), context.report)
+        part = decode(source, context)
+        context.report.locate_losses(source.files)
+        save_part(_cleared(folder), part, context.report)
         progress(done / len(sources))
 
 
@@ -127,7 +131,7 @@ def decode(source: Source, context: DecodeContext) -> Part:
         verdict = context.report.files.get(file.path)
         if verdict is None or verdict.used:
             context.report.skip(file.path, file.kind, cause)
-    context.report.note(code, severity="error", cause=cause if source.name in cause else f"{source.name}: {cause}")
+    context.report.note(code, severity="error", cause=located(cause, source.files))
     return Part(source.name)
 
 
@@ -151,8 +155,10 @@ def _cleared(folder: Path) -> Path:
 def _nothing_readable(report: Report) -> BadInput:
     notes = sorted(report.notes.values(), key=lambda note: note.severity != "error")
     errors = [note.message.removeprefix("Left out: ") for note in notes if note.severity == "error"]
-    skipped = [f"{file.path}: {file.reason}" for file in report.files.values() if not file.used]
-    causes = errors or [note.message for note in notes] + skipped or ["The files hold no events."]
+    skipped = sorted((file for file in report.files.values() if not file.used), key=lambda file: not file.is_loss)
+    reasons = [f"{file.path}: {file.reason}" for file in skipped if file.is_loss or not errors]
+    causes = errors + [note.message for note in notes if not errors] + reasons or ["The files hold no events."]
     more = f" And {len(causes) - CAUSES_SHOWN:,} more." if len(causes) > CAUSES_SHOWN else ""
     kind = LimitExceeded if any(note.code == "over-limit" for note in notes) else BadInput
-    return kind(f"Nothing in the upload could be read. {' '.join(causes[:CAUSES_SHOWN])}{more}")
+    formats = "" if errors else f" {FORMATS_READ}"
+    return kind(f"Nothing in the upload could be read. {' '.join(public(causes[:CAUSES_SHOWN]))}{more}{formats}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from npuscope.columns.arrays import equals
 from npuscope.decoders.file_names import named_rank
 from npuscope.decoders.formats import FORMATS, Format
+from npuscope.decoders.msprof.identify import CLOSE_MARKER
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.importer.graphs import graph_part
 from npuscope.importer.normalise import normalise
@@ -15,6 +16,7 @@ from npuscope.schema.upload import DecodeContext, Files, Source
 from npuscope.schema.vocabulary import COMMUNICATION, COMPUTE, Content, Role
 
 _MOST_CAUSES = 5
+_DESCRIBING = {Content.SETTINGS, Content.CAPTURE_STATE, Content.ENVIRONMENT}
 _SEARCH_ORDER = dict.fromkeys([Content.SETTINGS, Content.TASKS, Role.FRAMEWORK, *Content, *Role])
 """The large formats come first, since they also hold most of what is looked for later."""
 
@@ -33,21 +35,22 @@ class _Decoded:
         self.has_kernels = bool(equals(self.part.tasks["kind"], COMPUTE, COMMUNICATION).any())
         about_kernels = {Content.TASKS, Content.KERNEL_DETAILS, Content.KERNEL_STEPS} if self.has_kernels else set()
         self.contents = contents_of(self.part) - {Content.TASKS}
-        self.contents |= self.format.provides & {Content.SETTINGS, *about_kernels}
+        self.contents |= self.format.provides & {*_DESCRIBING, *about_kernels}
 
 
 def decode_source(source: Source, context: DecodeContext) -> Part:
     """Raises BadInput only if nothing in the source can be read."""
-    decoded, causes = _decode_what_is_needed(source.files, context)
+    decoded, failures = _decode_what_is_needed(source.files, context)
     part = _combine(decoded, context.report)
     _report_files(source.files, decoded, context.report)
     if part.is_empty:
+        causes = [*failures]
         causes += [note.message for one in decoded for note in one.report.notes.values() if note.severity != "info"]
         causes = causes or [f"{source.name} holds no events. Check that the profiled code ran."]
         more = f" And {len(causes) - _MOST_CAUSES} more such problems." if len(causes) > _MOST_CAUSES else ""
         raise BadInput(" ".join(causes[:_MOST_CAUSES]) + more)
-    for cause in causes:
-        context.report.note("unreadable-file", cause=cause)
+    for cause, is_loss in failures.items():
+        context.report.note("unreadable-file", incomplete=is_loss, cause=cause)
     ranks = [*(one.part.rank for one in decoded), *map(named_rank, source.files)]
     part.rank = next((rank for rank in ranks if rank is not None and 0 <= rank < 1 << 31), None)
     part.level = next((one.part.level for one in decoded if one.part.level is not None), None)
@@ -55,10 +58,10 @@ def decode_source(source: Source, context: DecodeContext) -> Part:
     return with_devices(part)
 
 
-def _decode_what_is_needed(files: Files, context: DecodeContext) -> tuple[list[_Decoded], list[str]]:
-    """The decoded formats by priority, and why others could not be read. A failure costs only its own files."""
+def _decode_what_is_needed(files: Files, context: DecodeContext) -> tuple[list[_Decoded], dict[str, bool]]:
+    """The decoded formats by priority, and why others could not be read, with whether they can hold events."""
     decoded: list[_Decoded] = []
-    causes: list[str] = []
+    failures: dict[str, bool] = {}
     tried: list[Files] = []
     for wanted in _SEARCH_ORDER:
         for format in FORMATS:
@@ -73,8 +76,8 @@ def _decode_what_is_needed(files: Files, context: DecodeContext) -> tuple[list[_
                 except LimitExceeded:
                     raise
                 except BadInput as error:
-                    causes.append(context.report.refuse(version, error))
-    return sorted(decoded, key=lambda one: FORMATS.index(one.format)), causes
+                    failures[context.report.refuse(version, error)] = not format.provides <= _DESCRIBING
+    return sorted(decoded, key=lambda one: FORMATS.index(one.format)), failures
 
 
 def _decode(format: Format, files: Files, context: DecodeContext) -> _Decoded:
@@ -124,4 +127,6 @@ def _report_files(files: Files, decoded: list[_Decoded], report: Report) -> None
                 report.skip(file.path, file.kind, reason)
     for file in files:
         if file.path not in report.files:
-            report.skip(file.path, file.kind, "It holds no events that could be read.")
+            is_marker = file.kind == CLOSE_MARKER
+            reason = "It only marks another file as closed." if is_marker else "It holds no events that could be read."
+            report.skip(file.path, file.kind, reason)

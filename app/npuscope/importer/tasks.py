@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from npuscope.columns.arrays import Ints, equals, matches, null_where, numbers, reordered, text, with_columns
+from npuscope.columns.arrays import Ints, Mask, equals, matches, null_where, numbers, reordered, text, with_columns
 from npuscope.columns.joins import distinct_rows
 from npuscope.columns.sorting import group_starts, sort_order
 from npuscope.importer.clock import Clock, spans
+from npuscope.importer.plausible import has_impossible_pmu
 from npuscope.schema import tables
 from npuscope.schema.json_values import exact
 from npuscope.schema.rows import Track
@@ -20,13 +21,13 @@ _PIPE_RATIO = re.compile(rf"{tables.PMU_PREFIX}((?:ai[cv]_)?(?:mac|vec|scalar|mt
 
 def ordered_tasks(tasks: pa.Table, clock: Clock) -> pa.Table:
     starts, ends = spans(tasks)
-    kept = np.flatnonzero(clock.keeps("device tasks", starts, ends))
+    kept = np.flatnonzero(clock.keeps("device tasks", starts, ends, is_loss=True))
     tasks = reordered(tasks, kept[sort_order(starts[kept])])
     tasks = with_columns(tasks, start_ns=numbers(tasks["start_ns"]) - clock.first)
     drives_collective = matches(tasks["name"], "(?:Aicpu|Aiv)Kernel$") | numbers(tasks["group"].is_valid())
     is_computing = equals(tasks["kind"], COMPUTE) & ~drives_collective
-    tasks = tasks.drop_columns("listed_as")
-    return with_columns(tasks, wait_ns=_waits(tasks), is_computing=is_computing, **_busiest_pipes(tasks))
+    tasks, pipes = tasks.drop_columns("listed_as"), _busiest_pipes(tasks, has_impossible_pmu(tasks, clock.report))
+    return with_columns(tasks, wait_ns=_waits(tasks), is_computing=is_computing, **pipes)
 
 
 def split_transfers(tasks: pa.Table) -> tuple[pa.Table, pa.Table]:
@@ -53,12 +54,12 @@ def _waits(tasks: pa.Table) -> pa.Array:
     return null_where(waits, is_other)
 
 
-def _busiest_pipes(tasks: pa.Table) -> dict[str, pa.Array]:
+def _busiest_pipes(tasks: pa.Table, is_left_out: Mask) -> dict[str, pa.Array]:
     ratio_columns = [match for name in tasks.column_names if (match := _PIPE_RATIO.fullmatch(name))]
     pipes, highest = np.full(len(tasks), -1, np.int8), np.zeros(len(tasks))
     for code, match in enumerate(ratio_columns):
         ratios = numbers(tasks[match[0]])
-        wins = (ratios > highest) & np.isfinite(ratios)
+        wins = (ratios > highest) & np.isfinite(ratios) & ~is_left_out
         np.putmask(pipes, wins, code)
         np.putmask(highest, wins, ratios)
     return {

@@ -20,12 +20,47 @@ ERRORS = {
     "damaged-table": "The table {table} of {file} is damaged and was left out. Copy or export the database again.",
 }
 
-WARNINGS = {
+LOSSES = {
+    "unread-file": "{file} was not read. {reason}",
+    "more-unread-files": "More files that could hold events were not read. The report's list of files names each.",
+    "rank-without-tasks": f"Rank {{rank}} has no device tasks, though other ranks have. {_PROFILE_THE_DEVICE}",
+    "zero-times": "Some device tasks of {run} have no recorded time, and are set aside. The profiler lost their start "
+    "and end. Capture fewer steps, or at a lower level.",
     "unreadable-file": "Left out: {cause}",
     "damaged-archive": "{file}: {cause} What came before that point is used. Pack and send it again.",
-    "write-ahead-log": "A database was copied while a program had it open, so its latest changes are in a -wal file "
+    "write-ahead-log": "A database was copied while a program had it open, so its latest changes are in {file} "
     "and are missing here. Close that program, then upload the database again.",
     "only-in-copy": "{copy} repeats the run in {original} but has more {table}. Upload it alone to see those.",
+    "aborted-run": "The capture has no end_info: the profiled run was cut short, and its last records may be missing. "
+    "Capture again, and let the profiler stop before the program ends.",
+    "no-device-data": f"{{cause}} {_PROFILE_THE_DEVICE}",
+    "no-host-data": f"The host's task records are missing, so tasks have no operator names. {_WHOLE}.",
+    "unsupported-chip": "npuscope does not decode the device tasks of the {chip}. Export the capture with msprof and "
+    "upload the export to see them.",
+    "truncated-file": f"{{file}} is missing or shorter than when the profiler closed it. {_AGAIN}.",
+    "damaged-records": f"{{file}} is cut short or damaged. Its intact records were kept. {_AGAIN}, or capture again.",
+    "lost-records": "The task log of {folder} skips in its record counter, so the device may have dropped records. "
+    "Capture fewer steps, or at a lower level.",
+    "untimed-row": "Some rows of the database have no start or end, or end before they start. They were left out. "
+    "Export the database again.",
+    "csv-ragged-row": f"Rows of {{file}} are cut short or have extra fields, and were left out. {_AGAIN}.",
+    "csv-incomplete-row": f"Rows of {{file}} have no readable {{what}}, and were left out. {_AGAIN}.",
+    "trace-truncated": "{file} was cut off while it was written. Its complete events are kept. What came later is "
+    f"missing, which with torch_npu is often the device's side. {_EXPORT}",
+    "trace-trailing-data": "{file} goes on after its list of events, and the rest was not read. Upload each trace as "
+    "its own file.",
+    "trace-file-unreadable": f"Some files of a sliced trace could not be read, so it may have gaps. {_EXPORT}",
+    "malformed-event": "{file} has events that are damaged, or lack a valid phase, time, duration or value. They were "
+    "left out. Export it again.",
+}
+"""Warnings that events are or may be missing. These and the errors make a profile incomplete."""
+
+WARNINGS = {
+    "cut-copy": "{copy} is a copy of {original} that was cut short. It was left out. Remove it from the upload.",
+    "overlong-kernel": "Some kernels outlast later kernels of their stream, which cannot be: {kernels}. Each is "
+    "counted up to the next one's start. Capture again to get its true time.",
+    "impossible-pmu": "Some kernels have a core time far beyond their duration: {kernels}. Their PMU values are "
+    "left out of every limiting pipe and pipe ratio. Capture again to get true ones.",
     "kernel-only-in-csv": "Some kernels of the kernel CSV are missing from the run's other files. They are kept, "
     "without host calls. Check that all the files come from one export.",
     "far-off-times": "Some {rows} lie days away from the rest and are set aside. If they are another run, upload it "
@@ -39,37 +74,16 @@ WARNINGS = {
     "allocation, so take the peak from the recorded totals.",
     "no-kernels": f"No kernel was recorded, so operators, steps and gaps are empty. {_PROFILE_THE_DEVICE}",
     # Raw captures
-    "aborted-run": "The capture has no end_info: the profiled run was cut short, and its last records may be missing. "
-    "Capture again, and let the profiler stop before the program ends.",
-    "no-device-data": f"{{cause}} {_PROFILE_THE_DEVICE}",
-    "no-host-data": f"The host's task records are missing, so tasks have no operator names. {_WHOLE}.",
-    "unsupported-chip": "npuscope does not decode the device tasks of the {chip}. Export the capture with msprof and "
-    "upload the export to see them.",
-    "truncated-file": f"{{file}} is missing or shorter than when the profiler closed it. {_AGAIN}.",
-    "damaged-records": f"{{file}} is cut short or damaged. Its intact records were kept. {_AGAIN}, or capture again.",
     "damaged-metadata": f"{{file}} is empty or damaged, and was left out. {_AGAIN}.",
     "missing-metadata": f"{{folder}} has {{problem}} {_WHOLE}.",
     "unknown-name": "Some names are missing from {dictionary}, and are shown as numbers. Upload the whole folder.",
     "unpaired-records": "Some {records} have no partner, and were left out. The capture began or ended during them, or "
     "records were lost. If they matter, capture again.",
-    "lost-records": "The task log of {folder} skips in its record counter, so the device may have dropped records. "
-    "Capture fewer steps, or at a lower level.",
     "overfull-record": "Some host records claim more tensors or contexts than they have room for. The rest were left "
     "out. Capture again if you need them.",
     # Databases and CSV files
-    "untimed-row": "Some rows of the database have no start or end, or end before they start. They were left out. "
-    "Export the database again.",
-    "csv-ragged-row": f"Rows of {{file}} are cut short or have extra fields, and were left out. {_AGAIN}.",
-    "csv-incomplete-row": f"Rows of {{file}} have no readable {{what}}, and were left out. {_AGAIN}.",
     "csv-unreadable-number": f"Rows of {{file}} have something other than a number under {{column!r}}. {_AGAIN}.",
     # Traces
-    "trace-truncated": "{file} was cut off while it was written. Its complete events are kept. What came later is "
-    f"missing, which with torch_npu is often the device's side. {_EXPORT}",
-    "trace-trailing-data": "{file} goes on after its list of events, and the rest was not read. Upload each trace as "
-    "its own file.",
-    "trace-file-unreadable": f"Some files of a sliced trace could not be read, so it may have gaps. {_EXPORT}",
-    "malformed-event": "{file} has events that are damaged, or lack a valid phase, time, duration or value. They were "
-    "left out. Export it again.",
     "unfinished-slice": "Some slices begin and never end. Each is shown up to the last event of its lane. To see them "
     "whole, stop the profiler later.",
     "end-without-begin": "Some end events have no begin, and were left out. To see them, start the profiler earlier.",
@@ -84,6 +98,9 @@ INFORMATION = {
     "no-lifetimes": "The {pool} has totals but no blocks, so what holds its memory is unknown. If the run has an "
     "operator_memory.csv, upload it with the rest.",
     "uncalled-subgraph": "{file} has subgraphs that no node calls. They are neither listed nor checked.",
+    "dynamic-graph": "The graph has dynamic shapes, so its memory is allocated while it runs and it has no plan. "
+    "Compile it with fixed shapes, or profile it with msprof --task-memory=on.",
+    "no-memory-plan": "The graph has no memory plan. Upload the .om file, or the dump of the Build stage.",
     "level-0": f"The capture is at level 0, which records no operator types, shapes or PMU data. {_LEVEL_1}",
     "no-operator-details": "The kernels have no types, shapes or PMU data, as at level 0 or in a trace without its CSV "
     f"files. {_LEVEL_1}",

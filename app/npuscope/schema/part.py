@@ -27,6 +27,7 @@ class Part(Struct):
     rank: int | None = None
     level: int | None = None
     """The profiler's level, where the source states it. Level 0 records no types, shapes or PMU data."""
+    environment: dict[str, str] = {}
     devices: list[Device] = []
     tracks: list[Track] = []
     pools: list[Pool] = []
@@ -59,6 +60,7 @@ def merge_parts(parts: Sequence[Part]) -> Part:
         name=parts[0].name,
         rank=next((part.rank for part in parts if part.rank is not None), None),
         level=next((part.level for part in parts if part.level is not None), None),
+        environment={name: value for part in reversed(parts) for name, value in part.environment.items()},
         devices=list({device.id: device for part in reversed(parts) for device in part.devices}.values()),
     )
     events: dict[str, list[pa.Table]] = {name: [] for name in EVENT_TABLES}
@@ -101,6 +103,7 @@ def _content_of(item: Track | Pool) -> str:
 
 def contents_of(part: Part) -> set[str]:
     sizes = {Content.TASKS: len(part.tasks), Content.STEPS: len(part.steps), Content.GRAPHS: len(part.graph_tables)}
+    sizes[Content.ENVIRONMENT] = len(part.environment)
     return {*map(_content_of, part.tracks), *map(_content_of, part.pools), *(name for name in sizes if sizes[name])}
 
 

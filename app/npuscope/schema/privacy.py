@@ -1,18 +1,39 @@
 """Keeps users' names and hosts' addresses out of the tables. What is stored can then be served as it is."""
 
 import re
+from collections.abc import Iterable
+from functools import cache
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from npuscope.columns.arrays import TEXT, contiguous, numbers, text
+from npuscope.schema.report import Report
 
-_HOME = r"(^|[^\w./~-]|\\[nrt])/(?:home|Users)/[^/\s\"\\]+/"
+_SLASH = r"(?:\\+u002[fF]|\\+u005[cC]|\\*/+|\\+|%(?:25)?(?:2[fF]|5[cC]))"
+"""As paths, JSON and addresses write it, however often they were escaped."""
+_HOMES = r"(?:(?:net)?homes?[0-9]*|[Uu]sers)"
+_LETTER = (
+    r"""(?:[^/\\\s"'%:;,()<>|]|%[89a-fA-F][0-9a-fA-F]|%[24]0|\\+u(?:[1-9a-fA-F]\w|0[1-9a-fA-F]|00[89a-fA-F])\w\w?)"""
+)
+_HOME = rf"{_SLASH}{_HOMES}{_SLASH}"
 _GROUP_ADDRESS = r'("[Gg]roup[ _][Nn]ame"\s*:\s*")[0-9A-Fa-f:.]+%[^_"\\]*_?'
 """HCCL begins the name of a group with a host's address and interface."""
-_RULES = (("/(?:home|Users)", _HOME, r"\1~/"), (r'%(?:[^"]|"\s*[^\s:])', _GROUP_ADDRESS, r"\1"))
-"""A sign that a text must hold for the rule to apply, a pattern, and its replacement.
+_HOME_SIGNS = (f"/{_HOMES}", rf"\\(?:u00..)?{_HOMES}", f"%(?:25)?..{_HOMES}")
+_RULES = (
+    (
+        _HOME_SIGNS,
+        rf"({_SLASH}Users{_SLASH}){_LETTER}+(?: {_LETTER}+){{1,3}}({_SLASH})",
+        r"\1-\2",
+    ),  # a name with spaces
+    (_HOME_SIGNS, rf"(^|[^\w./\\~%-]|\\[nrt])(?:[A-Za-z]:|file:)?(?:{_SLASH}[\w.-]+){{0,3}}?{_HOME}{_LETTER}+", r"\1~"),
+    (_HOME_SIGNS, rf"({_SLASH}){_HOMES}{_SLASH}{_LETTER}+", r"\1~"),
+    ((r'%(?:[^"]|"\s*[^\s:])',), _GROUP_ADDRESS, r"\1"),
+)
+"""The signs of which a text must hold one for the rule to apply, a pattern, and its replacement.
 
 A sign starts with one fixed, rare character, which makes it many times quicker to search for than the pattern.
 """
@@ -23,19 +44,40 @@ def public_texts(texts: pa.Array) -> pa.Array:
     """/home/NAME/train.py becomes ~/train.py, in plain text and in JSON alike."""
     content = texts.buffers()[2] or pa.py_buffer(b"")
     as_one = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, content.size])), content])
-    for sign, pattern, replacement in _RULES:
-        if pc.match_substring_regex(as_one, sign)[0].as_py():
+    holds = cache(lambda sign: pc.match_substring_regex(as_one, sign)[0].as_py())
+    for signs, pattern, replacement in _RULES:
+        if any(map(holds, signs)):
             texts = pc.replace_substring_regex(texts, pattern, replacement)
     return texts
 
 
+def public(texts: Iterable[str]) -> list[str]:
+    return cast(list[str], public_texts(pa.array(texts, pa.string())).to_pylist())
+
+
+def public_report(report: Report) -> Report:
+    """An archive of a home folder has the user's name in each member's path."""
+    files, notes = report.files.values(), report.notes.values()
+    paths, reasons = public(file.path for file in files), public(file.reason or "" for file in files)
+    return Report(
+        {
+            str(number): replace(file, path=path, reason=reason or None)
+            for number, (file, path, reason) in enumerate(zip(files, paths, reasons, strict=True))
+        },
+        {
+            text: replace(note, message=text)
+            for note, text in zip(notes, public(note.message for note in notes), strict=True)
+        },
+    )
+
+
 def without_private_text(table: pa.Table) -> pa.Table:
     for position, field in enumerate(table.schema):
-        if field.type in (TEXT, pa.string()):
+        if field.type in (TEXT, pa.string(), pa.large_string()):
             column = contiguous(table.column(position))
             labels = column.dictionary if field.type == TEXT else column
-            if (public := public_texts(labels)) is not labels:
-                column = text(numbers(column), public) if field.type == TEXT else public
+            if (hidden := public_texts(labels)) is not labels:
+                column = text(numbers(column), hidden) if field.type == TEXT else hidden
             table = table.set_column(position, field, column)
     return table
 

@@ -20,6 +20,7 @@ class Run(Struct, frozen=True):
     name: str
     rank: int | None
     level: Annotated[int | None, "The profiler's level. Level 0 records no types, shapes or PMU data."]
+    capture: Annotated[int, "Runs that were profiled together share it. Only those are matched as peers."] = 0
 
 
 class Device(Struct, frozen=True):

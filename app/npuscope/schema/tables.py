@@ -82,8 +82,12 @@ ARGS = _table(
 FLOWS = _table(required("kind", TEXT), required("source", ROW, "A slice."), required("target", ROW, "A slice."))
 # float64 is exact for byte counts, which stay far below 2^53.
 COUNTERS = _table(required("track", ROW), required("at_ns", INT), required("value", REAL))
-# The host's range of each marked step.
-STEPS = _table(required("step", INT), required("start_ns", INT), required("end_ns", INT))
+_STEP_RANGE = required("start_ns", INT), required("end_ns", INT)
+STEPS = _table(
+    required("step", INT),
+    *_STEP_RANGE,
+    optional("device_id", ROW, "The device that counted this iteration. Null for a range that the host marked."),
+)
 LIFETIMES = _table(
     optional("name", TEXT),
     required("size_bytes", INT),
@@ -174,6 +178,14 @@ STORED = {
     "flows": FLOWS,
     "counters": COUNTERS,
     "steps": _table(*STEPS, _RUN),
+    "periods": _table(
+        _RUN,
+        optional("device_id", ROW),
+        optional("step", INT, "Null for the whole work of a device that has no steps."),
+        *_STEP_RANGE,
+        required("has_lead_in", FLAG, "False if the time before its first task is unknown."),
+    ),
+    "settings": _table(_RUN, required("name", pa.string(), "An environment variable."), required("value", pa.string())),
     "lifetimes": _table(*LIFETIMES, _POOL),
     "totals": _table(*TOTALS, _POOL),
     "graphs": GRAPHS,

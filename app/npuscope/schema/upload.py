@@ -8,6 +8,8 @@ from npuscope.limits import Limits
 from npuscope.schema.report import Report
 
 _HEAD_BYTES = 64 * 1024
+BROKEN_LINK = Path(__file__).with_name("broken-link.txt")
+"""Its content stands in for a link with no target, so that the import can report the link."""
 
 
 @dataclass(frozen=True)

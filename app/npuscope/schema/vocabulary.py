@@ -33,6 +33,8 @@ class Content(StrEnum):
     """What a format can provide, besides the tracks of a role."""
 
     SETTINGS = "settings"
+    CAPTURE_STATE = "capture state"
+    ENVIRONMENT = "environment"
     TASKS = "device tasks"
     KERNEL_STEPS = "kernel steps"
     KERNEL_DETAILS = "kernel details"

@@ -6,21 +6,17 @@ All members of a group call their collectives in the same order, and finish each
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
-from npuscope.columns.arrays import Ints, Mask, contiguous, numbers, text
+from npuscope.columns.arrays import Ints, Mask, numbers
 from npuscope.columns.groups import Groups, group_by
 from npuscope.columns.sorting import sort_order
+from npuscope.schema.collectives import collective_series
 from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.declarations import listing
 from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection
-from npuscope.services.tasks import name_matches, of_kind
+from npuscope.services.tasks import of_kind
 from npuscope.storage.profile import Profile
-
-_SEQUENCE_NUMBER = r"^(.*__\d+)_\d+(?:_\d+)?$"
-"""hcom_allReduce__586_2_1 is number 2 in the group whose hash ends in 586."""
-_POINT_TO_POINT = "(?i)send|recv|receive"
 
 
 class CollectiveFilter(Filter):
@@ -102,13 +98,9 @@ def _matched(profile: Profile) -> tuple[Ints, Groups]:
     """The tasks that could be matched across devices, and their grouping into collectives."""
 
     def compute() -> tuple[Ints, Groups]:
-        rows = np.flatnonzero(of_kind(profile, COMMUNICATION) & ~name_matches(profile, _POINT_TO_POINT))
-        names = contiguous(profile.tables["tasks"]["name"])
-        kinds = text(numbers(names)[rows], pc.replace_substring_regex(names.dictionary, _SEQUENCE_NUMBER, r"\1"))
-        step, group, run, device = (
-            profile.numbers("tasks", key)[rows] for key in ("step", "group", "run", "device_id")
-        )
-        series = group_by(numbers(kinds), step, group)
+        rows, kinds = collective_series(profile.tables["tasks"])
+        run, device = (profile.numbers("tasks", key)[rows] for key in ("run", "device_id"))
+        series = group_by(kinds, numbers(profile.tables["runs"]["capture"])[run])
         members = group_by(series.of_row, run, device)
         counts = members.sizes[members.of_row]
         # If two devices recorded different numbers of calls in a series, their nth calls may not be the same one.

@@ -1,10 +1,11 @@
 """Compares two profiles, and decides whether the candidate has regressed."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
-from statistics import median_low
+from statistics import fmean, median_low
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ RATIO_TOLERANCE, AGREEING_SHARE = 0.05, 0.9
 MOST_STEPS_SHOWN = 1000
 
 _STEP_PARTS = {
-    "duration_ns": "Step time",
+    "period_ns": "Step time",
     "computing_ns": "Computing",
     "exposed_communication_ns": "Exposed communication",
     "free_ns": "Free",
@@ -42,6 +43,7 @@ class CompareOptions(Query):
 
 
 class Side(BaseModel):
+    complete: bool = Field(description="False if some of its events are or may be missing.")
     kernel_count: int
     device_count: int
     step_count: int = Field(description="0 if no steps were marked.")
@@ -83,6 +85,7 @@ class Comparison(BaseModel):
         description="Times are per step if both sides mark steps. Otherwise they are for the whole capture, "
         "and scaled to the base's length if the candidate repeats the same work a different number of times."
     )
+    complete: bool = Field(description="Whether both sides are. If not, `regressed` is no verdict.")
     fail_over: float | None
     regressed: bool
     regressions: list[Change] = Field(description="Every change that counts as a regression.")
@@ -90,7 +93,7 @@ class Comparison(BaseModel):
     steps: list[StepChange] = Field(description="The first 1,000.")
     memory: list[Change] = Field(description="The peak of each pool, on the device where it is highest.")
     operators: Page[OperatorChange] = Field(description="The largest change first.")
-    notes: list[str] = Field(description="What could not be compared, and why.")
+    notes: list[str] = Field(description="What is missing from a side, then what could not be compared, and why.")
 
 
 class Outcome(NamedTuple):
@@ -117,6 +120,16 @@ class _Side:
     """Each step on the device where it took longest."""
     device_count: int
     divisor: float
+    span_ns: int
+    """From the first work to the last, on the device where that is longest."""
+    outside: _Calls
+    """The kernels that no step counts."""
+    complete: bool
+
+    @property
+    def timed_steps(self) -> list[Row]:
+        """A step with no lead-in is too short by an unknown time, so it counts only if there is no other."""
+        return [step for step in self.steps if step["has_lead_in"]] or self.steps
 
     def scaled(self, nanoseconds: int) -> int:
         return nanoseconds if self.divisor == 1 else round(nanoseconds / self.divisor)
@@ -127,9 +140,10 @@ class _Side:
 
     def describe(self) -> Row:
         return {
+            "complete": self.complete,
             "kernel_count": sum(calls.number for calls in self.operators.values()),
             "device_count": self.device_count,
-            "step_count": sum(step["step"] is not None for step in self.steps),
+            "step_count": len(self.steps),
             "divisor": self.divisor,
         }
 
@@ -144,29 +158,41 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
 
     totals = [_change("Kernel time", old.kernel_ns, new.kernel_ns, limit)]
     if per_step:
-        for column, name in _STEP_PARTS.items():
-            typical = [median_low(step[column] for step in side.steps) for side in (old, new)]
-            totals.append(_change(name, typical[0], typical[1], limit if column == "duration_ns" else None))
+        totals += _step_totals(old, new, limit)
+    else:
+        totals.append(_change("Span", old.span_ns, round(new.span_ns / repetitions), limit))
     old_peaks, new_peaks = comparable_peaks(base, candidate), comparable_peaks(candidate, base)
     memory = [_change(name, old_peaks.get(name), new_peaks.get(name), limit, "bytes") for name in old_peaks | new_peaks]
     operators = [_operator_change(name, old, new, limit) for name in old.operators | new.operators]
     operators.sort(key=lambda operator: (-abs(operator["change"]), operator["name"]))
     regressions = [{key: one[key] for key in totals[0]} for one in (*totals, *memory, *operators) if one["regressed"]]
 
+    sides = {"base": (base, old), "candidate": (candidate, new)}
+    levels = [{run.level for run in profile.runs} - {None} for profile in (base, candidate)]
     caveats = {
-        "Steps are not marked on both sides, so step time is not compared.": not per_step,
-        f"The candidate does the base's work {repetitions:.3g} times over, so its times are scaled.": repetitions != 1,
+        f"The {role} is incomplete: {note.message}": note.incomplete
+        for role, (profile, _) in sides.items()
+        for note in profile.manifest.report.notes.values()
+    }
+    caveats |= {
+        "Steps are not marked on both sides, so the span of the work is compared, not step time.": not per_step,
+        f"The candidate does the base's work {repetitions:.3g} times over, so its times are scaled. Without steps, it "
+        "is unknown whether it was captured for longer or does more work. Mark steps to tell.": repetitions != 1,
         "The sides have different numbers of devices. Times are per device.": old.device_count != new.device_count,
         "The sides share no operator, so only the totals are comparable.": not old.operators.keys() & new.operators,
         "Some memory pools are on one side only, and are not compared.": old_peaks.keys() != new_peaks.keys(),
+        "The sides were profiled at different levels. A higher level slows the host, which alone can change the step "
+        "time. Capture both at one level.": all(levels) and levels[0] != levels[1],
     }
-    for role, profile in (("base", base), ("candidate", candidate)):
-        faults = (note.message for note in profile.manifest.report.notes.values() if note.severity != "info")
-        caveats |= {f"In the {role}: {fault}": True for fault in faults}
+    for role, (profile, side) in sides.items():
+        caveats |= _step_caveats(role, side) if per_step else {}
+        notes = profile.manifest.report.notes.values()
+        caveats |= {f"In the {role}: {one.message}": one.severity != "info" and not one.incomplete for one in notes}
     summary = {
         "base": old.describe(),
         "candidate": new.describe(),
         "basis": "step" if per_step else "capture" if repetitions == 1 else "repetition",
+        "complete": old.complete and new.complete,
         "fail_over": limit,
         "regressed": bool(regressions),
         "regressions": regressions,
@@ -176,6 +202,31 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         "notes": [note for note, applies in caveats.items() if applies],
     }
     return Outcome(summary, Selection(pa.Table.from_pylist(operators)))
+
+
+def _step_totals(old: _Side, new: _Side, limit: float | None) -> list[Row]:
+    """The median is steady, and the mean sees a stall that hits only a few steps. Both are gated."""
+
+    def typical(column: str, average: Callable[[list[int]], float]) -> list[int]:
+        return [round(average([step[column] for step in side.timed_steps])) for side in (old, new)]
+
+    medians = {name: typical(column, median_low) for column, name in _STEP_PARTS.items()}
+    totals = [
+        _change(name, one, other, limit if name == "Step time" else None) for name, (one, other) in medians.items()
+    ]
+    means = typical("period_ns", fmean)
+    is_uneven = not np.allclose(means, medians["Step time"], rtol=NOTICEABLE_SHARE / 10)
+    return totals + [_change("Mean step time", means[0], means[1], limit)] * is_uneven
+
+
+def _step_caveats(role: str, side: _Side) -> dict[str, bool]:
+    outside = f"{side.outside.number:,} of its kernels, with {side.outside.total_ns / 1e6:,.3f} ms in all"
+    return {
+        f"In the {role}, {outside}, lie outside its steps and are not compared.": side.outside.number > 0,
+        f"The {role}'s step time rests on one step, so noise can decide. Capture more.": len(side.timed_steps) == 1,
+        f"The {role} has no host side and no two steps in a row, so a stall before a step's first kernel is not seen. "
+        "Capture two steps or more.": not side.timed_steps[0]["has_lead_in"],
+    }
 
 
 def _marks_steps(profile: Profile, role: str) -> bool:
@@ -204,14 +255,26 @@ def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
     devices = group_by(*(profile.numbers("tasks", key)[rows] for key in ("run", "device_id")))
 
     splits = list_steps(profile, StepFilter()).table
-    peers, durations = group_by(numbers(splits["step"])), numbers(splits["duration_ns"])
-    longest = splits.take(np.sort(peers.rows_holding(durations, peers.maxima(durations))))
+    splits = splits.filter(splits["step"].is_valid())
+    captures, periods = numbers(profile.tables["runs"]["capture"])[numbers(splits["run"])], numbers(splits["period_ns"])
+    peers = group_by(captures, numbers(splits["step"]))
+    longest = splits.take(np.sort(peers.rows_holding(periods, peers.maxima(periods))))
+    outside = profile.numbers("tasks", "duration_ns")[kernels & (steps < 0)]
     return _Side(
         operators=dict(zip(names.take(rows[operators.first_rows()]).to_pylist(), calls, strict=True)),
-        steps=longest.filter(longest["step"].is_valid()).select(["step", *_STEP_PARTS]).to_pylist(),
+        steps=longest.select(["step", "has_lead_in", *_STEP_PARTS]).to_pylist(),
         device_count=len(devices.sizes),
         divisor=len((group_by(devices.of_row, steps[rows]) if per_step else devices).sizes),
+        span_ns=0 if per_step else _longest_span(profile),
+        outside=_Calls(len(outside), int(outside.sum())),
+        complete=profile.manifest.report.is_complete,
     )
+
+
+def _longest_span(profile: Profile) -> int:
+    periods = profile.tables["periods"]
+    devices = group_by(numbers(periods["run"]), numbers(periods["device_id"]))
+    return int((devices.maxima(numbers(periods["end_ns"])) - devices.minima(numbers(periods["start_ns"]))).max())
 
 
 def _repetitions(old: _Side, new: _Side) -> float:
@@ -244,7 +307,7 @@ def _step_changes(old: _Side, new: _Side) -> list[Row]:
     missing: Row = {}
     pairs = zip_longest(old.steps[:MOST_STEPS_SHOWN], new.steps[:MOST_STEPS_SHOWN], fillvalue=missing)
     return [
-        _change(f"Step {(before or after)['step']}", before.get("duration_ns"), after.get("duration_ns"), None)
+        _change(f"Step {(before or after)['step']}", before.get("period_ns"), after.get("period_ns"), None)
         | {"base_step": before.get("step"), "candidate_step": after.get("step")}
         for before, after in pairs
     ]

@@ -23,14 +23,19 @@ class ReportedFile(BaseModel):
     reason: str | None = Field(description="Why it was not used.")
 
 
+_FILE_FIELDS = list(ReportedFile.model_fields)
+
+
 class Note(BaseModel):
     code: str
     severity: Severity
     message: str
+    incomplete: bool = Field(description="Events are or may be missing, so the profile is not `complete`.")
     count: int
 
 
 class Report(BaseModel):
+    complete: bool
     files: list[ReportedFile]
     notes: list[Note]
 
@@ -40,9 +45,11 @@ def get_report(profile: Profile) -> Row:
     """Which files were used and why others were not, what was lost, and why a view is empty."""
     report = profile.manifest.report
     empty_views = profile.remember("empty views", lambda: _empty_views(profile))
-    notes = sorted([*report.notes.values(), *empty_views], key=lambda note: SEVERITIES.index(note.severity))
-    files = sorted(report.files.values(), key=lambda file: file.path)
-    return {"files": msgspec.to_builtins(files), "notes": msgspec.to_builtins(notes)}
+    notes = [*report.notes.values(), *empty_views]
+    notes.sort(key=lambda note: (not note.incomplete, SEVERITIES.index(note.severity)))
+    files = [{name: getattr(file, name) for name in _FILE_FIELDS} for file in report.files.values()]
+    files.sort(key=lambda file: file["path"])
+    return {"complete": report.is_complete, "files": files, "notes": msgspec.to_builtins(notes)}
 
 
 def _empty_views(profile: Profile) -> list[stored.Note]:
@@ -50,7 +57,9 @@ def _empty_views(profile: Profile) -> list[stored.Note]:
     report = stored.Report()
     if len(profile.tables["slices"]):
         _note_missing_kernel_facts(profile, report)
-        report.note("no-memory-data", not profile.pools)
+        report.note("no-memory-data", not profile.pools and profile.manifest.report.is_complete)
+    elif len(graphs := profile.tables["graphs"]) and not profile.pools:
+        report.note("dynamic-graph" if True in graphs["dynamic"].to_pylist() else "no-memory-plan")
     known = {note.code for note in profile.manifest.report.notes.values()}
     return [note for note in report.notes.values() if note.code not in known]
 
@@ -60,7 +69,9 @@ def _note_missing_kernel_facts(profile: Profile, report: stored.Report) -> None:
     work = kernels | of_kind(profile, COMMUNICATION)
     if not work.any():
         code = "no-kernels" if len(kernels) else "no-device-data"
-        report.note(code, cause="No device task was recorded, so operators, steps and gaps are empty.")
+        report.note(
+            code, incomplete=False, cause="No device task was recorded, so operators, steps and gaps are empty."
+        )
         return
 
     def lacks(*columns: str) -> bool:

@@ -4,9 +4,10 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
-from npuscope.columns.arrays import Ints, null_where, numbers, repeated_text, with_columns
+from npuscope.columns.arrays import Ints, null_where, numbers, repeated_text, with_columns, within
 from npuscope.columns.groups import group_by
 from npuscope.columns.intervals import union_lengths
 from npuscope.columns.sorting import sort_order
@@ -39,6 +40,13 @@ class Step(BaseModel):
     start_ns: int
     end_ns: int
     duration_ns: int
+    period_ns: int | None = Field(
+        description="The step time: from the end of the previous step to the end of this one, whatever the `window`. "
+        "It includes stalls before the first kernel. Without steps, it runs from the first work to the last."
+    )
+    has_lead_in: bool | None = Field(
+        description="False if the time before its first task is unknown, so that `period_ns` may be too short."
+    )
     computing_ns: int
     communication_ns: int
     overlap_ns: int = Field(description="Communication while computing.")
@@ -111,20 +119,29 @@ def _steps(profile: Profile, window: Window) -> pa.Table:
     # Tasks outside a device's marked steps lie before, between and after them. They have no window, and get no row.
     steps = steps.filter(is_marked | (devices.sizes[devices.of_row] == 1))
     steps = steps.take(sort_order(numbers(steps["step"])))
-    return with_columns(steps, slowest=_slowest(steps))
+    captures = numbers(profile.tables["runs"]["capture"])[numbers(steps["run"])]
+    return with_columns(steps, slowest=_slowest(steps, captures), **_periods(profile, steps))
+
+
+def _periods(profile: Profile, steps: pa.Table) -> dict[str, pa.ChunkedArray]:
+    periods = profile.tables["periods"]
+    same = group_by(*(np.append(numbers(steps[key]), numbers(periods[key])) for key in ("run", "device_id", "step")))
+    rows = same.maxima(np.append(np.full(len(steps), -1), np.arange(len(periods))))[same.of_row[: len(steps)]]
+    own = periods.take(within(rows))
+    return {"period_ns": pc.subtract(own["end_ns"], own["start_ns"]), "has_lead_in": own["has_lead_in"]}
 
 
 def _host_starts(profile: Profile, steps: pa.Table) -> Ints:
     """When the host began each step, or -1."""
-    marks = profile.tables["steps"]
+    marks = profile.tables["steps"].filter(profile.tables["steps"]["device_id"].is_null())
     same = group_by(*(np.concatenate([numbers(steps[key]), numbers(marks[key])]) for key in ("run", "step")))
     earliest = same.minima(np.concatenate([np.full(len(steps), _NEVER), numbers(marks["start_ns"])]))
     return np.where(earliest == _NEVER, -1, earliest)[same.of_row[: len(steps)]]
 
 
-def _slowest(steps: pa.Table) -> pa.Array:
+def _slowest(steps: pa.Table, captures: Ints) -> pa.Array:
     """Marks the device that caused the most waiting or, if none did, the one with most computing and free time."""
-    peers = group_by(numbers(steps["step"]))
+    peers = group_by(captures, numbers(steps["step"]))
     caused = numbers(steps["caused_wait_ns"], 0)
     own_time = numbers(steps["computing_ns"]) + numbers(steps["free_ns"])
     scores = np.where(peers.maxima(caused)[peers.of_row] > 0, caused, own_time)

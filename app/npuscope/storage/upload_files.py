@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from npuscope.errors import BadInput
-from npuscope.schema.upload import UploadedFile
+from npuscope.schema.upload import BROKEN_LINK, UploadedFile
 
 
 def list_files(root: Path, prefix: str = "") -> list[UploadedFile]:
     """A lone file under its name, or a folder's files under `prefix` and their relative paths."""
     if root.is_file():
         return [UploadedFile(prefix + root.name, root, root.stat().st_size)]
-    locations = sorted(location for location in walk_files(root) if location.is_file())
+    found = (
+        (path, path if path.exists() else BROKEN_LINK) for path in sorted(walk_files(root)) if os.path.lexists(path)
+    )
     return [
-        UploadedFile(prefix + location.relative_to(root).as_posix(), location, location.stat().st_size)
-        for location in locations
+        UploadedFile(prefix + path.relative_to(root).as_posix(), location, location.stat().st_size)
+        for path, location in found
+        if location.is_file()
     ]
 
 

@@ -11,11 +11,11 @@ from npuscope.schema.upload import UploadedFile
 
 KERNEL_DETAILS, OP_SUMMARY, TASK_TIME = "kernel_details", "op_summary", "task_time"
 OPERATOR_MEMORY, MEMORY_RECORD, STATIC_PLAN = "operator_memory", "memory_record", "static_op_mem"
-MODULE_MEMORY, DEVICE_MEMORY = "npu_module_mem", "npu_mem"
+MODULE_MEMORY, DEVICE_MEMORY, ITERATIONS = "npu_module_mem", "npu_mem", "step_trace"
 
 _TITLE_LINES = 50
 _DELIMITERS = ",;\t|"
-_COULD_BE_HEADER = re.compile(r"[^{\[]*?(name|component|event)", re.IGNORECASE)
+_COULD_BE_HEADER = re.compile(r"[^{\[]*?(name|component|event|iteration)", re.IGNORECASE)
 """Spares parsing JSON, which can be one line of thousands of commas."""
 _UNIT = re.compile(r"\(([^()]*)\)$")
 
@@ -32,6 +32,7 @@ _SIGNATURES = (
     (MODULE_MEMORY, {"component", "timestamp", "totalreserved"}),
     (DEVICE_MEMORY, {"event", "timestamp", "hbm", "ddr"}),
     (STATIC_PLAN, {"opname", "graphid", "nodeindexstart", "nodeindexend", "size"}),
+    (ITERATIONS, {"iterationid", "iterationend", "iterationtime"}),
 )
 
 

@@ -55,7 +55,7 @@ class CsvTable:
     """Columns are asked for by key, with alternative spellings. One that the file lacks is all null."""
 
     def __init__(self, file: UploadedFile, context: DecodeContext) -> None:
-        self._file, self._report = file, context.report
+        self.file, self._report = file, context.report
         with file.location.open("rb") as stream:
             head = file.head()
             header = find_header(head)
@@ -91,7 +91,7 @@ class CsvTable:
             )
         except pa.ArrowInvalid as error:
             raise BadInput(f"It is not well-formed CSV. {_ORIGINAL}") from error
-        self._report.note("csv-ragged-row", sum(ragged), file=self._file.name)
+        self._report.note("csv-ragged-row", sum(ragged), file=self.file.path)
         self._kept_as_text = [bool(pc.any(pc.ends_with(column[:100], "\t")).as_py()) for column in table.columns]
         return [pc.ascii_trim_whitespace(column) for column in table.columns]
 
@@ -148,7 +148,7 @@ class CsvTable:
         complete: Mask = np.logical_and.reduce([numbers(column.is_valid()) for column in required])
         if not complete.any():
             raise BadInput(f"None of its rows has a readable {what}. {_ORIGINAL}")
-        self._report.note("csv-incomplete-row", (~complete).sum(), file=self._file.name, what=what)
+        self._report.note("csv-incomplete-row", (~complete).sum(), file=self.file.path, what=what)
         return complete
 
     def _find(self, keys: tuple[str, ...]) -> int | None:
@@ -172,7 +172,7 @@ class CsvTable:
         return values
 
     def _warn_of_lost_numbers(self, index: int, count: int) -> None:
-        self._report.note("csv-unreadable-number", count, file=self._file.name, column=self.columns[index].title[:80])
+        self._report.note("csv-unreadable-number", count, file=self.file.path, column=self.columns[index].title[:80])
 
     def _numerals(self, index: int) -> pa.Array:
         """Numbers with a decimal point. Each column is judged alone: a spreadsheet leaves tab-ended times as text."""

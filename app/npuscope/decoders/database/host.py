@@ -107,7 +107,7 @@ def read_host(database: Database, labels: Labels, report: Report) -> Host:
     part.flows, operators = _flows_and_operators(calls, links, launching)
     steps = timed(database.read("STEP_TIME"), report)
     marked = pa.table({"step": steps["id"], "start_ns": steps["startNs"], "end_ns": steps["endNs"]})
-    part.steps = marked.drop_null().cast(tables.STEPS)
+    part.steps = tables.build(tables.STEPS, marked.drop_null())
     return Host(
         part,
         launches=Links(launching, first_call + np.arange(len(launching))),

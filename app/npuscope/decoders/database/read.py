@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from npuscope.columns.arrays import shifted
+from npuscope.decoders import environment
 from npuscope.decoders.database import counters, tasks
 from npuscope.decoders.database import host as db_host
 from npuscope.decoders.database import labels as db_labels
@@ -26,13 +27,14 @@ _TABLES: dict[str, Columns] = {
     **tasks.TABLES,
     **db_memory.TABLES,
     **counters.TABLES,
+    "META_DATA": {"name": "text", "value": "text"},
     "NPU_INFO": {"id": "integer", "name": "text"},
     "RANK_DEVICE_MAP": {"rankId": "integer", "deviceId": "integer"},
 }
 
 # Metadata that is not served, figures that are computed again, and what MindStudio Insight leaves behind.
 _NO_EVENTS = (
-    "ENUM_", "META_DATA", "HOST_INFO", "SESSION_TIME_INFO", "OVERLAP_ANALYSIS", "STATUS_INFO", "CONNECTIONCATS",
+    "ENUM_", "HOST_INFO", "SESSION_TIME_INFO", "OVERLAP_ANALYSIS", "STATUS_INFO", "CONNECTIONCATS",
     "SQLITE_", "_",
 )  # fmt: skip
 
@@ -107,11 +109,14 @@ def _identify_run(part: Part, database: Database) -> None:
     part.devices = [Device(device, names.get(device)) for device in used_devices(part)]
     ranks = {rank for rank in database.read("RANK_DEVICE_MAP")["rankId"].unique().to_pylist() if rank is not None}
     part.rank = ranks.pop() if len(ranks) == 1 else None
+    stated = database.read("META_DATA")
+    facts = dict(zip(stated["name"].to_pylist(), stated["value"].to_pylist(), strict=True))
+    part.environment = environment.performance_settings(facts.get(environment.KEY))
 
 
 def _report_tables(database: Database, file: UploadedFile, report: Report) -> None:
     for table in database.damaged:
-        report.note("damaged-table", table=table, file=file.name)
+        report.note("damaged-table", table=table, file=file.path)
     for table in database.tables.keys() - _TABLES.keys():
         if not table.startswith(_NO_EVENTS) and database.has_rows(table):
             report.note("unread-table", table=table[:80])

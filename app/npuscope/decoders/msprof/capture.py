@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from npuscope.decoders.environment import KIND as ENVIRONMENT
 from npuscope.decoders.msprof import enums, layouts, memory
 from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.calls import add_user_ranges
@@ -30,7 +31,7 @@ def with_records(files: Files) -> list[Files]:
     """Exports are often passed on without the capture's data folders, which is no fault of theirs."""
     own = [file for file in files if is_raw(file) or file.kind == PROFILER_INFO]
     has_records = any(file.kind not in (METADATA, CLOSE_MARKER, PROFILER_INFO) for file in own)
-    return [own] if has_records or len(own) == len(files) else []
+    return [own] if has_records or len(own) == sum(file.kind != ENVIRONMENT for file in files) else []
 
 
 def with_framework_records(files: Files) -> list[Files]:
@@ -48,7 +49,9 @@ def metadata_alone(files: Files) -> list[Files]:
 
 
 def decode_metadata(files: Files, context: DecodeContext) -> Part:
-    return _described(Folders(files, context.report))
+    folders = Folders(files, context.report)
+    context.report.note("aborted-run", bool(folders.anywhere("start_info")) and not folders.anywhere("end_info"))
+    return _described(folders)
 
 
 def decode_static_plans(files: Files, context: DecodeContext) -> Part:
@@ -116,4 +119,3 @@ def _note_missing_parts(folders: Folders, host: Host, part: Part, report: Report
         cause = f"The folder device_{device} is missing, so the tasks sent to that device cannot be shown."
         report.note("no-device-data", cause=cause)
     report.note("no-host-data", len(part.tasks) > 0 and not len(host.launches.task))
-    report.note("aborted-run", bool(folders.anywhere("start_info")) and not folders.anywhere("end_info"))

@@ -135,14 +135,14 @@ class Folders:
             self._report.use(file.path, file.kind)
             return content
         self._report.skip(file.path, file.kind, "It is empty or damaged.")
-        self._report.note("damaged-metadata", file=file.name)
+        self._report.note("damaged-metadata", file=file.path)
         return {}
 
     def _check_size(self, marker: UploadedFile, sizes: dict[str, int]) -> None:
         self._report.use(marker.path, marker.kind)
         written = whole_number(dict(_LOG_LINE.findall(to_text(marker.location.read_bytes()))).get("filesize"))
         if ".slice_" in marker.name and sizes.get(marker.path.removesuffix(".done"), 0) < (written or 0):
-            self._report.note("truncated-file", file=marker.name.removesuffix(".done"))
+            self._report.note("truncated-file", file=marker.path.removesuffix(".done"))
 
 
 def _refuse_old_layout(files: Sequence[UploadedFile]) -> None:

@@ -8,12 +8,13 @@ from enum import IntEnum
 import msgspec
 import numpy as np
 
+from npuscope.decoders.file_names import named_device
 from npuscope.decoders.trace.events import Signature, Trace
 from npuscope.decoders.trace.labels import label
 from npuscope.decoders.trace.scan.output import ASYNC
 from npuscope.schema.privacy import without_addresses
 from npuscope.schema.rows import Track
-from npuscope.schema.vocabulary import Role
+from npuscope.schema.vocabulary import HEADINGS, PYTHON_FRAME, Role
 
 
 class Lane(IntEnum):
@@ -36,7 +37,12 @@ _VENDOR_PROCESSES = {
     _OVERLAP: re.compile(r"Overlap\sAnalysis"),
 }
 """Searched for, since tools that merge ranks add to a process's name."""
-_HOST_PROCESSES = {"Python": Role.FRAMEWORK, "CANN": Role.CANN, "Python GC": Role.GARBAGE_COLLECTION}
+_HOST_PROCESSES = {
+    "Python": Role.FRAMEWORK,
+    "MindSpore": Role.FRAMEWORK,
+    "CANN": Role.CANN,
+    "Python GC": Role.GARBAGE_COLLECTION,
+}
 _GPU_LANES = {
     "kernel": Lane.GPU_KERNEL,
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), Lane.GPU_COPY),
@@ -45,7 +51,6 @@ _TELLTALE_KEYS = {'"Task Type"': _HARDWARE, '"alg_type"': _COMMUNICATION, '"noti
 _OVERLAP_SLICES = {"Computing", "Communication", "Communication(Not Overlapped)", "Free"}
 
 _DEVICE_LABEL = re.compile(r"(NPU|GPU|XPU|MTIA) ?(\d{1,9})?")
-_DEVICE_IN_PATH = re.compile(r"(?:\bdevice_|\bmsprof_(?=\d+_\d+(?:_\d+)?\.json))(\d{1,4})(?!\d)")
 _GROUP = re.compile(r"Group (.+?)(?: Aicpu)? Communication")
 _RANK_TAG = re.compile(r"^\[[^\]]+\]|rank[ _-]?\d+|_\d+$", re.IGNORECASE)
 _HOST_IN_PACKED_PID = 31
@@ -101,6 +106,8 @@ class Lanes:
 
     def track(self, signature: Signature) -> Track:
         process = self.processes[signature.pid]
+        if signature.category == PYTHON_FRAME and process.device_id is not None:  # Kineto can give these a GPU's pid
+            process = Process(HEADINGS[Role.FRAMEWORK], None)
         if signature.phase in ASYNC:
             name = f"Async {signature.category}".strip()
         else:
@@ -179,8 +186,7 @@ def _unlabelled_device(pid: str, sort_index: str | None, path: str) -> int | Non
         index, device_id = divmod(int(pid) % 1024, 32)
         if sort_index in (None, str(index)) and device_id != _HOST_IN_PACKED_PID:
             return device_id
-    in_path = _DEVICE_IN_PATH.findall(path)
-    return int(in_path[-1]) if in_path else None
+    return named_device(path)
 
 
 def _titled(kind: str, identifier: str) -> str:

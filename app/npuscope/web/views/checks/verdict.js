@@ -1,4 +1,4 @@
-/** The checks of a profile in a few words. A plan is called sound only if no check was left unrun. */
+/** The checks of a profile in a few words. A plan is called sound only if no file is unread and no check unrun. */
 
 import { count, plural } from "../../core/format.js";
 import { sum } from "../../core/numbers.js";
@@ -16,9 +16,10 @@ export const OUTCOMES = {
 /**
  * @param {Api<"Check">[]} checks
  * @param {Api<"Finding">[]} gravest The first findings by severity.
+ * @param {Api<"Profile">} profile
  * @returns {{ tone: Tone, title: string, tally: string }}
  */
-export function verdictOf(checks, gravest) {
+export function verdictOf(checks, gravest, { complete }) {
   /** @param {string} outcome */
   const number = (outcome) => checks.filter((check) => check.outcome === outcome).length;
   const tally = Object.entries(OUTCOMES)
@@ -27,6 +28,7 @@ export function verdictOf(checks, gravest) {
     .join(", ");
   const findings = sum(checks.map((check) => check.finding_count));
   if (findings) return { tone: gravest[0]?.severity ?? "error", title: plural(findings, "finding"), tally };
+  if (complete === false) return { tone: "warning", title: "Incomplete", tally };
   if (!number("passed")) return { tone: "muted", title: "Not checked", tally };
   return number("not_run") ? { tone: "info", title: "Partly checked", tally } : { tone: "good", title: "Sound", tally };
 }

@@ -7,6 +7,7 @@ import { select, spacer, textButton } from "../../ui/controls.js";
 import { tableDownloads } from "../../ui/download.js";
 import { empty, Region } from "../../ui/states.js";
 import { PagedTable, table } from "../../ui/table.js";
+import { lossCard } from "../notes.js";
 import { findingDetails } from "./finding.js";
 import { OUTCOMES, verdictOf } from "./verdict.js";
 
@@ -86,16 +87,17 @@ function outcomeCard({ to }, checks, graphs) {
 
 /** @param {Context} context */
 export async function view(context) {
-  const { api, address, counts, to } = context;
+  const { api, address, counts, profile, to } = context;
   if (!counts.graphs)
     return empty("No compiled graph", "Upload an .om file or a graph dump to have its memory plan checked.");
   const filter = { graph: address.integer("graph"), code: address.text("code") };
-  const [graphs, checks, findings] = await Promise.all([
+  const [losses, graphs, checks, findings] = await Promise.all([
+    lossCard(context),
     api.all("/graphs", {}),
     api.all("/checks", { graph: filter.graph }),
     api.get("/findings", { ...filter, sort: "severity", limit: 1 }),
   ]);
-  const { tone, title, tally } = verdictOf(checks, findings.items);
+  const { tone, title, tally } = verdictOf(checks, findings.items, profile);
   const options = graphs.map(({ id, name }) => /** @type {[number, string]} */ ([id, name]));
   const chooser =
     graphs.length > 1
@@ -111,6 +113,7 @@ export async function view(context) {
   return h(
     "div",
     "page",
+    losses,
     h(
       "div",
       "row wide verdict",

@@ -86,7 +86,8 @@ function operatorCard({ address, signal }, sides) {
 
 /** @param {Visit} visit @param {Sides} sides */
 async function comparison(visit, sides) {
-  const { totals, steps, memory, notes, basis } = await get("/compare", { ...sides, limit: 1 }, visit.signal);
+  const { totals, steps, memory, notes, basis, complete } = await get("/compare", { ...sides, limit: 1 }, visit.signal);
+  const losses = notes.filter((note) => /^The \w+ is incomplete: /.test(note));
   const figures = totals.map((total) =>
     figure(total.name, trend(total), `${amount(total, "base")} → ${amount(total, "candidate")}`),
   );
@@ -96,8 +97,9 @@ async function comparison(visit, sides) {
   return h(
     "div",
     "stack",
+    !complete && card("A side is incomplete", null, h("ul", "notes", losses.map((loss) => h("li", "", badge("warning", "Warning"), h("p", "", loss))))),
     h("div", "figures", figures),
-    h("p", "muted", badge("info", BASES[basis]), " ", notes.join(" ")),
+    h("p", "muted", badge("info", BASES[basis]), " ", notes.slice(losses.length).join(" ")),
     operatorCard(visit, sides),
     h("div", "cards", list("Steps", "Step", steps), list("Memory peaks", "Pool", memory)),
   );

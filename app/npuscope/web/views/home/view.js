@@ -28,7 +28,8 @@ function contents(profile) {
     counts.nodes ? plural(counts.nodes, "node") : counts.lifetimes && plural(counts.lifetimes, "buffer"),
   ];
   const findings = counts.findings > 0 && badge("warning", plural(counts.findings, "finding"));
-  return h("span", "row", muted(parts.filter(Boolean).join(" · ")), findings);
+  const incomplete = profile.complete === false && badge("warning", "Incomplete");
+  return h("span", "row", incomplete, muted(parts.filter(Boolean).join(" · ")), findings);
 }
 
 /** @param {Api<"Profile">} profile @param {() => unknown} changed */

@@ -135,12 +135,13 @@ export function graphCard({ to }, graphs) {
 }
 
 /** @param {Context} context @param {Api<"Report">} report */
-export function reportCard({ to }, { files, notes }) {
+export function reportCard({ to }, { complete, files, notes: all }) {
+  const notes = all.filter((note) => !note.incomplete);
   const used = `${count(files.filter((file) => file.used).length)} of ${plural(files.length, "file")} used`;
   const more =
     notes.length > ROWS && h("footer", "", link(`${count(notes.length - ROWS)} more in the report`, to("report")));
   const body = notes.length
     ? noteList(notes.slice(0, ROWS))
-    : h("p", "part", badge("good", "Nothing was lost, and nothing is missing"));
+    : h("p", "part", complete ? badge("good", "Nothing was lost, and nothing is missing") : muted("Only what is named above"));
   return card("What the import noticed", link(used, to("report")), body, more);
 }

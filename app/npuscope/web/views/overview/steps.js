@@ -9,9 +9,11 @@ import { table } from "../../ui/table.js";
 
 /** @import { Column } from "../../ui/table.js" */
 /** @typedef {{ label: string, steps: Api<"Step">[], slowest: boolean }} Line */
-/** @typedef {"duration_ns" | "computing_ns" | "overlap_ns" | "exposed_communication_ns" | "free_ns"} Part */
+/** @typedef {"computing_ns" | "overlap_ns" | "exposed_communication_ns"} Part */
 
 const MOST_LINES = 500;
+const PERIOD = "A step runs from the end of the step before it to the end of its own work.";
+const NO_LEAD_IN = " The time before the first step's first kernel is unknown.";
 const KEYS = [
   { label: "Computing", colour: "accent" },
   { label: "Computing while communicating", colour: "overlapped" },
@@ -22,6 +24,27 @@ const KEYS = [
 /** @param {Api<"Step">[]} steps @param {Part} part */
 export function mean(steps, part) {
   return sum(steps.map((step) => step[part])) / steps.length;
+}
+
+/**
+ * A step with no lead-in is too short by an unknown time, so it counts only if there is no other.
+ * @param {Api<"Step">[]} steps
+ */
+export function timedSteps(steps) {
+  return steps.some((step) => step.has_lead_in) ? steps.filter((step) => step.has_lead_in) : steps;
+}
+
+/** @param {Api<"Step">[]} steps */
+export function stepTime(steps) {
+  return sum(steps.map((step) => step.period_ns ?? step.duration_ns)) / steps.length;
+}
+
+/**
+ * The part of the step time with no computing or communication. It includes stalls between steps.
+ * @param {Api<"Step">[]} steps
+ */
+export function idle(steps) {
+  return Math.max(0, stepTime(steps) - mean(steps, "computing_ns") - mean(steps, "exposed_communication_ns"));
 }
 
 /** @param {Api<"Profile">} profile @param {{ run: number, device_id: number | null }} place */
@@ -46,14 +69,14 @@ function byDevice(profile, steps) {
   const most = largest([...devices.values()].map(timesSlowest));
   return [...devices.values()].map((its) => ({
     label: deviceName(profile, its[0]),
-    steps: its,
+    steps: timedSteps(its),
     slowest: most > 0 && timesSlowest(its) === most,
   }));
 }
 
 /** @param {Context} context @param {Line[]} lines */
 function splitTable({ to }, lines) {
-  const longest = largest(lines.map(({ steps }) => mean(steps, "duration_ns")));
+  const longest = largest(lines.map(({ steps }) => stepTime(steps)));
   /** @param {Line} line */
   const split = ({ steps }) => {
     const overlap = mean(steps, "overlap_ns");
@@ -61,7 +84,7 @@ function splitTable({ to }, lines) {
       mean(steps, "computing_ns") - overlap,
       overlap,
       mean(steps, "exposed_communication_ns"),
-      mean(steps, "free_ns"),
+      idle(steps),
     ];
     return stackedBar(
       KEYS.map((key, at) => ({ ...key, value: values[at], text: duration(values[at]) })),
@@ -78,23 +101,20 @@ function splitTable({ to }, lines) {
       slowest && badge("warning", "Slowest"),
     );
   };
-  /** @param {string} title @param {Part} part @returns {Column<Line>} */
+  /** @param {string} title @param {(steps: Api<"Step">[]) => number} part @returns {Column<Line>} */
   const column = (title, part) => ({
     title,
     kind: "number",
-    cell: ({ steps }) => [
-      duration(mean(steps, part)),
-      h("span", "share", percent(mean(steps, part) / mean(steps, "duration_ns") || 0)),
-    ],
+    cell: ({ steps }) => [duration(part(steps)), h("span", "share", percent(part(steps) / stepTime(steps) || 0))],
   });
   return table(
     [
       { title: "Where", cell: place },
       { title: "Split", kind: "wide", cell: split },
-      column("Computing", "computing_ns"),
-      column("Exposed communication", "exposed_communication_ns"),
-      column("Free", "free_ns"),
-      { title: "Total", kind: "number", cell: ({ steps }) => h("strong", "", duration(mean(steps, "duration_ns"))) },
+      column("Computing", (steps) => mean(steps, "computing_ns")),
+      column("Exposed communication", (steps) => mean(steps, "exposed_communication_ns")),
+      column("Free", idle),
+      { title: "Total", kind: "number", cell: ({ steps }) => h("strong", "", duration(stepTime(steps))) },
     ],
     lines,
   );
@@ -121,13 +141,13 @@ export function stepCard(context, steps) {
     fill(body, splitTable(context, by === "rank" ? devices : each));
     const cut = by === "step" && steps.length > each.length ? `The first ${MOST_LINES} rows. ` : "";
     const slowest = steps.some((step) => step.slowest) ? " The slowest rank is the one that holds the others up." : "";
+    const timedCount = new Set(timedSteps(steps).map(({ step }) => step)).size;
     const basis =
       steps[0].step === null
-        ? "No steps are marked, so the window runs"
-        : by === "rank" && stepCount > 1
-          ? `The mean of ${plural(stepCount, "step")}, each`
-          : "A step runs";
-    note.textContent = `${cut}${basis} from its first kernel or collective to its last.${slowest}`;
+        ? "No steps are marked, so the time runs from a device's first work to its last."
+        : `${by === "rank" && timedCount > 1 ? `The mean of ${plural(timedCount, "step")}. ` : ""}${PERIOD}`;
+    const early = steps.some((step) => step.step !== null && !step.has_lead_in) ? NO_LEAD_IN : "";
+    note.textContent = `${cut}${basis}${early}${slowest}`;
   };
   const choices = devices.length > 1 ? ["rank", "step"] : ["step"];
   show(address.choice("steps", choices));

@@ -5,8 +5,9 @@ import { bytes, count, date, duration, percent, plural } from "../../core/format
 import { badge, figure } from "../../ui/content.js";
 import { verdictOf } from "../checks/verdict.js";
 import { poolName } from "../memory/points.js";
+import { lossCard } from "../notes.js";
 import { findingCard, gapCard, graphCard, memoryCard, operatorCard, reportCard, ROWS, waitCard } from "./cards.js";
-import { mean, stepCard } from "./steps.js";
+import { idle, mean, stepCard, stepTime, timedSteps } from "./steps.js";
 
 const MOST_STEPS = 10_000;
 
@@ -14,8 +15,9 @@ const MOST_STEPS = 10_000;
 function timeFigures({ profile, counts, to }, steps) {
   const chips = [...new Set(profile.devices.map(({ chip }) => chip).filter(Boolean))].join(", ");
   const captured = profile.origin_ns && date(new Date(Number(BigInt(profile.origin_ns) / 1_000_000n)).toISOString());
-  const stepCount = new Set(steps.map(({ step }) => step)).size;
-  const length = mean(steps, "duration_ns");
+  const timed = timedSteps(steps);
+  const stepCount = new Set(timed.map(({ step }) => step)).size;
+  const length = stepTime(timed);
   return [
     counts.tracks > 0 && figure("Duration", duration(profile.duration_ns), captured, to("timeline")),
     counts.tasks > 0 &&
@@ -36,8 +38,8 @@ function timeFigures({ profile, counts, to }, steps) {
     length > 0 &&
       figure(
         "Computing",
-        percent(mean(steps, "computing_ns") / length),
-        `${percent(mean(steps, "free_ns") / length)} free`,
+        percent(mean(timed, "computing_ns") / length),
+        `${percent(idle(timed) / length)} free`,
         to("operators"),
       ),
   ];
@@ -46,7 +48,8 @@ function timeFigures({ profile, counts, to }, steps) {
 /** @param {Context} context */
 export async function view(context) {
   const { api, profile, counts, to } = context;
-  const [allSteps, pools, report, checks, findings, graphs, collectives] = await Promise.all([
+  const [losses, allSteps, pools, report, checks, findings, graphs, collectives] = await Promise.all([
+    lossCard(context),
     api.get("/steps", { limit: MOST_STEPS }),
     api.get("/memory", { sort: "-peak_bytes", limit: ROWS }),
     api.get("/report", {}),
@@ -58,11 +61,12 @@ export async function view(context) {
   const marked = allSteps.items.filter(({ step }) => step !== null);
   const steps = marked.length ? marked : allSteps.items;
   const [highest] = pools.items;
-  const verdict = checks.length > 0 && verdictOf(checks, findings.items);
+  const verdict = checks.length > 0 && verdictOf(checks, findings.items, profile);
   const waits = collectives?.items.filter((collective) => collective.wait_ns) ?? [];
   return h(
     "div",
     "page",
+    losses,
     h(
       "div",
       "figures",

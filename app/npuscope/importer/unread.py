@@ -1,0 +1,139 @@
+"""Why a file is not read, and whether it could have held events."""
+
+import re
+import sqlite3
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from npuscope.decoders.database.sqlite import MAGIC, stored_tables
+from npuscope.schema.upload import BROKEN_LINK, UploadedFile
+
+FORMATS_READ = (
+    "npuscope reads raw msprof captures (PROF_*), torch_npu and MindSpore profiler folders, their databases, traces "
+    "and CSV files, and compiled graphs (.om, .om2, .air, ge_proto dumps, JSON), loose or in zip and tar archives."
+)
+_BROKEN_LINK = BROKEN_LINK.read_bytes()
+SUMMARY, WRITE_AHEAD_LOG = "summary", "write_ahead_log"
+
+
+class Verdict(NamedTuple):
+    kind: str
+    reason: str
+    is_loss: bool = False
+
+
+def _by_name(rules: Mapping[str, Verdict], file: UploadedFile) -> Verdict | None:
+    return next((verdict for name, verdict in rules.items() if re.search(f"(?i)(?:^|/)(?:{name})$", file.path)), None)
+
+
+_MSPROF_OP = Verdict(
+    "msprof_op",
+    "This is output of `msprof op`, which profiles inside one kernel and is not read. Open it in MindStudio Insight, "
+    "or capture the program with plain `msprof`.",
+    is_loss=True,
+)
+_MEMSCOPE = Verdict(
+    "memscope",
+    "This is a memory dump of msMemScope or msleaks, which is not read. Open it in MindStudio Insight, or capture with "
+    "profile_memory=True.",
+    is_loss=True,
+)
+_EXECUTION_TRACE = Verdict(
+    "execution_trace",
+    "This is a PyTorch execution trace: a graph of operators with no times. Upload the profiler's trace instead.",
+)
+_NEVER_INPUT = {
+    r"__MACOSX/.*|\._[^/]*|\.DS_Store": Verdict("litter", "macOS added this file. It holds no profile data."),
+    r"Thumbs\.db|desktop\.ini|~\$[^/]*": Verdict("litter", "Windows added this file. It holds no profile data."),
+    r"(host|device_\d+)/sqlite/[^/]*|mindstudio_profiler_log/[^/]*|[^/]*\.complete": Verdict(
+        "intermediate", "An earlier export left this working file behind. It holds no events of its own."
+    ),
+    r"mindstudio_insight_data\.db": Verdict(
+        "intermediate", "This is MindStudio Insight's cache. npuscope reads the files that it was made from."
+    ),
+    r"OPPROF_[^/]*/(.*/)?dump/[^/]*": _MSPROF_OP,
+}
+_KNOWN_NAMES = {
+    r"(op_statistic|api_statistic|communication_statistic|hccl_statistic|step_trace_time|operator_details|cluster_\w+)"
+    r"[^/]*\.(csv|json|db)|(analysis|communication_analyzer)\.db|communication(_matrix|_group)?\.json": Verdict(
+        SUMMARY, "This is a summary of the events. npuscope computes such figures from the events themselves."
+    ),
+    r"[^/]*-wal": Verdict(WRITE_AHEAD_LOG, "Changes in a database's write-ahead log are not applied."),
+    r"[^/]*\.db-(shm|journal)": Verdict("intermediate", "SQLite's working file holds no profile data."),
+    r"mindstudio_profiler_output/README\.txt": Verdict("metadata", "msprof's description of its files holds no data."),
+    r"[^/]*\.log": Verdict("log", "A log holds no profile data."),
+    r"(l2_cache|msprof_tx|fusion_op|aicpu|data_preprocess|hbm|ddr|llc_\w+|pcie|hccs|nic|roce|soc_pmu)(_[\d_]+)?\.csv": (
+        Verdict("unsupported", "This table of the profiler's is not read.")
+    ),
+    r"OPPROF_.*|visualize_data\.bin|(OpBasicInfo|(Pipe|Arithmetic)Utilization|Memory(L0|UB)|ResourceConflictRatio)"
+    r"(_\d+)?\.csv": _MSPROF_OP,
+    r"(memscope|leaks)_dump[^/]*\.(db|csv)": _MEMSCOPE,
+}
+_SETTINGS_NAME = re.compile(r"(?i)(profiler_(info|metadata)|info|sample|incompatible_features|config)[\d_]*\.json")
+_DATA_NAME = re.compile(r"(?i).*\.(json|csv|db|trace|zip|tar|tgz|gz|bz2|xz|7z|rar|zst)")
+_EXPORT_NAME = re.compile(
+    r"(?i).*(kernel_details|op_summary|task_time|operator_memory|memory_record|npu_module_mem|static_op_mem).*\.csv"
+    r"|(ascend_\w+_profiler|msprof).*\.db|(trace_view.*|msprof.*|.*\.trace)\.json|.*\.(om|om2|air)|ge_proto_.*\.txt"
+)
+_HARMLESS_NAME = re.compile(r"(?i)(?!ge_proto_).*\.(log|txt|md|py|sh|ya?ml|png|jpe?g|so[.\d]*|pt|pth|safetensors)")
+
+
+def could_hold_events(path: str) -> bool:
+    """For a file whose content is out of reach, such as a link's target."""
+    return not _HARMLESS_NAME.fullmatch(path.rpartition("/")[2])
+
+
+def never_input(file: UploadedFile, head: bytes) -> Verdict | None:
+    """A verdict on a file that no format need look at."""
+    if verdict := _by_name(_NEVER_INPUT, file):
+        return verdict
+    if not head:
+        is_data = bool(_DATA_NAME.fullmatch(file.name) or _EXPORT_NAME.fullmatch(file.name))
+        if is_data and not _SETTINGS_NAME.fullmatch(file.name) and not _by_name(_KNOWN_NAMES, file):
+            return Verdict("empty", "The file is empty. Copy or export it again.", is_loss=True)
+        return Verdict("empty", "The file is empty.")
+    if head == _BROKEN_LINK:
+        reason = "It is a link to something that does not exist. Mend the link, or upload its target."
+        return Verdict("link", reason, could_hold_events(file.path))
+    if re.match(rb'\W{0,64}"schema"\s*:\s*"[\d.]+[^"]*"', head) and b'"nodes"' in head:
+        return _EXECUTION_TRACE
+    return None
+
+
+def why_unclaimed(file: UploadedFile, head: bytes) -> Verdict:
+    """A verdict on a file that no format recognises."""
+    if verdict := _by_name(_KNOWN_NAMES, file):
+        return verdict
+    is_export = bool(_EXPORT_NAME.fullmatch(file.name))
+    is_data = is_export or bool(_DATA_NAME.fullmatch(file.name))
+    if head.startswith(MAGIC):
+        return _why_database_unclaimed(file, is_export)
+    if head.startswith(b"version https://git-lfs"):
+        reason = "This is a Git LFS pointer, not the file itself. Run `git lfs pull` and upload it again."
+        return Verdict("unknown", reason, could_hold_events(file.path))
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or (is_data and re.match(rb"\0?([ -~]\0){4}", head)):
+        return Verdict("unknown", "This text is UTF-16. Save it as UTF-8 and upload it again.", is_data)
+    if re.match(rb"\x80[\x02-\x05]", head) and b"segments" in head:
+        reason = "This is an allocator snapshot, which is not read. Capture with profile_memory=True instead."
+        return Verdict("snapshot", reason, is_loss=True)
+    is_garbled = is_data and (
+        b"\0" in head or (file.name.lower().endswith(".json") and not re.match(rb"\W*[\[{]", head))
+    )
+    if is_export or is_garbled:
+        reason = (
+            "It is named like a profiler's or compiler's file, but its start is damaged or its header lacks the "
+            "columns for names, times or sizes. Upload the file as it was written."
+        )
+        return Verdict("unknown", reason, is_loss=True)
+    return Verdict("unknown", "This is not a capture, an exported profile or a graph of a known kind.")
+
+
+def _why_database_unclaimed(file: UploadedFile, is_export: bool) -> Verdict:
+    try:
+        names = stored_tables(file.location).keys()
+    except sqlite3.Error:
+        return Verdict("unknown", "This SQLite database is damaged or cut short. Copy it again.", is_loss=True)
+    if names & {"MEMSCOPE_DUMP", "LEAKS_DUMP"}:
+        return _MEMSCOPE
+    reason = "This SQLite database has none of the tables that msprof, torch_npu or MindSpore export."
+    return Verdict("unknown", reason + " Export it again." * is_export, is_export)
