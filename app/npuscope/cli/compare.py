@@ -30,7 +30,7 @@ def compare(base: str, candidate: str, fail_over: float | None, format: str, url
     """Compare two runs by operator, step and memory peak.
 
     BASE and CANDIDATE are two files, folders or archives, which need no server, or the ids of two profiles.
-    Exits 1 on a regression past --fail-over, and 2 if a side is incomplete, unreadable or has no kernels, or on a crash.
+    Exits 1 on a regression past --fail-over, and 2 on a crash or a side that is incomplete or has no kernels.
     """
     with errors_as_messages():
         try:

@@ -58,6 +58,7 @@ def summarise(server: Server, profile: Any) -> str:
     notes = [
         note for note in server.call("GET", f"/profiles/{profile['id']}/report")["notes"] if note["severity"] != "info"
     ]
+    facts = facts if profile["complete"] else ["INCOMPLETE", *facts]
     lines = [f"{profile['name']} is ready as {profile['id']}: {', '.join(facts)}"]
     lines += [f"{note['severity']}: {note['message']}" for note in notes[:NOTES_SHOWN]]
     lines += [f"and {len(notes) - NOTES_SHOWN} more notes in the report"] if len(notes) > NOTES_SHOWN else []

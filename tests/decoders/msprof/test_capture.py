@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from npuscope.decoders.msprof.capture import decode_capture
+from npuscope.decoders.msprof.capture import decode_capture, decode_metadata
 from npuscope.demo.capture import records
 from npuscope.demo.capture.files import ORIGIN_NS, PROCESS, CaptureFiles, device_ticks, host_ticks
 from npuscope.demo.capture.records import filled
@@ -31,6 +31,7 @@ def decode(folder):
     context = DecodeContext()
     files = list_files(folder)
     part = normalise(decode_capture(raw_files(files), context))
+    decode_metadata(raw_files(files), context)
     assert context.report.files.keys() == {file.path for file in files}
     return part, {note.code for note in context.report.notes.values()}
 

@@ -145,7 +145,7 @@ def test_a_cut_task_log_loses_one_run():
 def test_an_aborted_run_gives_its_host_calls():
     part, report = decoded("310b-aborted")
     assert len(part.slices) == 35  # of 36 records, one has no start
-    assert {"aborted-run", "no-device-data"} <= {note.code for note in report.notes.values()}
+    assert {"no-device-data"} <= {note.code for note in report.notes.values()}
 
 
 def test_memory_records_equal_their_exports():

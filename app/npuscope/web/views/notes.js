@@ -26,7 +26,6 @@ export async function explainedEmpty({ api, to }, title, advice, codes) {
   return empty(title, notes.length ? noteList(notes) : advice, link("See the import report", to("report")));
 }
 
-
 /**
  * What is missing from a profile. It goes above any figure, since none of them is then whole.
  * @param {Context} context

@@ -97,7 +97,16 @@ async function comparison(visit, sides) {
   return h(
     "div",
     "stack",
-    !complete && card("A side is incomplete", null, h("ul", "notes", losses.map((loss) => h("li", "", badge("warning", "Warning"), h("p", "", loss))))),
+    !complete &&
+      card(
+        "A side is incomplete",
+        null,
+        h(
+          "ul",
+          "notes",
+          losses.map((loss) => h("li", "", badge("warning", "Warning"), h("p", "", loss))),
+        ),
+      ),
     h("div", "figures", figures),
     h("p", "muted", badge("info", BASES[basis]), " ", notes.slice(losses.length).join(" ")),
     operatorCard(visit, sides),

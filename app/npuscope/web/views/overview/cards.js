@@ -142,6 +142,10 @@ export function reportCard({ to }, { complete, files, notes: all }) {
     notes.length > ROWS && h("footer", "", link(`${count(notes.length - ROWS)} more in the report`, to("report")));
   const body = notes.length
     ? noteList(notes.slice(0, ROWS))
-    : h("p", "part", complete ? badge("good", "Nothing was lost, and nothing is missing") : muted("Only what is named above"));
+    : h(
+        "p",
+        "part",
+        complete ? badge("good", "Nothing was lost, and nothing is missing") : muted("Only what is named above"),
+      );
   return card("What the import noticed", link(used, to("report")), body, more);
 }
