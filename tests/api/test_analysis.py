@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from contextlib import closing
 
 import pyarrow.parquet
 import pytest
@@ -176,13 +177,9 @@ def test_the_compare_command(tmp_path):
         2,
     ]
     assert [compare(base, other).exit_code for other in (host, tmp_path / "absent", __file__)] == [2, 2, 2]
-    with live_server(tmp_path / "data") as server:
-        ids = [
-            Server(server.url, None).call("POST", "/profiles?wait=true&filename=t.json", content=path.read_bytes())[
-                "id"
-            ]
-            for path in (base, slow)
-        ]
+    with live_server(tmp_path / "data") as server, closing(Server(server.url, None)) as sender:
+        route = "/profiles?wait=true&filename=t.json"
+        ids = [sender.call("POST", route, content=path.read_bytes())["id"] for path in (base, slow)]
         served = compare(*ids, "--fail-over", 10, "--format", "json", "--url", server.url)
     assert served.exit_code == 1
     assert json.loads(served.stdout) == json.loads(compare(base, slow, "--fail-over", 10, "--format", "json").stdout)

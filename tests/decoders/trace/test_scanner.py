@@ -104,7 +104,7 @@ def test_a_call_stack_is_a_column_of_slices_and_stays_in_the_args_of_tasks(tmp_p
 
 def test_no_damage_takes_the_scanner_out_of_bounds():
     command = [sys.executable, "-m", "tests.decoders.trace.fuzz_scanner", "100"]
-    subprocess.run(command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, check=True)
+    subprocess.run(command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1", "PYTHONSAFEPATH": ""}, check=True)
 
 
 def test_the_server_does_not_import_numba():
