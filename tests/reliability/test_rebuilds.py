@@ -17,6 +17,7 @@ from npuscope.storage.catalogue import Catalogue
 from npuscope.storage.housekeeping import apply_retention
 from tests.client import Api, serving
 from tests.reliability.watching import PROFILES, frozen_worker, running, settled, until
+from tests.resumable import put
 from tests.samples import trace_bytes, zip_bytes
 
 TOO_STRICT = Limits(unpacked_bytes=1)
@@ -98,6 +99,7 @@ def test_after_an_upgrade_new_uploads_and_opened_profiles_go_first(tmp_path, zip
             assert client.get("/readyz").status_code == 200
             assert client.get(PROFILES).json()["total"] == 31
             assert client.send_bytes(trace_bytes()).status_code == 201
+            assert settled(client, put(client, "a" * 32).json()["profile_id"])["status"] == "ready"
             assert client.get(f"{PROFILES}/{oldest}/timeline").json() == zipped[1]
             assert started == others[-1:]
         finally:

@@ -16,7 +16,6 @@ from sqlalchemy.exc import IntegrityError
 
 from npuscope.errors import BadInput, Conflict, DiskFull, LimitExceeded, Unavailable
 from npuscope.limits import MIB
-from npuscope.storage.catalogue import PENDING
 from npuscope.storage.data_folder import naming_a_full_disk
 from npuscope.storage.library import LEAST_FREE_BYTES, Library
 from npuscope.storage.receiving import check_file_count, check_upload_size
@@ -62,7 +61,7 @@ class UnfinishedUploads:
             cause = f"The upload needs {missing:,} more bytes, and the server's disk has room for {max(free, 0):,}."
             raise DiskFull(f"{cause} Delete some profiles or free space. {HOW_TO_CANCEL}")
         keys = self._keys()
-        if key not in keys and len(keys) + self.library.catalogue.count(*PENDING) >= limits.queue_length:
+        if key not in keys and len(keys) + self.library.catalogue.count_requested() >= limits.queue_length:
             cause = f"{limits.queue_length:,} uploads are unfinished or waiting already."
             raise Unavailable(f"{cause} Try later, or raise NPUSCOPE_MAX_QUEUE_LENGTH. {HOW_TO_CANCEL}")
 
