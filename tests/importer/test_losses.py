@@ -44,6 +44,9 @@ LOST = {
     "an empty database": lambda rank: put(rank / OUT / "ascend_pytorch_profiler_1.db", b""),
     "a database of zeros": lambda rank: put(rank / OUT / "ascend_pytorch_profiler_1.db", bytes(5000)),
     "a 7z archive": lambda rank: put(rank / "all.7z", b"7z\xbc\xaf\x27\x1c" + bytes(40)),
+    "a piece of an archive": lambda rank: put(rank / "all.tar.gz.ab", bytes(range(1, 99))),
+    "lz4": lambda rank: put(rank / "all.tar.lz4", b"\x04\x22\x4d\x18"),
+    "collectives alone": lambda rank: put(rank / "kernel_details.csv", kernel_csv([("hcom_send_1", T0, 9)])),
     "an empty archive": lambda rank: empty_zip(rank / "all.zip"),
     "UTF-16": lambda rank: put(rank / "kernel_details.csv", CSV.encode("utf-16")),
     "UTF-16 with no mark": lambda rank: put(rank / "mine.csv", CSV.encode("utf-16-le")),
@@ -65,6 +68,11 @@ HARMLESS = {
     "a summary beside its run": lambda rank: put(rank / OUT / "op_statistic.csv", "OP Type,Count\nAdd,1\n"),
     "an execution trace": lambda rank: put(rank / OUT / "et.json", EXECUTION_TRACE),
     "a damaged description": lambda rank: put(rank / "profiler_info_0.json", "{"),
+    "an empty result": lambda rank: put(rank / "results.json", b""),
+    "a null result": lambda rank: put(rank / "fusion_result.json", "null"),
+    "notes in UTF-16": lambda rank: put(rank.parent / "notes.csv", "a,b\n".encode("utf-16")),
+    "a table of one's own": lambda rank: put(rank / "op_summary_analysis.csv", "a,b\n1,2\n"),
+    "a dangling `latest`": lambda rank: link(rank.parent / "latest", "gone"),
     "a training config": lambda rank: put(rank / "ds_config.json", '{"train_batch_size": 8}'),
 }
 
@@ -96,7 +104,31 @@ def test_what_holds_no_events_is_no_loss(client, tmp_path, add):
 
 def test_a_rank_with_only_its_host_side_is_a_loss(client, tmp_path):
     put(good_rank(tmp_path) / "rank1/trace_view.json", trace())
-    assert client.upload(tmp_path).notes()["rank-without-tasks"]["message"].startswith("Rank 1 ")
+    assert client.upload(tmp_path).notes()["rank-without-kernels"]["message"].startswith("Rank 1 ")
+
+
+@pytest.mark.parametrize("left", ["profiler_info_1.json", "trace_view.json"])
+def test_a_rank_in_another_capture_does_not_make_up_for_a_lost_one(client, tmp_path, left):
+    for capture, rank in ((0, 0), (0, 1), (1, 0)):
+        kernels = [("add", T0 + capture * 10**9, 2003)]
+        put(tmp_path / f"{capture}/rank{rank}/kernel_details.csv", kernel_csv(kernels))
+        put(tmp_path / f"{capture}/rank{rank}/profiler_info_{rank}.json", "{}")
+    put(tmp_path / "1/rank1" / left, trace() if "trace" in left else "{}")
+    assert not client.upload(tmp_path).info["complete"]
+
+
+def test_an_empty_file_beside_one_named_like_it_is_a_loss(client, tmp_path):
+    put(tmp_path / "a.json", trace(KERNELS))
+    put(tmp_path / "b.json", b"")
+    assert "b.json" in client.upload(tmp_path).notes()["unread-file"]["message"]
+
+
+def test_a_browsers_number_is_no_rank(client, tmp_path):
+    put(tmp_path / "profiler_info_1.json", "{}")
+    put(tmp_path / "kernel_details.csv", content := kernel_csv(MANY))
+    put(tmp_path / "kernel_details (1).csv", content[:500])
+    info = client.upload(tmp_path).info
+    assert (info["counts"]["tasks"], info["ranks"]) == (len(MANY), [1])
 
 
 def test_a_loss_in_a_raw_capture_names_its_rank(client, tmp_path):

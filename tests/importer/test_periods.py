@@ -75,6 +75,29 @@ def test_the_gate_sees_a_stall_in_one_step_of_five():
     assert gate(stalled([0] * 5), stalled([0, 0, 0, 4000, 0])) == (["Mean step time"], "")
 
 
+def test_a_step_with_no_kernel_is_a_stall_before_the_next():
+    profile = launched(
+        {1: (0, 100), 2: (100, 5000), 3: (5000, 5100), 4: (5100, 5105)}, [(10, 20, 90), (5010, 5020, 5090)]
+    )
+    assert steps_of(profile, "step", "period_ns") == [(1, 100), (3, 5000)]
+
+
+def test_steps_that_count_down_keep_their_own_time():
+    profile = profile_of(part_of([task(1000 * place, 900, step=3 - place) for place in range(3)]))
+    assert steps_of(profile, "period_ns", "has_lead_in") == [(900, False)] * 3
+
+
+def test_step_numbers_that_repeat_are_not_used(client):
+    marks = with_marks(7, *((f"ProfilerStep#{1 + place % 2}", 4 * place, "") for place in range(4)))
+    profile = client.ready(client.send_bytes(marks.encode()))
+    assert ([step["step"] for step in profile.items("/steps")], "repeated-steps" in profile.notes()) == ([None], True)
+
+
+def test_runs_that_share_nothing_and_lie_far_apart_are_not_peers():
+    parts = [part_of([task(start, 5, step=1)], rank=rank) for rank, start in enumerate([0, 10**9, 1800 * 10**9])]
+    assert steps_of(profile_of(*parts), "slowest") == [(True,), (False,), (None,)]
+
+
 def test_the_gate_sees_a_stall_between_steps_that_only_have_ids():
     sides = (profile_of(part_of([task(step * every, 900, step=step) for step in range(2)])) for every in (1000, 1800))
     assert gate(*sides)[0] == ["Step time"]

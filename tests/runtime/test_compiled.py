@@ -31,7 +31,7 @@ def start(tmp_path):
     def run(factor, **places):
         (tmp_path / "helper.py").write_text(HELPER.format(factor))
         program = "from loop import times; assert times.signatures; print(times(2), len(times.stats.cache_hits))"
-        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | places
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONSAFEPATH": ""} | places
         command = [sys.executable, "-B", "-c", program]
         result, hits = subprocess.check_output(command, cwd=tmp_path, env=variables).split()
         return int(result), bool(int(hits))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import tarfile
 from urllib.parse import quote
 
@@ -14,6 +15,10 @@ HOMES = [
     "/home/{}/t.py",
     "/home/{}",
     "/mnt/nfs/a/b/c/home/{}/t.py",
+    "/home/users/{}/t.py",
+    "/home/CORP/{}/t.py",
+    "/mnt/nfs_home/{}/t.py",
+    "C:\\USERS\\{}\\t.py",
     "/home3/{}/t.py",
     "/Users/{}/t.py",
     "/nfs/users/{}/t.py",
@@ -45,8 +50,17 @@ def test_a_home_folder_is_hidden_however_it_is_written(escape, name):
         assert not hidden.startswith('"') or isinstance(json.loads(hidden), str)
 
 
+def test_json_stays_valid():
+    rng, words = random.Random(0), ["home", "Users", "users", "_HOME", "ann", "a.py", "CORP", "u002f", "n", "张", "😀"]
+    words += ["/", "\\", "\n", "\t", '"', " ", "%2F", "C:"] * 2
+    texts = [json.dumps(["".join(rng.choices(words, k=9))] * 2) for _ in range(20_000)]
+    assert all(len(json.loads(hidden)) == 2 for hidden in public(texts))
+
+
 def test_other_paths_stay():
     paths = ["/opt/homebrew/bin/python", "/usr/local/Ascend/latest", "net/home_block/conv", "cd /home", "5%home"]
+    paths += ["/users/MatMul", "/model/users/emb.0/Gather", "/usr/lib/site-packages/users/models.py"]
+    assert public(["home/ann/a.py", "/home/ANN/a.py"]) == ["~/a.py", "~/a.py"]
     assert public(paths) == paths
     assert public(["/data/home/ann/a.py(1): f", "C:\\Users\\ann\\a.py"]) == ["~/a.py(1): f", "~\\a.py"]
 

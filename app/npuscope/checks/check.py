@@ -8,7 +8,15 @@ from typing import Literal
 
 from npuscope.memory_plan.aliasing import listed_position
 from npuscope.memory_plan.attributes import Malformed, entry, integer, or_none
-from npuscope.memory_plan.kinds import DIM, FUSION, OUTPUT_POSITIONS, SpecialKind, aligned_size, uses_buffer_pool
+from npuscope.memory_plan.kinds import (
+    CONSTANT_TYPES,
+    DIM,
+    FUSION,
+    OUTPUT_POSITIONS,
+    SpecialKind,
+    aligned_size,
+    uses_buffer_pool,
+)
 from npuscope.memory_plan.results import CheckResult, Finding, Outcome, PortRow, PortTable
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Output, Site
@@ -198,7 +206,7 @@ def _input_row(site: Site, slot: int, kind: SpecialKind | None) -> PortRow:
     producer = source.site.node
     return replace(
         _row(slot, source.offset if kind else site.input_offsets[slot], source.tensor),
-        producer_offset=None if kind else source.offset,
+        producer_offset=None if kind or producer.type in CONSTANT_TYPES else source.offset,
         producer=producer.name,
         producer_port=source.port,
         fusion_stride=or_none(entry, producer, FUSION, source.port),

@@ -39,6 +39,7 @@ def parse_name(file: UploadedFile) -> ExportName:
     if vendor := _VENDOR_NAME.fullmatch(name):
         number = None if vendor["slice"] is None else int(vendor["slice"])
         return ExportName(vendor["stem"], vendor["numbers"].lstrip("_"), number, vendor["time"] or "")
+    name = re.sub(r"\((\d+)\)$", r"copy \1", name)  # a browser's number for a copy is no rank
     label = re.sub(r"[\W_]+", "_", re.sub(_STEMS, "", name)).strip("_")
     rank = _RANK.fullmatch(label)
     return ExportName(None, rank[1] if rank else label or name)

@@ -1,5 +1,6 @@
 """Turns decoded parts into one profile's sorted and indexed tables."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import asdict, replace
 
-from npuscope.columns.arrays import contiguous, numbers, shifted, with_columns
+from npuscope.columns.arrays import contiguous, equals, numbers, shifted, with_columns
 from npuscope.importer.captures import captures_of
 from npuscope.importer.clock import Clock, choose_clock
 from npuscope.importer.lanes import lay_out_lanes
@@ -22,6 +23,7 @@ from npuscope.schema.part import Part, merge_parts
 from npuscope.schema.privacy import public, public_report, without_private_text
 from npuscope.schema.report import Report
 from npuscope.schema.rows import Device, PoolInfo, Run, Track, to_table
+from npuscope.schema.vocabulary import COMPUTE
 
 _COUNTED = ("tasks", "slices", "flows", "counters", "lifetimes", "graphs", "nodes", "findings", "tracks", "pools")
 
@@ -76,11 +78,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
 
     for run in set(range(len(runs))) - {track.run for track in tracks} - {pool.run for pool in pools}:
         _report_set_aside(processes[run].files, report)
-    if len(tasks):
-        for rank in sorted(
-            {run.rank for run in runs if run.rank is not None} - set(tasks["rank"].unique().to_pylist())
-        ):
-            report.note("rank-without-tasks", rank=rank)
+    _note_ranks_without_kernels(runs, tasks, report)
     report.name_lost_files()
     origin, duration = (found.first, found.last - found.first) if found else (None, None)
     summary: dict[str, Any] = {
@@ -116,6 +114,16 @@ def _as_run(part: Part, run: Run | None) -> Part:
         tracks=[replace(track, run=number, rank=rank) for track in part.tracks],
         pools=[replace(pool, info=replace(pool.info, run=number, rank=rank)) for pool in part.pools],
     )
+
+
+def _note_ranks_without_kernels(runs: list[Run], tasks: pa.Table, report: Report) -> None:
+    """A run with no kernels is no loss if its rank has as many runs with kernels as any other rank."""
+    working = set(pc.unique(numbers(tasks["run"])[equals(tasks["kind"], COMPUTE)]).to_pylist())
+    of_rank = Counter(runs[run].rank for run in working)
+    most = max((count for rank, count in of_rank.items() if rank is not None), default=len(working))
+    for run in runs:
+        is_lost = run.rank is not None and run.id not in working and of_rank[run.rank] < most
+        report.note("rank-without-kernels", is_lost, rank=run.rank, run=run.name)
 
 
 def _report_set_aside(paths: list[str], report: Report) -> None:

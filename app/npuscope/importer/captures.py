@@ -14,6 +14,8 @@ from npuscope.schema.collectives import collective_series
 from npuscope.schema.rows import Run
 
 SAME_END_NS, AGREEING_SHARE = 1_000_000, 0.9
+CLOCK_SKEW_NS = 600 * 10**9
+"""Runs that share no collective are peers only if they start this close together."""
 _LEFT_APART = "(?i)broadcast|(^|[^a-z])reduce($|[^a-z])"
 """Ranks leave these collectives at different times."""
 
@@ -86,4 +88,4 @@ def _fit(run: _Outline, members: list[_Outline]) -> bool | None:
         if len(ours):
             offsets = run.ends[ours] - member.ends[theirs]
             return bool(np.mean(np.abs(offsets - np.sort(offsets)[len(offsets) // 2]) <= SAME_END_NS) >= AGREEING_SHARE)
-    return None
+    return None if abs(run.start - members[0].start) <= CLOCK_SKEW_NS else False

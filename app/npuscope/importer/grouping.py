@@ -34,7 +34,7 @@ def group_runs(files: Iterable[UploadedFile], report: Report) -> list[Source]:
         folders[_run_folder(file)].append(file)
     runs = {folder: _split(folder, _without_partial_traces(found, report)) for folder, found in folders.items()}
     _adopt_nested_captures(runs)
-    sources = []
+    sources, supplied = [], _supplied_ranks([run for found in runs.values() for run in found])
     for folder, found in sorted(runs.items()):
         for run in found:
             if data := [file for file in run if file.kind not in _DESCRIPTIONS]:
@@ -42,29 +42,53 @@ def group_runs(files: Iterable[UploadedFile], report: Report) -> list[Source]:
                 sources.append(Source(name, tuple(run)))
                 continue
             for file in run:
-                reason = "It only describes a run, and none of that run's data is here. Upload the run's whole folder."
-                is_loss = file.kind == PROFILER_INFO and not _has_run_of(file, runs)
-                report.skip(file.path, file.kind, reason, is_loss)
+                reason = "It only describes a run, and none of that run's data could be read. Upload it with that data."
+                is_loss = file.kind == PROFILER_INFO and named_rank(file) not in supplied
+                report.skip(file.path, file.kind, reason, is_loss and not _has_named_loss(folder, report))
     return sources
 
 
 def report_summaries_without_a_run(summaries: Files, runs: list[Source], report: Report) -> None:
     """A summary in a rank's folder shows that the rank was profiled, so its events should be there too."""
-    folders = {_run_folder(file) for run in runs for file in run.files}
-    named = {file.path.rpartition("/")[0] for file in report.files.values() if file.is_loss}
+    with_runs = _folders_with_runs(runs)
     for file in summaries:
         folder = _run_folder(file)
-        is_of_a_run = folder != _folder(file) or named_rank(file) is not None
-        if not runs or (is_of_a_run and not any(f"{other}/".startswith(f"{folder}/".lstrip("/")) for other in folders)):
+        if not runs or (folder not in with_runs and (folder != _folder(file) or named_rank(file) is not None)):
             reason = "It is only a summary, and its run's events are missing. Upload it with its database or trace."
-            report.skip(file.path, SUMMARY, reason, is_loss=named.isdisjoint({folder, _folder(file)}))
-            named.add(folder)
+            report.skip(file.path, SUMMARY, reason, is_loss=not _has_named_loss(folder, report))
 
 
-def _has_run_of(description: UploadedFile, runs: dict[str, list[Files]]) -> bool:
-    """Whether the described rank's data lies elsewhere in the upload, as after someone sorted files by kind."""
-    rank, files = named_rank(description), (file for found in runs.values() for run in found for file in run)
-    return rank is not None and any(named_rank(file) == rank for file in files if file.kind not in _DESCRIPTIONS)
+def clear_doubts(doubtful: Files, runs: list[Source], report: Report) -> None:
+    """An unreadable `results.json` is no loss beside a run's own files. Beside `a.json`, or alone, it may be a run."""
+    with_runs = _folders_with_runs(runs)
+    renamed = {_place(file) for run in runs for file in run.files if not parse_name(file).stem}
+    for file in doubtful:
+        if _run_folder(file) in with_runs and _place(file) not in renamed:
+            report.files[file.path].is_loss = False
+
+
+def _place(file: UploadedFile) -> tuple[str, str]:
+    return _folder(file), file.name.rpartition(".")[2].lower()
+
+
+def _folders_with_runs(runs: list[Source]) -> set[str]:
+    """Each folder that has a run in it, at any depth."""
+    paths = [folder.split("/") for folder in {_folder(file) for run in runs for file in run.files}]
+    return {"/".join(path[:depth]) for path in paths for depth in range(len(path) + 1)}
+
+
+def _has_named_loss(folder: str, report: Report) -> bool:
+    """One warning is enough for a rank's folder."""
+    return bool(folder) and any(file.is_loss and path.startswith(f"{folder}/") for path, file in report.files.items())
+
+
+def _supplied_ranks(runs: list[Files]) -> set[int | None]:
+    """The ranks that have as many runs with data as descriptions, as after someone sorted files by kind."""
+    described = Counter(named_rank(file) for run in runs for file in run if file.kind == PROFILER_INFO)
+    with_data = Counter(
+        rank for run in runs for rank in {named_rank(one) for one in run if one.kind not in _DESCRIPTIONS}
+    )
+    return {rank for rank, count in described.items() if rank is not None and with_data[rank] >= count}
 
 
 def _folder(file: UploadedFile) -> str:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from npuscope.decoders.formats import FORMATS
 from npuscope.decoders.ge.stages import final_stages
 from npuscope.importer.cut_copies import without_cut_copies
-from npuscope.importer.grouping import group_runs, report_summaries_without_a_run
-from npuscope.importer.unread import SUMMARY, WRITE_AHEAD_LOG, never_input, why_unclaimed
+from npuscope.importer.grouping import clear_doubts, group_runs, report_summaries_without_a_run
+from npuscope.importer.unread import SUMMARY, WRITE_AHEAD_LOG, is_doubtful, never_input, why_unclaimed
 from npuscope.schema.report import Report
 from npuscope.schema.upload import Source, UploadedFile
 
@@ -17,6 +17,7 @@ def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
     graphs: list[UploadedFile] = []
     run_files: list[UploadedFile] = []
     summaries: list[UploadedFile] = []
+    doubtful: list[UploadedFile] = []
     for file in files:
         head = file.head()
         verdict = never_input(file, head)
@@ -26,8 +27,10 @@ def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
             continue
         verdict = verdict or why_unclaimed(file, head)
         report.skip(file.path, *verdict)
+        doubtful += [file] if verdict.is_loss and is_doubtful(file, verdict) else []
         report.note("write-ahead-log", verdict.kind == WRITE_AHEAD_LOG, file=file.path)
         summaries += [file] if verdict.kind == SUMMARY else []
     runs = group_runs(run_files, report)
+    clear_doubts(doubtful, runs, report)
     report_summaries_without_a_run(summaries, runs, report)
     return without_cut_copies(runs, report) + [Source(file.name, (file,)) for file in final_stages(graphs, report)]

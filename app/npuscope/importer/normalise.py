@@ -24,6 +24,7 @@ from npuscope.importer.clock import spans
 from npuscope.importer.counters import named_counters
 from npuscope.schema import tables
 from npuscope.schema.part import Part, Pool
+from npuscope.schema.report import Report
 from npuscope.schema.vocabulary import COLLECTIVE_CORE, GRAPH_ENGINE, PYTORCH, TASK_KINDS, WORKSPACE, Listing
 
 _KERNEL_TYPE = r"^(KERNEL_.*|AI_?(CORE|CPU|VECTOR_CORE|V)(_SQE)?|AIC_SQE|MIX_AI[CV]|DSA(_SQE)?|DVPP|FFTS_PLUS)$"
@@ -39,8 +40,8 @@ _ITERATION = r"^Iteration (?P<step>[0-9]{1,15})$"
 _POOL_NAMES = {PYTORCH: "PyTorch", GRAPH_ENGINE: "GE", WORKSPACE: "Workspace"}
 
 
-def normalise(part: Part) -> Part:
-    marks = _marked_steps(part)
+def normalise(part: Part, report: Report | None = None) -> Part:
+    marks = _marked_steps(part, report or Report())
     # A framework's own steps number the run, in place of the iterations that the device counted.
     tasks = with_columns(part.tasks, step=pa.nulls(len(part.tasks), tables.INT)) if len(marks) else part.tasks
     tracks, counters = named_counters(part)
@@ -97,12 +98,16 @@ def _iterations(part: Part) -> pa.Table:
     return found.filter((devices >= 0) | equals(marks["category"], "Iteration Time"))
 
 
-def _marked_steps(part: Part) -> pa.Table:
+def _marked_steps(part: Part, report: Report) -> pa.Table:
     """Kineto repeats each step's slice on the GPU's lanes. The step is the host's."""
     marks, steps, devices = _numbered(part, _STEP_MARK)
     is_host = devices < 0
     is_host &= ~equals(marks["category"], "gpu_user_annotation")
     starts, durations = (numbers(marks[name])[is_host] for name in ("start_ns", "duration_ns"))
+    on_a_track = group_by(numbers(marks["track"])[is_host], steps[is_host])
+    if (on_a_track.maxima(starts) > on_a_track.minima(starts + durations)).any():
+        report.note("repeated-steps")
+        return tables.STEPS.empty_table()
     same = group_by(steps[is_host])
     ranges = {"start_ns": same.minima(starts), "end_ns": same.maxima(starts + durations)}
     return tables.build(tables.STEPS, {"step": same.minima(steps[is_host]), **ranges}).sort_by("step")

@@ -88,7 +88,7 @@ def _decode(format: Format, files: Files, context: DecodeContext) -> _Decoded:
     return _Decoded(
         format,
         files,
-        graph_part(part.name, part.models, files[0].path) if part.models else normalise(part),
+        graph_part(part.name, part.models, files[0].path) if part.models else normalise(part, context.report),
         context.report,
     )
 

@@ -28,6 +28,8 @@ class _Tasks(NamedTuple):
     asked_at: Ints
     """When the host asked for it, or -1 if no call says so."""
     steps: Ints
+    is_listed: Mask
+    """A kernel or a collective. Copies are work too."""
     is_work: Mask
     in_graph: Mask
 
@@ -38,11 +40,11 @@ class _Tasks(NamedTuple):
 def with_steps(stored: dict[str, pa.Table], tracks: list[Track], marks: pa.Table) -> tuple[pa.Table, pa.Table]:
     """The tasks with their steps, and the table of periods."""
     tasks, in_graph = stored["tasks"], _is_in_graph(stored["tasks"])
-    is_work = equals(tasks["kind"], COMPUTE, COMMUNICATION)
-    is_work |= matches(tasks["name"], "^MEM(CPY|SET)") | matches(tasks["runtime_type"], _COPY)
+    is_listed = equals(tasks["kind"], COMPUTE, COMMUNICATION)
+    is_work = is_listed | matches(tasks["name"], "^MEM(CPY|SET)") | matches(tasks["runtime_type"], _COPY)
     asked_at = np.where(in_graph, -1, _asked_at(stored, tracks))
     steps, periods = numbers(tasks["step"]).copy(), [_PERIODS.empty_table()]
-    everything = _Tasks(*spans(tasks), asked_at, steps, is_work, in_graph)
+    everything = _Tasks(*spans(tasks), asked_at, steps, is_listed, is_work, in_graph)
     marks, runs, devices = marks.sort_by("start_ns"), numbers(tasks["run"]), numbers(tasks["device_id"])
     marks_of_run = rows_by_key(numbers(marks["run"]))
     for rows in rows_by_key(key(runs, devices)).values():
@@ -142,19 +144,19 @@ def _periods(tasks: _Tasks, host_marks: pa.Table) -> dict[str, pa.Array | Ints |
     else:
         chosen = in_step if in_step.any() else ~in_step
         ids, places = distinct(work.steps[chosen])
-        starts, ends, order = np.full(len(ids), -_BEFORE), np.full(len(ids), _BEFORE), np.argsort(ids)
+        starts, ends = np.full(len(ids), -_BEFORE), np.full(len(ids), _BEFORE)
         np.minimum.at(starts, places, work.starts[chosen])
         np.maximum.at(ends, places, work.ends[chosen])
+        order = np.lexsort((ids, starts))
         ids, starts, ends = ids[order], starts[order], np.maximum.accumulate(ends[order])
         has_lead_in = ids < 0
-    follows = np.diff(ids, prepend=_BEFORE) == 1
+    # A step with no kernel or collective is not listed, so its time is a stall before the next one.
+    breaks = np.cumsum((np.diff(ids, prepend=_BEFORE) != 1) | (np.diff(ends, prepend=_BEFORE) < 0))
+    kept = np.isin(ids, work.steps[work.is_listed]) | (ids < 0)
+    ids, starts, ends, follows = ids[kept], starts[kept], ends[kept], np.diff(breaks[kept], prepend=-1) == 0
     starts = np.where(follows, np.roll(ends, 1), starts)
-    return {
-        "step": within(ids),
-        "start_ns": starts,
-        "end_ns": np.maximum(ends, starts),
-        "has_lead_in": has_lead_in | follows,
-    }
+    lead_ins = has_lead_in[kept] | follows
+    return {"step": within(ids), "start_ns": starts, "end_ns": np.maximum(ends, starts), "has_lead_in": lead_ins}
 
 
 def _asked_or_inferred(work: _Tasks, ids: Ints, range_ends: Ints) -> Ints:

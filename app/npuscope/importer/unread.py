@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from npuscope.decoders.database.sqlite import MAGIC, stored_tables
+from npuscope.decoders.file_names import parse_name
 from npuscope.schema.upload import BROKEN_LINK, UploadedFile
 
 FORMATS_READ = (
@@ -71,11 +72,25 @@ _KNOWN_NAMES = {
 }
 _SETTINGS_NAME = re.compile(r"(?i)(profiler_(info|metadata)|info|sample|incompatible_features|config)[\d_]*\.json")
 _DATA_NAME = re.compile(r"(?i).*\.(json|csv|db|trace|zip|tar|tgz|gz|bz2|xz|7z|rar|zst)")
-_EXPORT_NAME = re.compile(
-    r"(?i).*(kernel_details|op_summary|task_time|operator_memory|memory_record|npu_module_mem|static_op_mem).*\.csv"
-    r"|(ascend_\w+_profiler|msprof).*\.db|(trace_view.*|msprof.*|.*\.trace)\.json|.*\.(om|om2|air)|ge_proto_.*\.txt"
+_PACKED_NAME = re.compile(
+    r"(?i).*\.(lz4|lzo|lzma|br|z\d\d|(zip|7z|tar|tgz|gz|bz2|xz|zst)[._-]?(part[._-]?)?(\d+|[a-z]{2}))"
 )
-_HARMLESS_NAME = re.compile(r"(?i)(?!ge_proto_).*\.(log|txt|md|py|sh|ya?ml|png|jpe?g|so[.\d]*|pt|pth|safetensors)")
+_GRAPH_OR_TRACE_NAME = re.compile(r"(?i).*\.(om|om2|air|trace\.json)|ge_proto_.*\.txt")
+_TELLING_NAME = re.compile(r"(?i)rank|trace|prof|kernel|timeline|op_summary|memory")
+_HARMLESS_NAME = re.compile(
+    r"(?i)(?!ge_proto_).*\.(log|txt|md|py|sh|ya?ml|png|jpe?g|so[.\d]*|pt|pth|safetensors)|latest|current|last|best"
+)
+
+
+def _is_export_name(file: UploadedFile) -> bool:
+    is_vendors = parse_name(file).stem is not None and bool(_DATA_NAME.fullmatch(file.name))
+    return is_vendors or bool(_GRAPH_OR_TRACE_NAME.fullmatch(file.name))
+
+
+def is_doubtful(file: UploadedFile, verdict: Verdict) -> bool:
+    """Whether only its extension suggests that a file held events."""
+    is_text = verdict.kind in ("empty", "unknown") and file.name.lower().endswith((".json", ".csv"))
+    return is_text and not _is_export_name(file) and not _TELLING_NAME.search(file.name)
 
 
 def could_hold_events(path: str) -> bool:
@@ -88,7 +103,7 @@ def never_input(file: UploadedFile, head: bytes) -> Verdict | None:
     if verdict := _by_name(_NEVER_INPUT, file):
         return verdict
     if not head:
-        is_data = bool(_DATA_NAME.fullmatch(file.name) or _EXPORT_NAME.fullmatch(file.name))
+        is_data = bool(_DATA_NAME.fullmatch(file.name)) or _is_export_name(file)
         if is_data and not _SETTINGS_NAME.fullmatch(file.name) and not _by_name(_KNOWN_NAMES, file):
             return Verdict("empty", "The file is empty. Copy or export it again.", is_loss=True)
         return Verdict("empty", "The file is empty.")
@@ -104,20 +119,23 @@ def why_unclaimed(file: UploadedFile, head: bytes) -> Verdict:
     """A verdict on a file that no format recognises."""
     if verdict := _by_name(_KNOWN_NAMES, file):
         return verdict
-    is_export = bool(_EXPORT_NAME.fullmatch(file.name))
+    is_export = _is_export_name(file)
     is_data = is_export or bool(_DATA_NAME.fullmatch(file.name))
     if head.startswith(MAGIC):
         return _why_database_unclaimed(file, is_export)
+    if _PACKED_NAME.fullmatch(file.name) or head.startswith(b"\x04\x22\x4d\x18"):
+        reason = "It is one piece of a split archive, or packed in a way that is not read. Send one zip or tar.gz."
+        return Verdict("archive", reason, is_loss=True)
     if head.startswith(b"version https://git-lfs"):
         reason = "This is a Git LFS pointer, not the file itself. Run `git lfs pull` and upload it again."
         return Verdict("unknown", reason, could_hold_events(file.path))
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or (is_data and re.match(rb"\0?([ -~]\0){4}", head)):
         return Verdict("unknown", "This text is UTF-16. Save it as UTF-8 and upload it again.", is_data)
     if re.match(rb"\x80[\x02-\x05]", head) and b"segments" in head:
-        reason = "This is an allocator snapshot, which is not read. Capture with profile_memory=True instead."
+        reason = "This is an allocator snapshot, which is not read. Open it in MindStudio Insight."
         return Verdict("snapshot", reason, is_loss=True)
     is_garbled = is_data and (
-        b"\0" in head or (file.name.lower().endswith(".json") and not re.match(rb"\W*[\[{]", head))
+        b"\0" in head or (file.name.lower().endswith(".json") and not re.match(rb"\W*([\[{]|null)", head))
     )
     if is_export or is_garbled:
         reason = (

@@ -21,9 +21,9 @@ ERRORS = {
 }
 
 LOSSES = {
-    "unread-file": "{file} was not read. {reason}",
+    "unread-file": "{file} was not read. {reason} If it is no part of the run, remove it from the upload.",
     "more-unread-files": "More files that could hold events were not read. The report's list of files names each.",
-    "rank-without-tasks": f"Rank {{rank}} has no device tasks, though other ranks have. {_PROFILE_THE_DEVICE}",
+    "rank-without-kernels": f"Rank {{rank}} has no kernels in {{run}}, though other ranks have. {_PROFILE_THE_DEVICE}",
     "zero-times": "Some device tasks of {run} have no recorded time, and are set aside. The profiler lost their start "
     "and end. Capture fewer steps, or at a lower level.",
     "unreadable-file": "Left out: {cause}",
@@ -56,6 +56,10 @@ LOSSES = {
 """Warnings that events are or may be missing. These and the errors make a profile incomplete."""
 
 WARNINGS = {
+    "repeated-steps": "Step numbers repeat on one thread, as when several captures share a file, so no step is used. "
+    "Export each capture to a file of its own.",
+    "untimed-iterations": "Some iterations of {file} have no end or duration, so their work is in no step. Export the "
+    "capture again.",
     "cut-copy": "{copy} is a copy of {original} that was cut short. It was left out. Remove it from the upload.",
     "overlong-kernel": "Some kernels outlast later kernels of their stream, which cannot be: {kernels}. Each is "
     "counted up to the next one's start. Capture again to get its true time.",

@@ -13,24 +13,30 @@ from msgspec.structs import replace
 from npuscope.columns.arrays import TEXT, contiguous, numbers, text
 from npuscope.schema.report import Report
 
-_SLASH = r"(?:\\+u002[fF]|\\+u005[cC]|\\*/+|\\+|%(?:25)?(?:2[fF]|5[cC]))"
+_FORWARD = r"(?:\\+u002[fF]|\\*/+|%(?:25)?2[fF])"
+_SLASH = rf"(?:{_FORWARD}|\\+u005[cC]|\\+|%(?:25)?5[cC])"
 """As paths, JSON and addresses write it, however often they were escaped."""
-_HOMES = r"(?:(?:net)?homes?[0-9]*|[Uu]sers)"
+_HOMES = r"(?:(?i:homes?)[0-9]*|Users|USERS)"
+_GROUP_OR_DOMAIN = r"(?:users|staff|people|students|[A-Z][A-Z0-9.-]+)"
 _LETTER = (
     r"""(?:[^/\\\s"'%:;,()<>|]|%[89a-fA-F][0-9a-fA-F]|%[24]0|\\+u(?:[1-9a-fA-F]\w|0[1-9a-fA-F]|00[89a-fA-F])\w\w?)"""
 )
-_HOME = rf"{_SLASH}{_HOMES}{_SLASH}"
+_HOME = rf"{_HOMES}{_SLASH}{_LETTER}+"
+_PATH_START = rf"(^|[^\w./\\~%-]|\\[nrt])(?:[A-Za-z]:|file:)?(?:{_SLASH}[\w.-]+){{0,3}}?{_SLASH}"
 _GROUP_ADDRESS = r'("[Gg]roup[ _][Nn]ame"\s*:\s*")[0-9A-Fa-f:.]+%[^_"\\]*_?'
 """HCCL begins the name of a group with a host's address and interface."""
-_HOME_SIGNS = (f"/{_HOMES}", rf"\\(?:u00..)?{_HOMES}", f"%(?:25)?..{_HOMES}")
+_NAMES = rf"\w*(?:{_HOMES}|users)"
+_HOME_SIGNS = (f"/{_NAMES}", rf"\\{_NAMES}", f"%{_NAMES}")
 _RULES = (
-    (
-        _HOME_SIGNS,
-        rf"({_SLASH}Users{_SLASH}){_LETTER}+(?: {_LETTER}+){{1,3}}({_SLASH})",
-        r"\1-\2",
-    ),  # a name with spaces
-    (_HOME_SIGNS, rf"(^|[^\w./\\~%-]|\\[nrt])(?:[A-Za-z]:|file:)?(?:{_SLASH}[\w.-]+){{0,3}}?{_HOME}{_LETTER}+", r"\1~"),
-    (_HOME_SIGNS, rf"({_SLASH}){_HOMES}{_SLASH}{_LETTER}+", r"\1~"),
+    # The first three bring nfs_home/ann, home/staff/ann and Users/Ann Lee to the plain form.
+    (_HOME_SIGNS, rf"({_FORWARD})\w+(home{_SLASH}{_LETTER})", r"\1\2"),
+    (_HOME_SIGNS, rf"({_SLASH}{_HOMES}{_SLASH}){_GROUP_OR_DOMAIN}{_SLASH}({_LETTER}+{_SLASH})", r"\1\2"),
+    (_HOME_SIGNS, rf"({_SLASH}Users{_SLASH}{_LETTER}+)(?: {_LETTER}+){{1,3}}({_SLASH})", r"\1\2"),
+    (_HOME_SIGNS, _PATH_START + _HOME, r"\1~"),
+    (_HOME_SIGNS, rf"({_SLASH}){_HOME}", r"\1~"),
+    # `users` also names packages and parts of models, so it counts only with a file two levels or more below it.
+    (_HOME_SIGNS, rf"({_SLASH})users{_SLASH}{_LETTER}+((?:{_SLASH}{_LETTER}+)+\.[a-z]+\b)", r"\1~\2"),
+    (("home/",), rf"(^|[\s\"])home/{_LETTER}+/", r"\1~/"),
     ((r'%(?:[^"]|"\s*[^\s:])',), _GROUP_ADDRESS, r"\1"),
 )
 """The signs of which a text must hold one for the rule to apply, a pattern, and its replacement.
@@ -45,10 +51,14 @@ def public_texts(texts: pa.Array) -> pa.Array:
     content = texts.buffers()[2] or pa.py_buffer(b"")
     as_one = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, content.size])), content])
     holds = cache(lambda sign: pc.match_substring_regex(as_one, sign)[0].as_py())
-    for signs, pattern, replacement in _RULES:
-        if any(map(holds, signs)):
-            texts = pc.replace_substring_regex(texts, pattern, replacement)
-    return texts
+    rules = [(pattern, replacement) for signs, pattern, replacement in _RULES if any(map(holds, signs))]
+    if not rules:
+        return texts
+    coded = texts.dictionary_encode()
+    distinct = coded.dictionary
+    for pattern, replacement in rules:
+        distinct = pc.replace_substring_regex(distinct, pattern, replacement)
+    return distinct.take(coded.indices)
 
 
 def public(texts: Iterable[str]) -> list[str]:

@@ -225,7 +225,7 @@ def _step_caveats(role: str, side: _Side) -> dict[str, bool]:
         f"In the {role}, {outside}, lie outside its steps and are not compared.": side.outside.number > 0,
         f"The {role}'s step time rests on one step, so noise can decide. Capture more.": len(side.timed_steps) == 1,
         f"The {role} has no host side and no two steps in a row, so a stall before a step's first kernel is not seen. "
-        "Capture two steps or more.": not side.timed_steps[0]["has_lead_in"],
+        "Capture consecutive steps.": not side.timed_steps[0]["has_lead_in"],
     }
 
 

@@ -88,7 +88,9 @@ export function words(code) {
  * @param {number} run
  */
 export function runName(profile, run) {
-  const { rank, name } = profile.runs[run];
+  const { rank, name, capture = 0 } = profile.runs[run];
   if (rank === null) return name;
-  return profile.runs.filter((other) => other.rank === rank).length > 1 ? `Rank ${rank} · ${name}` : `Rank ${rank}`;
+  const others = profile.runs.filter((other) => other.rank === rank && other.id !== run);
+  if (!others.length) return `Rank ${rank}`;
+  return `Rank ${rank} · ${others.some((other) => other.name === name) ? `capture ${capture + 1}` : name}`;
 }
