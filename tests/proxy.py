@@ -7,6 +7,8 @@ import threading
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
+DRAIN_SECONDS = 10
+
 
 class Proxy(socketserver.ThreadingTCPServer):
     daemon_threads, block_on_close = True, False
@@ -33,6 +35,8 @@ class Proxy(socketserver.ThreadingTCPServer):
             replies.start()
             with suppress(OSError):
                 self._pass_requests(client, server)
+            server.shutdown(socket.SHUT_WR)
+            replies.join(DRAIN_SECONDS)  # so that a busy server, too, has read all that `sent` counts
             server.shutdown(socket.SHUT_RDWR)
             replies.join()
 

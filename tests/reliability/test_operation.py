@@ -55,6 +55,17 @@ def test_failed_uploads_go_first_and_never_push_out_a_good_profile(tmp_path):
         assert [entry.id for entry in library.catalogue.entries()] == good
 
 
+def test_a_profile_larger_than_the_budget_pushes_out_no_other(tmp_path):
+    with serving(tmp_path) as client:
+        library = client.app.state.library
+        small, large = (client.ready(client.send_bytes(trace_bytes() + b" " * more)).id for more in (0, 2 << 20))
+        apply_retention(library, None, 1 << 20)
+        assert {entry.id for entry in library.catalogue.entries()} == {small, large}
+        newest = client.ready(client.send_bytes(trace_bytes())).id
+        apply_retention(library, None, 1 << 20)
+        assert {entry.id for entry in library.catalogue.entries()} == {small, newest}
+
+
 def test_a_running_server_applies_retention(tmp_path):
     with serving(tmp_path) as client:
         for _ in range(2):

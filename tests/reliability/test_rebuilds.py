@@ -55,6 +55,17 @@ def test_a_rebuild_that_fails_leaves_the_profile_ready(tmp_path, zipped):
         assert Api(client, info).get("/timeline") == timeline
 
 
+def test_a_rebuild_that_reads_less_keeps_the_present_tables(tmp_path):
+    with serving(tmp_path) as client:
+        upload = zip_bytes({"a.json": trace_bytes(1), "b.zip": zip_bytes({"b.json": trace_bytes(2)})})
+        info = client.ready(client.send_bytes(upload)).info
+    with serving(tmp_path, max=Limits(archive_nesting=1)) as client:
+        client.post(f"{PROFILES}/{info['id']}/rebuild")
+        after = settled(client, info["id"])
+        assert "limit was lowered" in after["error"]
+        assert after | {"error": None} == info
+
+
 @pytest.mark.long
 def test_the_old_tables_are_served_during_a_rebuild(tmp_path, trace):
     with running(tmp_path) as (server, http):

@@ -29,7 +29,13 @@ def send(server: Server, paths: list[Path], name: str | None) -> Any:
                 progress.reset(bar, description=activity)
             progress.update(bar, completed=share)
 
-        profile = _decoded(server, send_stream(server, stream, name, show), show)
+        remedy = "Run the same command again to resume the upload."
+        try:
+            profile_id = send_stream(server, stream, name, show)
+            remedy = f"The upload is safe, as the profile {profile_id}, and the server goes on decoding it."
+            profile = _decoded(server, profile_id, show)
+        except KeyboardInterrupt:
+            raise NpuscopeError(f"Stopped. {remedy}") from None
     if profile["status"] == "failed":
         raise NpuscopeError(profile["error"])
     return profile

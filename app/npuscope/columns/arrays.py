@@ -40,7 +40,11 @@ def numbers(column: pa.Array | pa.ChunkedArray, null: float = -1) -> NDArray[Any
 
 
 def null_where(values: NDArray[Any], missing: Mask) -> pa.Array:
-    return pa.array(values, mask=missing)
+    array = pa.array(values)
+    if not missing.any():
+        return array
+    is_known = pa.py_buffer(np.packbits(~missing, bitorder="little"))  # `mask=` takes ten times as long
+    return pa.Array.from_buffers(array.type, len(array), [is_known, *array.buffers()[1:]])
 
 
 def within(column: pa.Array | pa.ChunkedArray | NDArray[Any], low: int = 0, stop: int = 1 << 53) -> pa.Array:

@@ -20,6 +20,8 @@ def sort_order(*keys: NDArray[Any]) -> Ints:
     if length < 2:
         return np.arange(length)
     packed, bits, remaining = _leading_bits(keys, 64 - position_bits)
+    if not remaining and (packed[1:] >= packed[:-1]).all():
+        return np.arange(length)
     if bits <= 16:  # numpy counts such keys instead of comparing them
         return np.argsort(packed.astype(np.min_scalar_type((1 << bits) - 1)), kind="stable")
     packed <<= position_bits

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from npuscope.errors import NpuscopeError, StoreRefused, WorkerCrashed
+from npuscope.errors import LimitExceeded, NpuscopeError, StoreRefused, WorkerCrashed
 from npuscope.schema.manifest import FORMAT_VERSION
 from npuscope.storage.catalogue import PENDING, PROFILES, Catalogue
 from npuscope.storage.store import Store
@@ -39,6 +39,7 @@ class Outcomes:
 
     def succeed(self, built: Path, summary: dict[str, Any]) -> None:
         """Stores the tables first. One update then makes the profile ready."""
+        self._refuse_a_loss(summary)
         size = sum(file.stat().st_size for file in built.iterdir())
         self._store.keep_tables(self._id, built, self._build)
         ready = {"status": "ready", "progress": 1.0, "crashes": 0, "format_version": FORMAT_VERSION}
@@ -46,6 +47,20 @@ class Outcomes:
             log.info("profile ready", extra={"profile": self._id})
         elif self._catalogue.get(self._id) is None:
             self._store.delete(self._id)
+
+    def _refuse_a_loss(self, summary: dict[str, Any]) -> None:
+        """A lowered limit can leave out one model or archive. Sound tables are worth more than such new ones."""
+        entry = self._catalogue.get(self._id)
+        served = entry.summary if entry and entry.has_tables else None
+        if (
+            served
+            and not summary["complete"]
+            and any(summary["counts"][name] < n for name, n in served["counts"].items())
+        ):
+            raise LimitExceeded(
+                "The rebuild could read less than before, so the present tables are kept. Check whether a "
+                "NPUSCOPE_MAX_* limit was lowered."
+            )
 
     def fail(self, error: NpuscopeError, earlier_crashes: int) -> bool:
         """True if the job should be tried again. A profile whose earlier tables are sound becomes ready again."""

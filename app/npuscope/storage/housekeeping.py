@@ -1,6 +1,7 @@
 """Recovers after a restart, and applies retention."""
 
 import logging
+import math
 import time
 from contextlib import suppress
 
@@ -45,6 +46,7 @@ def adopt_unlisted_uploads(catalogue: Catalogue, store: Store) -> None:
 def apply_retention(library: Library, days: float | None, most_bytes: int | None) -> None:
     """Deletes failed uploads first, then the oldest profiles. The newest good profile stays however large it is.
 
+    One that alone exceeds the budget pushes out no other, since that could not make it fit.
     A profile that was ever ready counts as good, even if its rebuild is pending or has failed.
     """
     entries = library.catalogue.entries(sort="-created_at")
@@ -53,8 +55,9 @@ def apply_retention(library: Library, days: float | None, most_bytes: int | None
     used = 0
     for entry in good + failed:
         too_old = days is not None and entry.created_at < time.time() - days * 86_400
-        used += 0 if too_old else entry.upload_bytes + entry.table_bytes
-        if too_old or (most_bytes is not None and used > most_bytes and entry not in good[:1]):
+        size, room = entry.upload_bytes + entry.table_bytes, math.inf if most_bytes is None else most_bytes
+        used += 0 if too_old or size > room else size
+        if too_old or (max(used, size) > room and entry not in good[:1]):
             log.info("deleting a profile past retention", extra={"profile": entry.id})
             with suppress(NotFound):
                 library.delete(entry.id)

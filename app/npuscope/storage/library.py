@@ -207,4 +207,4 @@ class Library:
 def failure(entry: Entry) -> errors.NpuscopeError:
     """The error that a failed profile's worker raised."""
     kind: type[errors.NpuscopeError] = getattr(errors, entry.error_kind or "", errors.BadInput)
-    return kind(f"{entry.error} The upload is kept as the failed profile {entry.id} until you delete it.")
+    return kind(f"{entry.error} The upload is kept as the failed profile {entry.id}.")
