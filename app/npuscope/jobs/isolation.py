@@ -33,8 +33,8 @@ POLL_SECONDS = 0.1
 _BUDGET = MemoryBudget()
 _ALLOCATOR = {
     "MALLOC_ARENA_MAX": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(4 * MIB),
-    "MALLOC_TRIM_THRESHOLD_": str(32 * MIB),
+    "MALLOC_MMAP_THRESHOLD_": str(16 * MIB),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * MIB),
 }
 """For glibc. A worker's threads share one heap, and large arrays go back to the system when they are freed."""
 _CONTEXT = multiprocessing.get_context("forkserver")
