@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import suppress
 
+import pyarrow as pa
 import uvicorn
 
 from npuscope.api.access import AccessRules
@@ -23,7 +24,7 @@ from npuscope.storage.library import Library
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 25  # within the 30 that orchestrators allow
-RETENTION_SECONDS = 60
+RETENTION_SECONDS, RELEASE_SECONDS = 60, 10
 
 
 def run_server(settings: Settings) -> None:
@@ -38,6 +39,7 @@ def run_server(settings: Settings) -> None:
                 load_demo(library)
         if settings.retention_days or settings.retention_bytes:
             threading.Thread(target=_keep_within_retention, args=(library, settings), daemon=True).start()
+        threading.Thread(target=_keep_releasing_memory, daemon=True).start()
         app = create_app(library, rules)
         threading.Thread(target=app.state.uploads.keep_removing_expired, daemon=True).start()
         config = uvicorn.Config(
@@ -88,3 +90,10 @@ def _keep_within_retention(library: Library, settings: Settings) -> None:
         except Exception:
             log.exception("retention could not be applied")
         time.sleep(RETENTION_SECONDS)
+
+
+def _keep_releasing_memory() -> None:
+    """The heap keeps the holes that large replies leave, so without this the process only ever grows."""
+    while True:
+        time.sleep(RELEASE_SECONDS)
+        pa.default_memory_pool().release_unused()
