@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from npuscope.advice.rule import Evidence, Finding, NotApplicable, NotRun, Rule
+from npuscope.advice.settings import RECORD_SETTINGS, ranks_of, runs_with
+from npuscope.storage.profile import Profile
+
+
+def _inspect(profile: Profile) -> Iterator[Finding]:
+    if not len(profile.tables["tasks"]):
+        raise NotApplicable
+    if not len(profile.tables["settings"]):
+        raise NotRun("The environment variables were not recorded.", RECORD_SETTINGS)
+    if runs := runs_with(profile, "ASCEND_GLOBAL_LOG_LEVEL", "0", "1"):
+        yield Finding(
+            message="CANN writes debug or info logs, which slows every call on the host.",
+            evidence=Evidence(count=len(runs), ranks=ranks_of(profile, runs)),
+        )
+
+
+RULE = Rule(
+    code="debug-logging",
+    topic="host",
+    title="Verbose logging is on",
+    trigger="`ASCEND_GLOBAL_LOG_LEVEL` is 0 or 1.",
+    saving="Unknown: the profile does not show the time that logging takes.",
+    remedy="Set `ASCEND_GLOBAL_LOG_LEVEL=3`, which logs only errors.",
+    fired_on_real_files=False,
+    inspect=_inspect,
+)

@@ -1,0 +1,15 @@
+"""The environment variables that a run recorded."""
+
+from npuscope.storage.profile import Profile
+
+RECORD_SETTINGS = "Upload `profiler_metadata.json`, which `torch_npu.profiler` writes beside its output."
+
+
+def runs_with(profile: Profile, name: str, *values: str) -> list[int]:
+    """The runs in which the variable had one of the values."""
+    settings = profile.tables["settings"].to_pylist()
+    return sorted({row["run"] for row in settings if row["name"] == name and row["value"].strip() in values})
+
+
+def ranks_of(profile: Profile, runs: list[int]) -> list[int]:
+    return sorted({rank for run in runs if (rank := profile.runs[run].rank) is not None})
