@@ -70,8 +70,8 @@ class _Unpacker:
                 self._report.skip(file.path, "archive", reason, is_loss=True)
                 return
             is_zip = head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-            opener = next((opener for magic, opener in COMPRESSORS.items() if head.startswith(magic)), None)
-            if not (is_zip or opener or _is_tar(head)) or (is_zip and identify_graph(file, head)):
+            opener = decompressor(head)
+            if not (is_zip or opener or is_tar(head)) or (is_zip and identify_graph(file, head)):
                 yield file
                 return
             if depth >= self._limits.archive_nesting:
@@ -103,7 +103,7 @@ class _Unpacker:
             entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
             self._check_count(self._members + len(entries))
             declared = sum(entry.file_size for entry in entries)
-            self._check_size(self._unpacked_bytes + declared, self._upload_bytes)
+            check_unpacked_size(self._unpacked_bytes + declared, self._upload_bytes, self._limits)
             for entry in entries:
                 path = self._member_path(file, entry.filename, is_file=not stat.S_ISLNK(entry.external_attr >> 16))
                 if path and entry.flag_bits & 1:
@@ -124,15 +124,14 @@ class _Unpacker:
         def consumed() -> int:
             return self._upload_bytes - max(min(file.size, self._upload_bytes) - packed.tell(), 0)
 
-        is_tar = _is_tar(content.read(512))
+        head = content.read(512)
         content.seek(0)
-        if not is_tar:
-            path = re.sub(r"\.(gz|gzip|bz2|xz)$", "", file.path, flags=re.IGNORECASE)
-            self._copy(_blocks(content), path, members, consumed)
+        if not is_tar(head):
+            self._copy(_blocks(content), unpacked_name(file.path), members, consumed)
             return
         with tarfile.open(fileobj=cast(IO[bytes], _ShortReads(content)), mode="r:") as archive:
             for entry in archive:
-                self._check_size(self._unpacked_bytes + entry.size, self._upload_bytes)
+                check_unpacked_size(self._unpacked_bytes + entry.size, self._upload_bytes, self._limits)
                 if entry.isdir():
                     self._count_member()
                 elif member_path := self._member_path(file, entry.name, is_file=entry.isfile()):
@@ -173,7 +172,7 @@ class _Unpacker:
         with location.open("wb") as unpacked:
             for block in blocks:
                 self._unpacked_bytes += len(block)
-                self._check_size(self._unpacked_bytes, consumed())
+                check_unpacked_size(self._unpacked_bytes, consumed(), self._limits)
                 unpacked.write(block)
 
     def _damaged(self, path: str, error: Exception, *, salvaged: bool) -> None:
@@ -192,17 +191,25 @@ class _Unpacker:
         if members > self._limits.files:
             raise LimitExceeded(f"The upload unpacks to more than {self._limits.files:,} files (NPUSCOPE_MAX_FILES).")
 
-    def _check_size(self, unpacked: int, packed: int) -> None:
-        limits = self._limits
-        if unpacked > limits.unpacked_bytes:
-            raise LimitExceeded(
-                f"The upload unpacks to more than {limits.unpacked_bytes:,} bytes (NPUSCOPE_MAX_UNPACKED_BYTES)."
-            )
-        if unpacked > UNCHECKED_BYTES + packed * limits.compression_ratio:
-            raise LimitExceeded(
-                f"The upload unpacks to more than {limits.compression_ratio} times its size, as an archive bomb would. "
-                "Send it unpacked, or raise NPUSCOPE_MAX_COMPRESSION_RATIO."
-            )
+
+def check_unpacked_size(unpacked: int, packed: int, limits: Limits) -> None:
+    if unpacked > limits.unpacked_bytes:
+        raise LimitExceeded(
+            f"The upload unpacks to more than {limits.unpacked_bytes:,} bytes (NPUSCOPE_MAX_UNPACKED_BYTES)."
+        )
+    if unpacked > UNCHECKED_BYTES + packed * limits.compression_ratio:
+        raise LimitExceeded(
+            f"The upload unpacks to more than {limits.compression_ratio} times its size, as an archive bomb would. "
+            "Send it unpacked, or raise NPUSCOPE_MAX_COMPRESSION_RATIO."
+        )
+
+
+def decompressor(head: bytes) -> Callable[[IO[bytes]], Any] | None:
+    return next((opener for magic, opener in COMPRESSORS.items() if head.startswith(magic)), None)
+
+
+def unpacked_name(path: str) -> str:
+    return re.sub(r"\.(gz|gzip|bz2|xz)$", "", path, flags=re.IGNORECASE)
 
 
 class _ShortReads:
@@ -227,5 +234,5 @@ def _earlier_bytes_are_sound(error: Exception) -> bool:
     return isinstance(error, EOFError | tarfile.ReadError) or str(error).startswith("Not a gzipped file")
 
 
-def _is_tar(head: bytes) -> bool:
+def is_tar(head: bytes) -> bool:
     return head[257:262] == b"ustar"

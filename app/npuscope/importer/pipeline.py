@@ -8,16 +8,19 @@ import logging
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from npuscope.decoders.trace.identify import KIND as TRACE
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.importer.archives import unpack
 from npuscope.importer.assemble import assemble
 from npuscope.importer.copies import without_copies
 from npuscope.importer.identify import find_sources
 from npuscope.importer.selection import decode_source
+from npuscope.importer.streaming import BrokenStream, streamed_trace
 from npuscope.importer.unread import FORMATS_READ
 from npuscope.limits import Limits
 from npuscope.runtime.resources import usable_cores
@@ -81,10 +84,29 @@ def ingest(files: list[UploadedFile], scratch: Path, limits: Limits, run: Runner
 
 def plan_stage(files: list[UploadedFile], scratch: Path, limits: Limits, progress: Progress) -> Plan | Summary:
     """Finds the sources. An upload with only one is also decoded and finished here, which saves writing its part."""
+    if len(files) == 1 and (summary := stream_stage(files[0], scratch, limits, progress)):
+        return summary
     report = Report()
     sources = plan(files, _cleared(scratch / "unpacked"), limits, report)
-    if len(sources) > 1:
-        return Plan(sources, report)
+    return Plan(sources, report) if len(sources) > 1 else _decode_and_finish(sources, report, scratch, limits, progress)
+
+
+def stream_stage(
+    file: UploadedFile, scratch: Path, limits: Limits, progress: Progress, end_marker: Path | None = None
+) -> Summary | None:
+    """All three stages for a lone trace that is compressed or still arriving. None if it is anything else, or bad."""
+    report = Report()
+    with suppress(BrokenStream, BadInput):
+        streamed = streamed_trace(file, limits, report, end_marker)
+        sources = find_sources([streamed], report) if streamed else []
+        if sources and sources[0].files[0].kind == TRACE:
+            return _decode_and_finish(sources, report, scratch, limits, progress)
+    return None
+
+
+def _decode_and_finish(
+    sources: list[Source], report: Report, scratch: Path, limits: Limits, progress: Progress
+) -> Summary:
     context = DecodeContext(report, limits, usable_cores(), lambda done: progress(overall_progress(done)))
     return finish([decode(source, context) for source in sources], report, _cleared(scratch / TABLES)).summary
 

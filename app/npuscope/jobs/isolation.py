@@ -146,7 +146,7 @@ def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     try:
         with naming_a_full_disk():
-            sender.send(("result", stage(lambda fraction: sender.send(("progress", fraction)))))
+            sender.send(("result", stage(_throttled(lambda fraction: sender.send(("progress", fraction))))))
     except NpuscopeError as error:
         sender.send(("error", error))
     except MemoryError:
@@ -158,6 +158,18 @@ def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
         log.exception("a worker failed")
         message = f"The upload is damaged in a way that was not expected ({type(error).__name__}). Please report this."
         sender.send(("error", BadInput(message)))
+
+
+def _throttled(progress: Progress) -> Progress:
+    due = 0.0
+
+    def report(fraction: float) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + POLL_SECONDS
+            progress(fraction)
+
+    return report
 
 
 def _exit_with_parent() -> None:

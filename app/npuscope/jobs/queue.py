@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from npuscope.errors import DiskFull, NpuscopeError, WorkerCrashed
 from npuscope.importer.pipeline import TABLES, ingest
+from npuscope.jobs.early_import import LEAST_BYTES, EarlyImport
 from npuscope.jobs.isolation import Cancelled, Isolation, prepare_to_serve
 from npuscope.jobs.outcomes import MOST_CRASHES, Outcomes, new_build
 from npuscope.limits import Limits
+from npuscope.schema.upload import UploadedFile
 from npuscope.storage.catalogue import BACKGROUND, OPENED, REQUESTED, Catalogue, Entry
 from npuscope.storage.data_folder import DataFolder, naming_a_full_disk
 from npuscope.storage.store import Store
@@ -32,6 +34,7 @@ class LocalQueue:
     def __init__(self, catalogue: Catalogue, store: Store, folder: DataFolder, limits: Limits, workers: int) -> None:
         self._catalogue, self._store, self._folder, self._limits = catalogue, store, folder, limits
         self._running: dict[str, _Job] = {}
+        self._early: EarlyImport | None = None
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._threads = [
             threading.Thread(target=self._work, args=[priorities], name="queue", daemon=True)
@@ -55,10 +58,27 @@ class LocalQueue:
 
     promote = submit
 
+    def start_early(self, file: UploadedFile) -> EarlyImport | None:
+        with self._changed:
+            if file.size < LEAST_BYTES or self._running or (self._early and self._early.thread.is_alive()):
+                return None
+            self._early = EarlyImport(file, self._folder, self._limits, self._has_other_work)
+            return self._early
+
+    def _has_other_work(self, profile_id: str | None) -> bool:
+        with self._changed:
+            return self._closed.is_set() or bool(self._running.keys() - {profile_id})
+
+    def _early_import_of(self, profile_id: str) -> EarlyImport | None:
+        early = self._early
+        return early if early and early.profile_id == profile_id else None
+
     def cancel(self, profile_id: str) -> None:
         with self._changed:
             if job := self._running.get(profile_id):
                 job.cancelled.set()
+            elif early := self._early_import_of(profile_id):
+                early.release()
             self._changed.notify_all()
 
     def close(self) -> None:
@@ -83,6 +103,8 @@ class LocalQueue:
                 self._closed.wait(RETRY_SECONDS)
             if job:
                 with self._changed:
+                    if early := self._early_import_of(job.entry.id):
+                        early.release()
                     del self._running[job.entry.id]
                     self._changed.notify_all()
 
@@ -113,8 +135,12 @@ class LocalQueue:
         run = Isolation(self._limits, job.cancelled.is_set).run
         try:
             with naming_a_full_disk(), self._folder.scratch() as scratch:
-                files = list_files(self._store.upload(job.entry.id))
-                outcomes.succeed(scratch / TABLES, ingest(files, scratch, self._limits, run, outcomes.progress))
+                early = self._early_import_of(job.entry.id)
+                if early and (summary := early.take_over(job.cancelled.is_set, outcomes.progress)):
+                    outcomes.succeed(early.scratch / TABLES, summary)
+                else:
+                    files = list_files(self._store.upload(job.entry.id))
+                    outcomes.succeed(scratch / TABLES, ingest(files, scratch, self._limits, run, outcomes.progress))
         except Cancelled:
             outcomes.record(status="queued")  # a clean stop is not a crash
         except (NpuscopeError, OSError) as error:

@@ -1,7 +1,9 @@
 """What decoders are given: the files of an upload, grouped into sources."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
 
 from npuscope.limits import Limits
@@ -25,9 +27,12 @@ class UploadedFile:
     def name(self) -> str:
         return PurePosixPath(self.path).name
 
+    def open(self) -> AbstractContextManager[BufferedIOBase]:
+        return self.location.open("rb")
+
     def head(self) -> bytes:
         """The first bytes, by which a file's kind is identified."""
-        with self.location.open("rb") as stream:
+        with self.open() as stream:
             return stream.read(_HEAD_BYTES)
 
 

@@ -17,6 +17,7 @@ from typing import NamedTuple, Protocol
 from npuscope import errors
 from npuscope.errors import DiskFull, NotFound, NotReady, Unavailable
 from npuscope.limits import MIB, Limits
+from npuscope.schema.upload import UploadedFile
 from npuscope.storage.catalogue import (
     BACKGROUND,
     HIDDEN,
@@ -30,7 +31,7 @@ from npuscope.storage.catalogue import (
 )
 from npuscope.storage.data_folder import DataFolder, naming_a_full_disk
 from npuscope.storage.profile import Profile
-from npuscope.storage.receiving import Receiver, default_name
+from npuscope.storage.receiving import HeadStart, Receiver, default_name
 from npuscope.storage.results import results_budget
 from npuscope.storage.store import Store
 from npuscope.storage.table_files import StaleTables, files_stamp
@@ -51,6 +52,9 @@ class Queue(Protocol):
         """Called when a pending profile's priority has risen to OPENED."""
 
     def cancel(self, profile_id: str) -> None: ...
+
+    def start_early(self, file: UploadedFile) -> HeadStart | None:
+        """Called when an upload's first file begins to arrive. Its size is an estimate."""
 
 
 class _Opened(NamedTuple):
@@ -81,13 +85,16 @@ class Library:
             raise Unavailable(str(DiskFull()))
 
     @contextmanager
-    def receiving(self) -> Iterator[Receiver]:
+    def receiving(self, expected_bytes: int = 0) -> Iterator[Receiver]:
         """Whatever has not been added when the block ends is removed."""
         with (
             naming_a_full_disk(),
             self.folder.scratch() as scratch,
             closing(Receiver(scratch / "upload", self.limits)) as receiver,
         ):
+            receiver.on_first_file = lambda path, place: self.queue.start_early(
+                UploadedFile(path, place, expected_bytes)
+            )
             yield receiver
 
     def add(self, receiver: Receiver, name: str | None, profile_id: str | None = None) -> Entry:
@@ -96,6 +103,8 @@ class Library:
         entry = Entry(
             profile_id or secrets.token_hex(6), name or default_name(receiver.paths), HIDDEN, time.time(), receiver.size
         )
+        if receiver.head_start:
+            receiver.head_start.arrived(entry.id)
         self.catalogue.add(entry)
         try:
             self.store.keep_upload(entry.id, receiver.folder)
@@ -106,6 +115,7 @@ class Library:
         except BaseException:
             self.discard(entry.id)
             raise
+        receiver.head_start = None  # The profile's job releases it.
         self.queue.submit(entry.id)
         return replace(entry, status="queued")
 

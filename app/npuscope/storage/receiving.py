@@ -2,10 +2,10 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.limits import Limits
@@ -14,11 +14,23 @@ from npuscope.storage.upload_files import numbered_copy, relative_path
 EMPTY = "The upload is empty: it has 0 bytes. Check that the file was written completely."
 
 
+class HeadStart(Protocol):
+    """Work on a file that is still arriving."""
+
+    def arrived(self, profile_id: str) -> None:
+        """The file is whole, and is this profile's only one."""
+
+    def release(self) -> None:
+        """Stops the work, and removes what it made."""
+
+
 class Receiver:
     def __init__(self, folder: Path, limits: Limits, paths: Sequence[str] = (), size: int = 0) -> None:
         """`paths` and `size` describe the files that are in the folder already."""
         folder.mkdir(exist_ok=True)
         self.folder, self.paths, self.size = folder, list(paths), size
+        self.head_start: HeadStart | None = None
+        self.on_first_file: Callable[[str, Path], HeadStart | None] = lambda path, location: None
         self._limits = limits
         self._file: BinaryIO | None = None
         self._copies: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
@@ -34,6 +46,8 @@ class Receiver:
                 (self.folder / location).parent.mkdir(parents=True, exist_ok=True)
                 self._file = (self.folder / location).open("xb")
                 self.paths.append(path)
+                if len(self.paths) == 1:
+                    self.head_start = self.on_first_file(path, self.folder / location)
                 return location
 
     def write(self, data: bytes | bytearray) -> None:
@@ -43,13 +57,19 @@ class Receiver:
         self._file.write(data)
 
     def finish(self) -> None:
-        self.close()
+        self._close_file()
         if not self.paths:
             raise BadInput("The form has no file. Send each one as a part named 'file': curl -F file=@PATH.")
         if not self.size:
             raise BadInput(EMPTY)
 
     def close(self) -> None:
+        head_start, self.head_start = self.head_start, None
+        if head_start:
+            head_start.release()
+        self._close_file()
+
+    def _close_file(self) -> None:
         file, self._file = self._file, None
         if file:
             file.close()

@@ -50,9 +50,10 @@ async def upload_profile(
     request: Request, response: Response, library: CurrentLibrary, query: Annotated[UploadQuery, Query()]
 ) -> Profile:
     """Takes `file` parts, whose names may hold relative paths, or one raw body. Archives are unpacked."""
-    check_upload_size(int(request.headers.get("content-length", 0)), library.limits)
+    size = int(request.headers.get("content-length", 0))
+    check_upload_size(size, library.limits)
     await run_in_threadpool(library.check_room)
-    with library.receiving() as receiver:
+    with library.receiving(size) as receiver:
         await receive_body(request, receiver, query.filename)
         entry = await run_in_threadpool(library.add, receiver, query.name)
     response.headers["Location"] = f"{request.url.path}/{entry.id}"

@@ -56,13 +56,15 @@ def _read_file(file: UploadedFile, builder: TraceBuilder, reader: PieceReader, r
     total = Outcome()
     unknown_phases = Counter[str]()
     has_metadata = False
-    with file.location.open("rb") as stream:
+    with file.open() as stream:
         header = _header(stream)
         for batch, outcome in reader.read(stream):
             unknown_phases += builder.add(batch)
             total = replace(outcome, damaged=total.damaged + outcome.damaged + unknown_phases.pop("", 0))
             has_metadata |= bool(batch.metadata)
             yield stream.tell()
+        while stream.read(MIB):  # A compressed stream's checksum comes last.
+            pass
     if builder.lengths == lengths and not has_metadata:
         raise BadInput(_why_empty(total))
     trailer = total.rest

@@ -24,7 +24,7 @@ def identify(file: UploadedFile, head: bytes) -> str | None:
     if opening != "{":
         return None
     if file.size > len(head) and not EVENTS_KEY.search(head):
-        with file.location.open("rb") as stream:
+        with file.open() as stream:
             head = stream.read(HEADER_BYTES)
     return KIND if EVENTS_KEY.search(head) else None
 

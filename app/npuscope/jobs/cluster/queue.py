@@ -12,6 +12,7 @@ from procrastinate.exceptions import ConnectorException
 from sqlalchemy.dialects.postgresql import JSONB
 
 from npuscope.errors import Unavailable
+from npuscope.schema.upload import UploadedFile
 from npuscope.storage.catalogue import OPENED, PENDING, PROFILES, REQUESTED
 from npuscope.storage.shared_catalogue import DATABASE_DOWN, SharedCatalogue, driver_connection
 
@@ -53,6 +54,9 @@ class SharedQueue:
     def submit(self, profile_id: str) -> None:
         with suppress(Unavailable):  # it is pending in the catalogue, where `resubmit_forgotten` will find it
             self.defer([Job(profile_id)])
+
+    def start_early(self, file: UploadedFile) -> None:
+        """A cluster's servers decode nothing."""
 
     def defer(self, jobs: Sequence[Job], wait_seconds: int = 0) -> None:
         """Queues jobs of one stage and one profile in one transaction."""
