@@ -1,14 +1,17 @@
 """Every setting, read from flags or NPUSCOPE_* variables."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from npuscope.errors import CannotStart
 from npuscope.limits import GIB, Limits
+
+Loaded = TypeVar("Loaded", bound=BaseSettings)
 
 CLUSTER_EXTRA = ("obstore", "procrastinate", "psycopg")
 
@@ -20,11 +23,24 @@ def _split_commas(value: Any) -> Any:
 CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
 
 
-class Settings(BaseSettings):
+def _user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "npuscope")  # noqa: PTH111
+
+
+class LocalSettings(BaseSettings):
+    """What applies with no server too."""
+
     model_config = SettingsConfigDict(
         env_prefix="NPUSCOPE_", env_nested_delimiter="_", env_nested_max_split=1, env_ignore_empty=True
     )
 
+    cache_dir: Path = Field(default_factory=_user_cache)
+    cache_bytes: PositiveInt = 20 * GIB
+    max: Limits = Limits()
+    """Set one by one, as in NPUSCOPE_MAX_UPLOAD_BYTES."""
+
+
+class Settings(LocalSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     data_dir: Path = Field(default_factory=lambda: Path.home() / ".npuscope")
@@ -38,12 +54,9 @@ class Settings(BaseSettings):
     retention_bytes: PositiveInt | None = None
     database_url: SecretStr | None = None
     store_url: SecretStr | None = None
-    cache_bytes: PositiveInt = 20 * GIB
     stall_seconds: PositiveFloat = 30
     """How long a cluster's worker may be silent before its jobs go to another."""
     log_format: Literal["auto", "text", "json"] = "auto"
-    max: Limits = Limits()
-    """Set one by one, as in NPUSCOPE_MAX_UPLOAD_BYTES."""
 
     def require_cluster(self) -> None:
         """Call this before anything that needs the `cluster` extra is imported."""
@@ -62,8 +75,16 @@ class Settings(BaseSettings):
 
 def load_settings(**flags: Any) -> Settings:
     """Flags that are not None win over variables."""
+    return _load(Settings, {name: value for name, value in flags.items() if value is not None})
+
+
+def load_local_settings() -> LocalSettings:
+    return _load(LocalSettings, {})
+
+
+def _load(kind: type[Loaded], flags: dict[str, Any]) -> Loaded:
     try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
+        return kind(**flags)
     except ValidationError as error:
         faults = [f"NPUSCOPE_{'_'.join(map(str, fault['loc'])).upper()}: {fault['msg']}." for fault in error.errors()]
         raise CannotStart(" ".join(faults)) from None

@@ -5,8 +5,7 @@ import statistics
 import time
 from contextlib import ExitStack
 
-from npuscope.cli.client import Server
-from npuscope.cli.uploading import send
+from npuscope import Server
 from scripts.benchmark.bench import Bench
 from scripts.benchmark.results import expect, seconds
 from tests.live import live_server, live_worker
@@ -30,7 +29,7 @@ def workers(bench: Bench) -> None:
         profile_id, taken = "", []
         for core in cores:
             stack.enter_context(live_worker(data, variables, launcher=["taskset", "--cpu-list", str(core)]))
-            profile_id = profile_id or send(server, [bench.folder / "run"], None)["id"]
+            profile_id = profile_id or server.upload(bench.folder / "run").id
             taken.append(
                 statistics.median(_decode_again(server, profile_id, RANKS * kernels) for _ in range(bench.runs))
             )

@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 from click.testing import CliRunner
 
-from npuscope.cli.client import Server
+from npuscope import Server
 from npuscope.cli.main import cli
 from npuscope.services import table_export
 from tests.client import API

@@ -11,8 +11,8 @@ from contextlib import ExitStack
 import pytest
 from click.testing import CliRunner
 
-from npuscope.cli import client
 from npuscope.cli.main import cli
+from npuscope.client import connection
 from npuscope.limits import MIB
 from tests.client import API
 from tests.proxy import proxy_to
@@ -111,7 +111,7 @@ def test_a_file_that_changes_during_the_upload_makes_no_profile(http, proxy, fil
 
 
 def test_giving_up_says_how_to_resume_and_cancel_frees_the_space(http, proxy, file, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE_SECONDS", -1)
+    monkeypatch.setattr(connection, "PATIENCE_SECONDS", -1)
     proxy.cuts = [SIZE // 2]
     result = upload(proxy, file)
     assert (result.exit_code, "Run the same command again" in result.stderr) == (2, True)

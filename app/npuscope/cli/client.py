@@ -1,68 +1,28 @@
-"""Calls a running server."""
+"""Opens what a command's PATH_OR_ID names."""
 
-import time
-from typing import Any
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os.path import lexists
 
-import click
-import httpx
-
-from npuscope.cli.terminal import plain
-from npuscope.errors import Conflict, NpuscopeError, Unavailable
-from npuscope.runtime.hosts import is_loopback
-
-PATIENCE_SECONDS = 300
-# A server that is shutting down answers 500 to the requests that it cuts off.
-ERRORS: dict[int, type[NpuscopeError]] = {409: Conflict, **dict.fromkeys((500, 502, 503, 504), Unavailable)}
+import npuscope
+from npuscope.errors import BadInput
 
 
-class Server:
-    def __init__(self, url: str, token: str | None) -> None:
-        """The URL may be the sign-in link, which carries the token."""
-        address, _, linked_token = url.partition("#token=")
-        self.url = (address if "://" in address else f"http://{address}").rstrip("/")
-        token = linked_token or token
-        try:
-            self._client = httpx.Client(
-                base_url=f"{self.url}/api/v1",
-                headers={"Authorization": f"Bearer {token}"} if token else {},
-                timeout=httpx.Timeout(600, connect=10),
-                trust_env=not is_loopback(httpx.URL(self.url).host),  # a proxy must not see local uploads
-            )
-        except (httpx.InvalidURL, UnicodeError) as error:
-            raise NpuscopeError(f"The URL or the token is malformed: {error}") from None
-
-    def call(self, method: str, path: str, **options: Any) -> Any:
-        try:
-            reply = self._client.request(method, path, **options)
-            body: Any = None if reply.status_code == httpx.codes.NO_CONTENT else reply.json()
-        except httpx.HTTPError as error:
-            raise Unavailable(f"Cannot reach {self.url} ({error}). Run `npuscope serve`, or pass --url.") from None
-        except ValueError:
-            raise ERRORS.get(reply.status_code, NpuscopeError)(
-                f"{self.url} answered {reply.status_code}, and not as npuscope does. Check --url."
-            ) from None
-        if reply.status_code == httpx.codes.UNAUTHORIZED:
-            raise NpuscopeError(
-                f"{self.url} wants a valid token. Set NPUSCOPE_TOKEN, or pass the sign-in link as --url."
-            )
-        if reply.is_error:
-            raise ERRORS.get(reply.status_code, NpuscopeError)(body.get("detail", reply.reason_phrase))
-        return body
-
-    def close(self) -> None:
-        self._client.close()
+def is_profile_id(path_or_id: str) -> bool:
+    """A path wins over an id of the same spelling. Anything that is neither is refused."""
+    if lexists(path_or_id):
+        return False
+    if not re.fullmatch("[0-9a-f]{12}|demo", path_or_id):
+        raise BadInput(f"{path_or_id!r} is neither a file, a folder nor a profile id.")
+    return True
 
 
-class Patience:
-    """Waits between attempts, longer each time, and gives up after a while."""
-
-    def __init__(self) -> None:
-        self._since: float | None = None
-
-    def wait(self, error: NpuscopeError, remedy: str) -> None:
-        if self._since is None:
-            self._since = time.monotonic()
-            click.echo(f"Retrying for up to {PATIENCE_SECONDS} seconds. {plain(error)}", err=True)
-        if (waited := time.monotonic() - self._since) > PATIENCE_SECONDS:
-            raise NpuscopeError(f"{error} {remedy}")
-        time.sleep(min(0.25 + waited / 2, 5))
+@contextmanager
+def opened(path_or_id: str, url: str, token: str | None) -> Iterator["npuscope.Profile"]:
+    if is_profile_id(path_or_id):
+        with npuscope.connect(url, token) as server:
+            yield server.profile(path_or_id)
+    else:
+        with npuscope.open(path_or_id) as profile:
+            yield profile

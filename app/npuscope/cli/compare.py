@@ -55,7 +55,7 @@ def _comparison(base: str, candidate: str, fail_over: float | None, url: str, to
         raise BadInput("Give two paths or two profile ids. `npuscope upload` gives a path its id.")
     if not ids:
         return _compare_paths(Path(base), Path(candidate), fail_over)
-    from npuscope.cli.client import Server
+    from npuscope import Server
 
     query = {"base": base, "candidate": candidate, "limit": 10_000}
     with closing(Server(url, token)) as server:
@@ -72,7 +72,7 @@ def _compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Any:
         try:
             profiles.append(decode_paths([path], limits()))
         except WorkerCrashed as error:
-            raise BadInput(f"Cannot read {path}. The decoder crashed: {error}.") from error
+            raise BadInput(f"Cannot read {path}. {error}") from error
         except (NpuscopeError, OSError) as error:
             raise BadInput(f"Cannot read {path}. {error}") from error
         if not profiles[-1].manifest.summary["counts"]["tasks"]:

@@ -6,13 +6,9 @@ from contextlib import contextmanager
 import click
 
 from npuscope.errors import NpuscopeError
+from npuscope.runtime.printable import plain as plain
 
 UNUSABLE = 2
-
-
-def plain(text: object) -> str:
-    """Users' text with control characters spelled out, so that it cannot move the cursor or forge a line."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(text))
 
 
 def duration(nanoseconds: float) -> str:

@@ -1,12 +1,14 @@
 """npuscope upload"""
 
-from contextlib import closing
 from pathlib import Path
 
 import click
 
+import npuscope
 from npuscope.cli.options import token_option, url_option
-from npuscope.cli.terminal import errors_as_messages
+from npuscope.cli.summary import summarise
+from npuscope.cli.terminal import errors_as_messages, plain
+from npuscope.errors import NpuscopeError
 
 
 @click.command(short_help="Send files or folders to a server, as one profile.")
@@ -20,12 +22,15 @@ def upload(paths: tuple[Path, ...], name: str | None, cancel: bool, url: str, to
 
     A dropped connection is retried. If the upload still breaks off, run the same command again to resume it.
     """
-    from npuscope.cli.client import Server
-    from npuscope.cli.sending import cancel_upload
-    from npuscope.cli.uploading import send, summarise
+    from npuscope.client.sending import cancel_upload
 
-    with errors_as_messages(), closing(Server(url, token)) as server:
+    with errors_as_messages(), npuscope.connect(url, token) as server:
         if cancel:
             click.echo(f"Removed {cancel_upload(server, list(paths)):,} bytes from the server.")
-        else:
-            click.echo(summarise(server, send(server, list(paths), name)))
+            return
+        try:
+            profile = server.upload(*paths, name=name)
+        except KeyboardInterrupt as stop:
+            remedy, *_ = getattr(stop, "__notes__", ["Run the same command again to resume the upload."])
+            raise NpuscopeError(f"Stopped. {remedy}") from None
+        click.echo(f"{summarise(profile)}\n{plain(server.url)}/#/profiles/{profile.id}")

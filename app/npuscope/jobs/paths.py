@@ -1,19 +1,90 @@
-"""Decodes files where they lie, with no server."""
+"""Decodes files where they lie, with no server, and caches their tables."""
 
+import hashlib
+import os
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from npuscope.importer.pipeline import TABLES, ingest
-from npuscope.jobs.isolation import Isolation, warm_up
+from npuscope.errors import BadInput, DiskFull, WorkerCrashed
 from npuscope.limits import Limits
+from npuscope.runtime.children import start_child
+from npuscope.schema.upload import UploadedFile
+from npuscope.settings import LocalSettings
+from npuscope.storage.data_folder import TABLES, naming_a_full_disk
 from npuscope.storage.profile import Profile
+from npuscope.storage.table_cache import KEY_LENGTH, cache_entry
+from npuscope.storage.table_files import StaleTables
 from npuscope.storage.upload_files import list_paths
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+@contextmanager
+def decoded_paths(
+    paths: Sequence[Path], settings: LocalSettings, progress: Callable[[float], None]
+) -> Iterator[tuple[Profile, list[UploadedFile]]]:
+    """The profile and the files behind it. Its tables stay in the cache at least until the block ends."""
+    cache = settings.cache_dir.expanduser().absolute() / TABLES
+    try:
+        for path in paths:
+            path.stat()
+        files = [file for file in list_paths(paths) if not file.location.is_relative_to(cache)]
+        key = _key(files, settings.max)
+    except OSError as error:
+        raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
+    if not files:
+        raise BadInput("There are no files to read: the folder is empty.")
+    with cache_entry(cache, key, settings.cache_bytes) as (entry, trim):
+        try:
+            profile = Profile(entry / TABLES, verify=True)
+        except StaleTables:
+            _build(files, entry, settings.max, progress)
+            profile = Profile(entry / TABLES)
+            trim()
+        yield profile, files
+
+
+def _key(files: list[UploadedFile], limits: Limits) -> str:
+    """Changes with any of the files, with the limits, and with the code that decodes them."""
+    digest = hashlib.sha256(repr((limits, [file.path for file in files])).encode())
+    for path in [*(file.location for file in files), *sorted(_PACKAGE.rglob("*.py"))]:
+        state = path.stat()
+        digest.update(repr((state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)).encode())
+    return digest.hexdigest()[:KEY_LENGTH]
+
+
+def _build(files: list[UploadedFile], entry: Path, limits: Limits, progress: Callable[[float], None]) -> None:
+    shutil.rmtree(entry / TABLES, ignore_errors=True)
+    try:
+        with naming_a_full_disk(), tempfile.TemporaryDirectory(dir=entry, ignore_cleanup_errors=True) as scratch:
+            built = _decode(files, Path(scratch), limits, progress)
+            with suppress(OSError):  # another process has decoded the same files meanwhile
+                built.rename(entry / TABLES)
+    except DiskFull:
+        raise DiskFull(f"The disk of {entry.parent} is full. Free space, or set NPUSCOPE_CACHE_DIR.") from None
+    except WorkerCrashed as error:
+        raise WorkerCrashed(f"The decoder crashed: {error}.") from None
+
+
+def _decode(files: list[UploadedFile], scratch: Path, limits: Limits, progress: Callable[[float], None]) -> Path:
+    """Closing the connection stops the child and its workers."""
+    child, connection = start_child("npuscope.jobs.path_decoder", os.environ)
+    with child, connection:
+        try:
+            connection.send((files, scratch, limits))
+            while isinstance(message := connection.recv(), float):
+                progress(message)
+        except (EOFError, ConnectionError):
+            raise WorkerCrashed(f"exit code {child.wait()}") from None
+    if isinstance(message, Path):
+        return message
+    raise message
 
 
 def decode_paths(paths: Sequence[Path], limits: Limits) -> Profile:
-    """The tables are mapped, so they stay readable after their temporary folder is removed."""
-    warm_up()
-    with tempfile.TemporaryDirectory(prefix="npuscope-") as scratch:
-        ingest(list_paths(paths), Path(scratch), limits, Isolation(limits).run, lambda _: None)
-        return Profile(Path(scratch, TABLES))
+    """The tables are mapped, so they stay readable if they leave the cache."""
+    with decoded_paths(paths, LocalSettings(max=limits), lambda _: None) as (profile, _):
+        return profile

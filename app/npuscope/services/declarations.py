@@ -1,4 +1,5 @@
-"""Declares the questions that can be asked about a profile. The API makes its routes from these declarations.
+"""Declares the questions that can be asked about a profile. The routes, the Python methods and the SQL tables are
+made from these declarations.
 
 A declared function takes `profile`, then the ids that its path names, then `query` if it has parameters. It may also
 take `limits`. Its name is the operation id and its docstring is the description. It can still be called directly.
@@ -7,6 +8,7 @@ take `limits`. Its name is the operation id and its docstring is the description
 import importlib
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar, cast
@@ -16,7 +18,7 @@ from pydantic import BaseModel, Field, create_model
 
 from npuscope import services
 from npuscope.schema.json_values import Row
-from npuscope.services.paging import LARGEST_PAGE, PageQuery, Selection
+from npuscope.services.paging import LARGEST_PAGE, PageQuery, Selection, Sort
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -57,6 +59,34 @@ class Listing(Question[Arguments, Selection]):
     @property
     def filter(self) -> Any:
         return super().parameters()["query"]
+
+    @property
+    def name(self) -> str:
+        """Its name in Python: the last word of its path."""
+        return self.path.rpartition("/")[2].replace("-", "_")
+
+    @property
+    def ids(self) -> list[str]:
+        return re.findall(r"{(\w+)}", self.path)
+
+    def download_query(self) -> Any:
+        """The parameters that choose and order all its rows."""
+        return create_model("Query", __base__=self.filter, sort=(Sort, None))
+
+    def signature(self) -> inspect.Signature:
+        """That of its Python method."""
+        parameter = inspect.Parameter
+        ids = [parameter(name, parameter.POSITIONAL_OR_KEYWORD, annotation=int) for name in self.ids]
+        filters = [
+            parameter(
+                name,
+                parameter.KEYWORD_ONLY,
+                default=parameter.empty if field.is_required() else field.default,
+                annotation=field.annotation,
+            )
+            for name, field in self.download_query().model_fields.items()
+        ]
+        return inspect.Signature([*ids, *filters], return_annotation=pa.Table)
 
     def parameters(self) -> dict[str, Any]:
         limit = (int, Field(self.limit, ge=1, le=LARGEST_PAGE))
@@ -107,3 +137,8 @@ def declared_questions() -> list[Question[..., Any]]:
         for value in vars(importlib.import_module(name)).values()
         if isinstance(value, Question) and value.function.__module__ == name
     ]
+
+
+def declared_lists() -> dict[str, Listing[...]]:
+    lists = (one for one in declared_questions() if isinstance(one, Listing))
+    return {one.name: one for one in sorted(lists, key=lambda one: one.name)}

@@ -26,10 +26,21 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 
 def stream_table(selection: Selection, sort: str | None, format: Format) -> Iterator[bytes]:
     """This is not a generator, so that a bad `sort` is refused before the reply begins."""
+    return _chunks(*_chosen(selection, sort), format)
+
+
+def whole_table(selection: Selection, sort: str | None) -> pa.Table:
+    """What the Parquet file would hold."""
+    table, rows = _chosen(selection, sort)
+    pieces = list(batches(rows, lambda some: table_text_sizes(table, some))) or [rows]
+    return pa.concat_tables(_batch(table, piece, "parquet") for piece in pieces)
+
+
+def _chosen(selection: Selection, sort: str | None) -> tuple[pa.Table, Ints]:
     table, rows = selection.table, selection.rows(sort)
     if selection.download_expanded:
-        table, rows = pa.Table.from_pylist([_flat(item) for item in selection.items(rows)]), np.arange(len(rows))
-    return _chunks(table, rows, format)
+        return pa.Table.from_pylist([_flat(item) for item in selection.items(rows)]), np.arange(len(rows))
+    return table, rows
 
 
 def batches(rows: Ints, sizes: Callable[[Ints], Ints]) -> Iterator[Ints]:

@@ -25,6 +25,7 @@ class Profile:
     """Immutable and safe to share between threads. `schema/tables.py` describes the tables."""
 
     def __init__(self, folder: Path, *, verify: bool = False) -> None:
+        self.folder = folder
         manifest, self.tables = read_tables(folder, verify=verify)
         self.manifest = msgspec.json.decode(manifest, type=Manifest)
         self.runs = from_table(self.tables["runs"], Run)

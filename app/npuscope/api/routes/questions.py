@@ -6,12 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
-from pydantic import create_model
 
 from npuscope.api.dependencies import CurrentLibrary, ProfileId
 from npuscope.api.replies import TABLE_FILE, ColumnsResponse, attachment, table_file
 from npuscope.services.declarations import Listing, Question, declared_questions
-from npuscope.services.paging import Sort
 from npuscope.services.slices import WindowFilter
 from npuscope.services.table_export import Format
 from npuscope.services.trace_export import stream_trace
@@ -58,8 +56,7 @@ def _add_download(router: APIRouter, listing: Listing[...]) -> None:
         name = "-".join([library.get(profile_id).name, table, *map(str, ids.values())])
         return table_file(selection, query.sort, name, format)
 
-    ids = {name: kind for name, kind in listing.parameters().items() if f"{{{name}}}" in listing.path}
-    query = create_model("Query", __base__=listing.filter, sort=(Sort, None))
+    ids, query = dict.fromkeys(listing.ids, int), listing.download_query()
     description = f"Every row of `{listing.path}`, as one file." if listing.reply else inspect.getdoc(listing.function)
     route = router.get(listing.path + ".{format}", name=f"download_{table}", description=description, **TABLE_FILE)
     route(_taking({**_PROFILE, **ids, "format": Format, "query": query}, endpoint))

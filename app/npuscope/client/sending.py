@@ -5,16 +5,17 @@ import json
 import os
 import secrets
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from npuscope.cli.client import Patience, Server
-from npuscope.cli.terminal import plain
+from npuscope.client.connection import Connection, Patience
+from npuscope.client.progress import Show
 from npuscope.errors import Conflict, NpuscopeError, Unavailable
 from npuscope.limits import MIB
+from npuscope.runtime.printable import plain
 from npuscope.storage.upload_files import list_paths
 
 # A link that dies without a word shows only as a write that never ends.
@@ -67,8 +68,8 @@ def _version(stat: os.stat_result) -> tuple[int, ...]:
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
-def send_stream(server: Server, stream: FileStream, name: str | None, show: Callable[[str, float], None]) -> str:
-    """The id of the profile. `show` is told what is being done, and for what share of the stream."""
+def send_stream(server: Connection, stream: FileStream, name: str | None, show: Show) -> str:
+    """The id of the profile."""
     sender, patience, furthest = secrets.token_hex(16), Patience(), 0
 
     def ask() -> Any:
@@ -105,7 +106,7 @@ def send_stream(server: Server, stream: FileStream, name: str | None, show: Call
     return str(upload["profile_id"])
 
 
-def cancel_upload(server: Server, paths: list[Path]) -> int:
+def cancel_upload(server: Connection, paths: list[Path]) -> int:
     """How many bytes the server held."""
     route = FileStream(paths).route
     if not (held := server.call("GET", route)["offset"]):

@@ -1,0 +1,46 @@
+"""A profile of local files. It asks the services directly."""
+
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from npuscope.client.profile import MOST_COMPARED, Profile, given
+from npuscope.client.progress import showing_progress
+from npuscope.errors import BadInput, BadRequest
+from npuscope.jobs.paths import decoded_paths
+from npuscope.services import asking
+from npuscope.settings import load_local_settings
+from npuscope.storage.receiving import default_name
+
+
+class LocalProfile(Profile):
+    def __init__(self, paths: Sequence[str | PathLike[str]], *, progress: bool) -> None:
+        if "" in paths:
+            raise BadInput("A path is empty. Name a file or a folder.")
+        settings, places = load_local_settings(), [Path(path).expanduser() for path in paths]
+        self._limits, self._held = settings.max, ExitStack()
+        self._release = weakref.finalize(self, self._held.close)
+        with showing_progress(progress) as show:
+            decoding = decoded_paths(places, settings, lambda share: show("Decoding", share))
+            self.stored, files = self._held.enter_context(decoding)
+        self.id, self.name = self.stored.folder.parent.name[:12], default_name([file.path for file in files])
+        self.summary, self.file_bytes = self.stored.manifest.summary, sum(file.size for file in files)
+
+    def get(self, route: str, /, **parameters: Any) -> dict[str, Any]:
+        return asking.reply(self.stored, route, given(parameters), self._limits)
+
+    def table(self, route: str, /, **filters: Any) -> pa.Table:
+        return asking.table(self.stored, route, given(filters))
+
+    def compare(self, candidate: Profile, **options: Any) -> dict[str, Any]:
+        if not isinstance(candidate, LocalProfile):
+            raise BadRequest("Local files can be compared only with local files. Upload both sides, or open both.")
+        return asking.comparison(self.stored, candidate.stored, {"limit": MOST_COMPARED} | given(options))
+
+    def close(self) -> None:
+        self._release()

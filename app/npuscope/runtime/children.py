@@ -1,0 +1,29 @@
+"""Starts a module in a new interpreter, with a connection to it.
+
+Unlike `multiprocessing`, this never imports the caller's main module, and changes nothing in the caller's process.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from multiprocessing.connection import Connection, Pipe
+
+
+def start_child(module: str, variables: Mapping[str, str]) -> tuple[subprocess.Popen[bytes], Connection]:
+    """The child finds the modules that this process finds. It has a session of its own, so Ctrl-C does not reach it."""
+    ours, theirs = Pipe()
+    with theirs:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            env={**variables, "PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    return child, ours
+
+
+def parent_connection() -> Connection:
+    return Connection(int(sys.argv[1]))

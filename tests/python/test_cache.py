@@ -1,0 +1,79 @@
+"""Opening files again is instant unless they changed, within a limit on the cache's size."""
+
+import os
+
+import pytest
+
+import npuscope
+from npuscope.jobs import paths
+from npuscope.storage.table_cache import cache_entry
+from tests.samples import trace_bytes
+
+
+def names(path):
+    with npuscope.open(path) as profile:
+        return set(profile.slices()["name"].to_pylist())
+
+
+def test_files_are_decoded_again_only_if_they_or_their_tables_changed(tmp_path, monkeypatch):
+    decodings, decode = [], paths._decode
+    monkeypatch.setattr(paths, "_decode", lambda *args: decodings.append(args) or decode(*args))
+    monkeypatch.setenv("NPUSCOPE_CACHE_DIR", str(tmp_path / "cache"))  # inside the folder that is opened
+    (trace := tmp_path / "trace.json").write_bytes(trace_bytes(name="aaa"))
+    before = trace.stat()
+    assert (names(tmp_path), names(tmp_path), len(decodings)) == ({"aaa"}, {"aaa"}, 1)
+
+    (stored,) = tmp_path.glob("cache/tables/*/tables/slices.arrow")
+    stored.write_bytes(stored.read_bytes().replace(b"aaa", b"zzz"))
+    assert (names(tmp_path), len(decodings)) == ({"aaa"}, 2)
+
+    trace.write_bytes(trace_bytes(name="bbb"))
+    os.utime(trace, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` does
+    assert names(tmp_path) == {"bbb"}
+
+
+def fill(entry, size):
+    (entry / "tables").mkdir()
+    (entry / "tables/slices.arrow").write_bytes(bytes(size))
+
+
+def kept(cache):
+    return "".join(sorted(folder.name[0] for folder in cache.iterdir()))
+
+
+def use(cache, letter, size=0):
+    with cache_entry(cache, letter * 32, 250) as (entry, _):
+        if size:
+            fill(entry, size)
+    for lock in cache.glob("*/npuscope-lock"):  # The clock may be too coarse to order the entries.
+        os.utime(lock, (lock.stat().st_mtime - 10,) * 2)
+
+
+def test_the_least_recently_used_go_first(tmp_path):
+    for letter, size in (("a", 100), ("b", 100), ("a", 0), ("c", 100)):
+        use(tmp_path, letter, size)
+    assert kept(tmp_path) == "ac"
+
+
+@pytest.mark.parametrize("size", [200, 1000])
+def test_an_entry_in_use_stays_whatever_its_size(tmp_path, size):
+    with cache_entry(tmp_path, "a" * 32, 250) as (entry, trim):
+        fill(entry, size)
+        trim()
+        use(tmp_path, "c", 100)
+        assert (entry / "tables/slices.arrow").exists()
+    use(tmp_path, "b", 200)
+    assert kept(tmp_path) == "b"
+
+
+def test_failed_entries_are_removed_and_foreign_folders_are_not(tmp_path):
+    (tmp_path / "mine").mkdir()
+    use(tmp_path, "a")
+    assert kept(tmp_path) == "m"
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    with cache_entry(tmp_path / "file/cache", "a" * 32, 250) as (entry, _):
+        fill(entry, 1)
+    assert not entry.exists()
