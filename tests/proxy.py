@@ -31,6 +31,8 @@ class Proxy(socketserver.ThreadingTCPServer):
 
     def finish_request(self, client, address):
         with suppress(OSError), socket.create_connection(("127.0.0.1", next(self._ports))) as server:
+            # A browser repeats a broken request. What it sends until the refusal must not pile up here and be counted.
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
             replies = threading.Thread(target=self._pass_replies, args=(server, client), daemon=True)
             replies.start()
             with suppress(OSError):

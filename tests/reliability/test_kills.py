@@ -2,7 +2,6 @@
 
 import glob
 import random
-import threading
 import time
 from contextlib import suppress
 
@@ -21,15 +20,6 @@ def assert_whole(http, profile, counts):
     assert profile["status"] == "ready", profile["error"]
     assert profile["counts"]["tasks"] == counts.tasks
     assert http.get(f"{PROFILES}/{profile['id']}/tasks?limit=1").json()["total"] == counts.tasks
-
-
-def seconds_to_ready(http, content):
-    times = []
-    for _ in range(2):  # the first also waits for the decoders to load
-        began = time.monotonic()
-        http.delete(http.post(f"{PROFILES}?wait=true", content=content).headers["location"])
-        times.append(time.monotonic() - began)
-    return min(times)
 
 
 def cpu_seconds(processes):
@@ -75,10 +65,35 @@ def test_an_accepted_upload_survives_killed_workers(tmp_path, trace):
         until(lambda: not leftovers(tmp_path, []))
 
 
+def kill_during_an_upload(server, http, data_dir, content, choices, accepted):
+    """Kills the server in a seeded state of the upload, and returns the processes that it had started."""
+    state, cut = choices.choice(["sending", "storing", "accepted", "writing"]), choices.randrange(len(content))
+    children, stored = [], set((data_dir / "uploads").iterdir())
+
+    def kill():
+        children.extend(family(server))
+        server.process.kill()
+
+    def body():
+        yield content[:cut]
+        if state == "sending":
+            kill()
+        yield content[cut:]
+        if state == "storing":
+            until(lambda: set((data_dir / "uploads").iterdir()) - stored)
+            kill()
+
+    with suppress(httpx.TransportError):
+        accepted.append(http.post(PROFILES, content=body(), headers={"Content-Length": str(len(content))}).json()["id"])
+    if state == "writing":
+        until(lambda: glob.glob("scratch/*/tables", root_dir=data_dir) or (data_dir / "tables" / accepted[-1]).exists())  # noqa: PTH207
+    if not children:
+        kill()
+    return children
+
+
 def test_an_accepted_upload_survives_a_killed_server(tmp_path, trace):
     (content, counts), choices, accepted, seen = trace, random.Random(2), [], []
-    with running(tmp_path) as (server, http):
-        usual = seconds_to_ready(http, content)
     for _ in range(SERVER_KILLS):
         with running(tmp_path) as (server, http):
             for profile in http.get(f"{PROFILES}?status=ready").json()["items"][:2]:
@@ -88,17 +103,7 @@ def test_an_accepted_upload_survives_a_killed_server(tmp_path, trace):
             seen = [profile["id"] for profile in http.get(PROFILES).json()["items"]]
             if accepted and choices.random() < 0.7:
                 settled(http, accepted[-1])  # so that most kills fall on a busy worker, not a starting one
-            children = []
-
-            def kill(server=server, children=children):
-                children += family(server)
-                server.process.kill()
-
-            timer = threading.Timer(choices.uniform(0, usual * 1.1), kill)
-            timer.start()
-            with suppress(httpx.TransportError):
-                accepted.append(http.post(PROFILES, content=content).json()["id"])
-            timer.join()
+            children = kill_during_an_upload(server, http, tmp_path, content, choices, accepted)
         until(lambda children=children: not living(children))
     with running(tmp_path) as (server, http):
         listed = [profile["id"] for profile in http.get(PROFILES).json()["items"]]
