@@ -1,5 +1,6 @@
 """Tracks, and windows of them. The cost of a window depends on its pixels, not on its events."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from npuscope.columns.arrays import Ints, contiguous
 from npuscope.columns.range_maxima import largest_rows
 from npuscope.errors import BadRequest
 from npuscope.limits import Limits
+from npuscope.runtime.resources import usable_cores
 from npuscope.schema import rows as stored
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.services.declarations import listing, question, row_of
@@ -19,6 +21,8 @@ from npuscope.services.slices import WindowFilter
 from npuscope.storage.profile import Profile, pick
 
 _FIELDS = ["name", "kind", "count", "run", "rank", "process", "device_id", "stream_id", "holds_tasks", "depths", "unit"]
+_LEAST_LANES, _LONG_LANE = 4, 100_000
+_THREADS = ThreadPoolExecutor(min(usable_cores(), 4))
 
 Width = Annotated[int, Field(ge=1, le=20_000, description="The number of pixels that the window is drawn in.")]
 
@@ -94,7 +98,13 @@ def get_timeline(profile: Profile, query: TimelineQuery, limits: Limits) -> Row:
             f"The reply could hold {cells:,} cells, and the limit is {limits.timeline_cells:,}. "
             "Ask for fewer tracks or a smaller width, or raise NPUSCOPE_MAX_TIMELINE_CELLS."
         )
-    lanes = [(_counter if track.kind == "counter" else _slices)(profile, track, edges) for track in tracks]
+
+    def lane(track: stored.Track) -> Row:
+        return (_counter if track.kind == "counter" else _slices)(profile, track, edges)
+
+    # Long lanes mostly wait for memory, which threads can do side by side. Short ones would only take turns.
+    is_long = len(tracks) >= _LEAST_LANES and sum(track.count for track in tracks) > _LONG_LANE * len(tracks)
+    lanes = list(_THREADS.map(lane, tracks) if is_long else map(lane, tracks))
     return {"start_ns": query.start_ns, "end_ns": end, "width": query.width, "tracks": lanes}
 
 
