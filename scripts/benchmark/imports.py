@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,18 @@ REAL_TRACES = {
     "Kineto": "gpu/resnet-full-queue.json.gz",
 }
 EVENT_TABLES = ("tasks", "slices", "counters", "flows")
+OPEN_IN_PLACE = "import sys, npuscope; npuscope.open(sys.argv[1]).close()"
+THREAD_TIMES = """
+import pathlib, sys, tempfile, time
+import npuscope.decoders.trace.read
+from npuscope.importer.pipeline import ingest
+from npuscope.limits import Limits
+from npuscope.storage.upload_files import list_paths
+with tempfile.TemporaryDirectory() as scratch:
+    files, serial, total = list_paths([pathlib.Path(sys.argv[1])]), time.thread_time(), time.process_time()
+    ingest(files, pathlib.Path(scratch), Limits(), lambda stage, progress: stage(progress), lambda _: None)
+    print(time.thread_time() - serial, time.process_time() - total)
+"""
 
 
 def traces(bench: Bench) -> None:
@@ -30,7 +43,7 @@ def traces(bench: Bench) -> None:
     _against_perfetto(bench, f"{megabytes(path.stat().st_size)} trace", path, base)
     _gzipped_against_perfetto(bench, path, counts)
     large, _ = _trace(bench, path, 10 * bench.sized(TRACE_BYTES, 100_000), 1)
-    bench.results.within("Ten times that trace", large.seconds, "one tenth", base.seconds, 12)
+    bench.results.within("Ten times that trace", large.seconds, "one tenth", base.seconds, 11)
     bench.results.under("The same, memory", large.peak_bytes, 4e9, memory=True)
 
 
@@ -56,26 +69,27 @@ def captures(bench: Bench) -> None:
         base = _capture(bench, client, capture, kernels)
         command = median_time(lambda: _upload_command(client, capture), bench.runs)
     theirs = peers.msprof_export(bench.peers.msprof, capture, kernels) if bench.peers.msprof else Cost()
-    results.faster(f"Raw capture, {kernels:,} kernels", base.seconds, "msprof", theirs.seconds, 25)
+    results.faster(f"Raw capture, {kernels:,} kernels", base.seconds, "msprof", theirs.seconds, 70)
     results.within("The same, memory", base.peak_bytes, "msprof", theirs.peak_bytes, 0.5, memory=True)
     results.within("The same by `npuscope upload`", command, "over HTTP", base.seconds, 2)
+    _serial_share(bench, capture)
     with bench.server() as client:
         large = _capture(
             bench, client, write_large_capture(bench.folder / "large", 10 * kernels, seed=2), 10 * kernels, 1
         )
     results.within(
-        f"{10 * kernels:,} kernels, in {megabytes(large.peak_bytes)}", large.seconds, "one tenth", base.seconds, 12
+        f"{10 * kernels:,} kernels, in {megabytes(large.peak_bytes)}", large.seconds, "one tenth", base.seconds, 11
     )
 
 
 def ranks(bench: Bench) -> None:
     kernels, costs = bench.sized(RANK_KERNELS), {}
-    for rank in range(64):
+    for rank in range(60):
         write_large_capture(bench.folder / f"ranks/rank{rank}", kernels, seed=rank, rank=rank)
-        if rank + 1 in (6, 64):
+        if rank + 1 in (6, 60):
             with bench.server() as client:
                 costs[rank + 1] = _capture(bench, client, bench.folder / "ranks", (rank + 1) * kernels)
-    bench.results.within(f"64 ranks of {kernels:,} kernels", costs[64].seconds, "6 ranks", costs[6].seconds, 12)
+    bench.results.within(f"60 ranks of {kernels:,} kernels", costs[60].seconds, "6 ranks", costs[6].seconds, 11)
 
 
 def databases(bench: Bench) -> None:
@@ -85,9 +99,10 @@ def databases(bench: Bench) -> None:
         profile, cost = bench.import_cost(client, path)
     expect("the database's rows", (profile["counts"]["slices"], profile["counts"]["tasks"]), (slices, written.tasks))
     python = bench.peers.analyze_python
-    for peer, method in (("msprof-analyze's loader", "load_data"), ("its reading of rows alone", "_prepare_data")):
-        taken = [peers.analyze_load(python, path, method) for _ in range(bench.runs)] if python else [0]
-        bench.results.faster(f"Database, {slices:,} slices", cost.seconds, peer, statistics.median(taken), 4)
+    theirs = statistics.median(peers.analyze_load(python, path) for _ in range(bench.runs)) if python else 0
+    work = f"Database, {slices:,} slices, in {megabytes(cost.peak_bytes)}"
+    bench.results.faster(work, cost.seconds, "msprof-analyze's reading of rows alone", theirs, 6)
+    _serial_share(bench, path)
 
 
 def graphs(bench: Bench) -> None:
@@ -139,6 +154,22 @@ def _against_perfetto(bench: Bench, work: str, path: Path, ours: Cost) -> None:
     theirs = peers.perfetto_import(bench.peers.perfetto, path, bench.runs) if bench.peers.perfetto else Cost()
     bench.results.faster(work, ours.seconds, "Perfetto", theirs.seconds, 2)
     bench.results.within("The same, memory", ours.peak_bytes, "Perfetto", theirs.peak_bytes, 0.5, memory=True)
+    in_place = median_time(lambda: _open_in_place(bench, path), bench.runs)
+    bench.results.faster("The same by `npuscope.open`, in a new Python", in_place, "Perfetto", theirs.seconds, 3)
+    _serial_share(bench, path)
+
+
+def _open_in_place(bench: Bench, path: Path) -> None:
+    cache = bench.folder / f"cache-{time.time_ns()}"
+    run(["env", f"NPUSCOPE_CACHE_DIR={cache}", sys.executable, "-c", OPEN_IN_PLACE, path])
+
+
+def _serial_share(bench: Bench, path: Path) -> None:
+    """More cores cannot shorten what the import's first thread does itself."""
+    serial, total = map(float, run([sys.executable, "-c", THREAD_TIMES, path]).split())
+    bench.results.row(
+        "The same, CPU time on the first thread", seconds(serial), f"all: {seconds(total)}", f"{serial / total:.0%}"
+    )
 
 
 def _capture(bench: Bench, client: Client, folder: Path, kernels: int, runs: int | None = None) -> Cost:

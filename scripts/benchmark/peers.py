@@ -22,7 +22,7 @@ switches = "profiling operator memory communication api kernel".split()
 options = types.SimpleNamespace(**{f"enable_{switch}_compare": True for switch in switches})
 options.use_kernel_type, options.max_kernel_num = False, None
 began = time.perf_counter()
-getattr(NPUProfilingDbParser(options, {Constant.PROFILER_DB_PATH: sys.argv[1]}), sys.argv[2])()
+NPUProfilingDbParser(options, {Constant.PROFILER_DB_PATH: sys.argv[1]})._prepare_data()
 print(time.perf_counter() - began)
 """
 
@@ -49,9 +49,9 @@ def msprof_export(checkout: Path, capture: Path, kernels: int) -> Cost:
     return Cost(taken, peak)
 
 
-def analyze_load(python: Path, database: Path, method: str) -> float:
-    """One method of its loader, without start-up."""
-    return float(run([python, "-c", LOAD_DATABASE, database, method]).split()[-1])
+def analyze_load(python: Path, database: Path) -> float:
+    """The part of its loader that reads rows, without start-up."""
+    return float(run([python, "-c", LOAD_DATABASE, database]).split()[-1])
 
 
 class PerfettoServer:

@@ -44,9 +44,13 @@ def timeline(bench: Bench) -> None:
         profile, lanes = client.upload(trace)[0], client.upload(bench.folder / "lanes.json")[0]
         whole = client.get(lanes, "/timeline", width=WIDTH)["tracks"]
         expect("the slices on each lane", [sum(lane["count"]) for lane in whole], [each] * LANES)
-        work = f"One lane at {WIDTH:,} px, slowest zoom, {each * LANES:,} slices in all"
-        results.within(work, _slowest_zoom(client, lanes, 1), "Perfetto, whole trace", their_lane, 1)
-        results.within(f"{LANES} lanes at once", _slowest_zoom(client, lanes, LANES), "the same", their_lane, 10)
+        streams = [track for track in client.get(profile, "/tracks")["items"] if track["name"].startswith("Stream")]
+        busiest = max(streams, key=lambda track: track["count"])
+        lane = median_time(lambda: client.fetch(profile, "/timeline", track=busiest["id"], width=WIDTH), REPEATS)
+        work = f"A whole lane of {busiest['count']:,} slices at {WIDTH:,} px"
+        results.within(work, lane, "Perfetto, the same lane", their_lane, 1)
+        work = f"{LANES} lanes of {each:,} slices in one request, slowest zoom"
+        results.within(work, _slowest_zoom(client, lanes, LANES), "one lane", _slowest_zoom(client, lanes, 1), 8)
         expect("that the search finds slices", client.get(profile, "/search", q=NEEDLE)["total"] > 0, True)
         search = median_time(lambda: client.fetch(profile, "/search", q=NEEDLE), REPEATS)
         results.faster("Search by name", search, "Perfetto", their_search, 5)
@@ -71,12 +75,14 @@ def tables(bench: Bench) -> None:
             (bench.folder / "table.parquet").write_bytes(client.fetch(source, f"{path}.parquet"))
             database.execute(f"CREATE TABLE {table} AS FROM read_parquet(?)", [str(bench.folder / "table.parquet")])
 
-        def compare(work: str, source: Any, path: str, sql: str, **params: object) -> None:
+        def compare(work: str, source: Any, path: str, sql: str, times: float | None = None, **params: object) -> None:
             first = timed(lambda: client.fetch(source, path, **params))
             ours = median_time(lambda: client.fetch(source, path, **params), 9)
             theirs = median_time(lambda: database.execute(sql).fetchall(), 3)
             slowest = max(first, ours)
             met, target = slowest < 0.05 or slowest <= 3 * theirs, "under 50 ms, or at most 3×"
+            if times:
+                met, target = slowest <= times * theirs, f"at most {times:g}×"
             figures = f"{seconds(first)} first, then {seconds(ours)}"
             bench.results.row(work, figures, f"DuckDB: {seconds(theirs)}", f"{slowest / theirs:.2f}×", target, met)
 
@@ -90,7 +96,7 @@ def tables(bench: Bench) -> None:
                 sql = f"FROM {table} ORDER BY {order}, id LIMIT 100 OFFSET {middle}"
                 compare(f"Middle page of {rows:,} {table} by `{sort}`", source, path, sql, sort=sort, cursor=middle)
         for work, source, path, sql in _summaries(profile, memory):
-            compare(work, source, path, sql)
+            compare(work, source, path, sql, 1.5 if source is profile else None)
 
 
 def _summaries(profile: Any, memory: Any) -> list[tuple[str, Any, str, str]]:
