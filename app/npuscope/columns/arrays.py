@@ -105,7 +105,12 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
 
 def reordered(table: pa.Table, order: Ints) -> pa.Table:
     rows = pa.array(order)
-    return pa.table({name: contiguous(table[name]).take(rows) for name in table.column_names})
+
+    def taken(column: pa.Array) -> pa.Array:
+        """A format leaves many columns empty, and those need no copy."""
+        return column[: len(rows)] if column.null_count == len(column) >= len(rows) else column.take(rows)
+
+    return pa.table({name: taken(contiguous(table[name])) for name in table.column_names})
 
 
 def stacked(pieces: Sequence[pa.Table]) -> pa.Table:

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, Pipe
 
 
 def start_child(module: str, variables: Mapping[str, str]) -> tuple[subprocess.Popen[bytes], Connection]:
-    """The child finds the modules that this process finds. It has a session of its own, so Ctrl-C does not reach it."""
+    """The child finds the modules that this process finds. It leads its own process group, so Ctrl-C misses it."""
     ours, theirs = Pipe()
     with theirs:
         child = subprocess.Popen(
@@ -20,7 +20,7 @@ def start_child(module: str, variables: Mapping[str, str]) -> tuple[subprocess.P
             stdout=subprocess.DEVNULL,
             env={**variables, "PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
             pass_fds=[theirs.fileno()],
-            start_new_session=True,
+            process_group=0,
         )
     return child, ours
 
