@@ -27,6 +27,8 @@ class Device(BaseModel):
     run: int
     rank: int | None
     chip: str | None
+    cube_cores: int | None = Field(None, description="As the capture states it.")
+    core_mhz: int | None = Field(None, description="The AI Core's clock, as the capture states it.")
 
 
 class Counts(BaseModel):

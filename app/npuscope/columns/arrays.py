@@ -59,6 +59,15 @@ def text(codes: NDArray[Any], labels: Sequence[str | None] | pa.Array) -> pa.Arr
     return distinct.take(null_where(codes, codes < 0)).cast(TEXT)
 
 
+def used_text(codes: Ints, labels: pa.Array) -> pa.Array:
+    """A text column whose dictionary holds only the labels that it uses. A negative code gives null."""
+    codes = np.maximum(codes, -1)
+    is_used = np.zeros(len(labels) + 1, np.bool_)
+    is_used[codes] = True
+    places = np.append(np.cumsum(is_used[:-1], dtype=np.int32) - 1, np.int32(-1))
+    return text(places[codes], labels.filter(is_used[:-1]))
+
+
 def repeated_text(label: str | None, length: int) -> pa.Array:
     return text(np.zeros(length, np.int32), [label])
 

@@ -10,14 +10,18 @@ import pyarrow.compute as pc
 from msgspec.structs import asdict, replace
 
 from npuscope.columns.arrays import contiguous, equals, numbers, shifted, with_columns
+from npuscope.importer.attribution import attribute
 from npuscope.importer.captures import captures_of
+from npuscope.importer.chains import asking_calls
 from npuscope.importer.clock import Clock, choose_clock
+from npuscope.importer.flops.counting import flop_columns
 from npuscope.importer.lanes import lay_out_lanes
 from npuscope.importer.plausible import without_impossible_times
 from npuscope.importer.pools import store_pools, totals_as_counters
 from npuscope.importer.steps import with_steps
 from npuscope.importer.tasks import ordered_tasks, split_transfers
 from npuscope.schema import tables
+from npuscope.schema.args import Args
 from npuscope.schema.manifest import Manifest
 from npuscope.schema.part import Part, merge_parts
 from npuscope.schema.privacy import public, public_report, without_private_text
@@ -55,7 +59,13 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
         clock.keeps("steps", numbers(merged.steps["start_ns"]), numbers(merged.steps["end_ns"]))
     )
     steps = shifted(steps, {"start_ns": -clock.first, "end_ns": -clock.first})
-    tasks, periods = with_steps(lanes, tracks, steps)
+    calls = asking_calls(lanes, tracks)
+    tasks, periods = with_steps(lanes["tasks"], lanes["slices"], calls, steps)
+    devices = [
+        replace(device, run=run.id) for run, part in zip(runs, processes, strict=True) for device in part.devices
+    ]
+    origins, operator_flops = attribute(stored | lanes, tracks, Args(merged.args), calls)
+    tasks = with_columns(tasks, **origins, **flop_columns(lanes, tracks, devices, operator_flops))
     tasks, transfers = split_transfers(tasks)
     runs = [replace(run, capture=capture) for run, capture in zip(runs, captures_of(runs, tasks), strict=True)]
     pools, pool_tables = store_pools(merged.pools, clock)
@@ -70,9 +80,6 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     )
     for name, schema in tables.STORED.items():
         stored[name] = tables.build(schema, stored[name]) if len(stored.get(name, ())) else schema.empty_table()
-    devices = [
-        replace(device, run=run.id) for run, part in zip(runs, processes, strict=True) for device in part.devices
-    ]
     stored |= {"runs": to_table(runs, Run), "devices": to_table(devices, Device)}
     stored |= {"tracks": to_table(tracks, Track), "pools": to_table(pools, PoolInfo)}
 

@@ -7,12 +7,11 @@ import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, Mask, equals, matches, numbers, stacked, with_columns, within
 from npuscope.columns.groups import group_by
-from npuscope.columns.joins import distinct, innermost, key, lookup
+from npuscope.columns.joins import distinct, key, lookup
 from npuscope.columns.sorting import rows_by_key
 from npuscope.importer.clock import spans
 from npuscope.schema import tables
-from npuscope.schema.rows import Track
-from npuscope.schema.vocabulary import COMMUNICATION, COMPUTE, TASK_QUEUE
+from npuscope.schema.vocabulary import COMMUNICATION, COMPUTE
 
 _BEFORE = -(1 << 62)
 _ROUNDING_NS = 1000
@@ -37,12 +36,12 @@ class _Tasks(NamedTuple):
         return _Tasks._make(column[rows] for column in self)
 
 
-def with_steps(stored: dict[str, pa.Table], tracks: list[Track], marks: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """The tasks with their steps, and the table of periods."""
-    tasks, in_graph = stored["tasks"], _is_in_graph(stored["tasks"])
+def with_steps(tasks: pa.Table, slices: pa.Table, calls: Ints, marks: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The tasks with their steps, and the table of periods. `calls` are the tasks' asking calls."""
+    in_graph = _is_in_graph(tasks)
     is_listed = equals(tasks["kind"], COMPUTE, COMMUNICATION)
     is_work = is_listed | matches(tasks["name"], "^MEM(CPY|SET)") | matches(tasks["runtime_type"], _COPY)
-    asked_at = np.where(in_graph, -1, _asked_at(stored, tracks))
+    asked_at = np.where(in_graph, -1, numbers(slices["start_ns"].take(within(calls))))
     steps, periods = numbers(tasks["step"]).copy(), [_PERIODS.empty_table()]
     everything = _Tasks(*spans(tasks), asked_at, steps, is_listed, is_work, in_graph)
     marks, runs, devices = marks.sort_by("start_ns"), numbers(tasks["run"]), numbers(tasks["device_id"])
@@ -69,25 +68,6 @@ def _iterations(marks: pa.Table, device: int) -> pa.Table:
     merged = pa.table({"step": same.minima(ids), "start_ns": starts, "end_ns": ends}).sort_by("start_ns")
     overlaps = numbers(merged["start_ns"])[1:] < numbers(merged["end_ns"])[:-1] - _ROUNDING_NS
     return merged[:0] if overlaps.any() else merged
-
-
-def _asked_at(stored: dict[str, pa.Table], tracks: list[Track]) -> Ints:
-    """The start of each task's enqueue, or else of its operator or launch call. The queue's thread lags behind."""
-    tasks, slices, flows = stored["tasks"], stored["slices"], stored["flows"]
-    starts, launches, operators = numbers(slices["start_ns"]), numbers(tasks["launch"]), numbers(tasks["operator"])
-    causes = np.where(operators >= 0, operators, launches)
-    queued = flows.filter(equals(flows["kind"], TASK_QUEUE))
-    if len(queued) and len(rows := np.flatnonzero((operators < 0) & (launches >= 0))):
-        # A thread has a track of the framework's and one of CANN's, under the same name.
-        threads: dict[tuple[int, str], int] = {}
-        thread_of = np.array([threads.setdefault((track.run, track.name), len(threads)) for track in tracks])
-        dequeues, calls, track_of = numbers(queued["target"]), launches[rows], numbers(slices["track"])
-        ends = starts[dequeues] + numbers(slices["duration_ns"])[dequeues]
-        found = innermost(
-            thread_of[track_of[dequeues]], starts[dequeues] - 1, ends, thread_of[track_of[calls]], starts[calls]
-        )
-        causes[rows] = np.where(found < 0, calls, lookup(numbers(queued["source"]), found))
-    return np.where(causes >= 0, starts.take(causes, mode="clip"), -1) if len(starts) else causes
 
 
 def _is_in_graph(tasks: pa.Table) -> Mask:

@@ -27,6 +27,8 @@ class Device(Struct, frozen=True):
     id: int
     chip: str | None = None
     run: int = 0
+    cube_cores: Annotated[int | None, "As the capture states it."] = None
+    core_mhz: Annotated[int | None, "The AI Core's clock, as the capture states it."] = None
 
 
 class Track(Struct, frozen=True):

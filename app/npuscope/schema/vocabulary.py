@@ -10,6 +10,9 @@ COLLECTIVE_CORE = "COMMUNICATION"
 FRAMEWORK_OPERATOR, PYTHON_FRAME, ENQUEUE, DEQUEUE = "cpu_op", "python_function", "enqueue", "dequeue"
 """Categories of host slices, as Chrome traces spell them."""
 
+EVALUATION = "autograd::engine::evaluate_function"
+"""How the name of the slice around each backward node begins."""
+
 LAUNCH, OPERATOR, TASK_QUEUE, FORWARD_TO_BACKWARD = "launch", "operator", "async_task_queue", "fwdbwd"
 """Kinds of arrow."""
 

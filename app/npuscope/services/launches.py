@@ -21,6 +21,9 @@ def launch_of(profile: Profile, task: int) -> Row:
     if operator is not None and operator not in chain:
         chain = list(dict.fromkeys(chain + _callers(profile, operator)))
     calls = slice_records(profile, chain)
+    outermost = profile.tables["tasks"]["framework_operator"][task].as_py()
+    if written := [call for call in calls if call["name"] == outermost]:
+        return {"host_calls": calls, "operator": written[-1]}
     if operator is None:
         operators = (call for call in calls if call["category"] == FRAMEWORK_OPERATOR)
         return {"host_calls": calls, "operator": next(operators, None)}

@@ -19,7 +19,7 @@ from npuscope.services.declarations import listing, question, row_of
 from npuscope.services.graphs import node_named
 from npuscope.services.launches import call_stack, launch_of
 from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection, Text, equal_to
-from npuscope.services.slices import Slice, args_of
+from npuscope.services.slices import Slice, args_of, slice_records
 from npuscope.storage.profile import Profile
 
 Kind = Literal["compute", "communication", "other"]
@@ -29,7 +29,8 @@ COLUMNS = [
     *("kind", "run", "rank", "device_id", "stream_id", "task_id", "context_id", "model_id", "step"),
     *("start_ns", "duration_ns", "wait_ns", "name", "global_task_id", "task_type", "runtime_type", "op_type"),
     *("op_state", "hf32_eligible", "block_num", "mix_block_dim", "grid_dim", "block_dim", *TENSOR_COLUMNS),
-    *("attr_info", "slice"),
+    *("attr_info", "slice", "framework_operator", "inner_operator", "module", "source", "user_range", "is_backward"),
+    *("flops", "tensor_bytes", "utilisation"),
 ]
 _PIPE_COLUMNS = ["limiting_pipe", "pipe_ratio"]
 PLACE = ["run", "rank", "device_id", "step"]
@@ -51,6 +52,11 @@ class TaskFilter(DeviceFilter):
     name: NameFragment = None
     op_type: Text | None = Field(None, description="The whole operator type, such as `MatMul`.")
     task_type: Text | None = Field(None, description="The whole core type, such as `AI_CORE`.")
+    framework_operator: Text | None = Field(None, description="The whole name, such as `aten::linear`.")
+    module: Text | None = Field(None, description="The whole path of a module.")
+    source: Text | None = Field(None, description="The whole source line.")
+    user_range: Text | None = Field(None, description="The whole name of a range.")
+    is_backward: bool | None = None
     device: Integer | None = Field(None, description="Short for `device_id`.")
     stream: Integer | None = Field(None, description="Short for `stream_id`.")
     type: Text | None = Field(None, description="Short for `op_type`.")
@@ -81,7 +87,8 @@ class TaskDetails(Task):
     pmu: dict[str, float] = Field(description="Hardware counters, under the vendor's CSV headers.")
     args: dict[str, Any]
     host_calls: list[Slice] = Field(description="The calls that launched it, innermost first, across threads.")
-    operator: Slice | None = Field(description="The framework operator among them.")
+    operator: Slice | None = Field(description="The outermost framework operator among them, such as `aten::linear`.")
+    forward: Slice | None = Field(description="For a backward task, its forward operator.")
     call_stack: list[str] = Field(description="That operator's Python frames, innermost first.")
     node: GraphNode | None = Field(description="The node of the same name in a compiled graph of this profile.")
 
@@ -105,6 +112,7 @@ def get_task(profile: Profile, task: int) -> Row:
         **{name: profile.tables["slices"][name][record["slice"]].as_py() for name in ("track", "depth")},
         **{name: tasks[name][task].as_py() for name in _PIPE_COLUMNS},
         **launch,
+        "forward": next(iter(slice_records(profile, tasks["forward"].slice(task, 1).drop_null().to_pylist())), None),
         "pmu": {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)},
         "args": args_of(profile, record["slice"]),
         "call_stack": call_stack(profile, launch["host_calls"]),

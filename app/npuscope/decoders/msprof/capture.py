@@ -11,7 +11,7 @@ from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.calls import add_user_ranges
 from npuscope.decoders.msprof.clocks import Clocks
 from npuscope.decoders.msprof.device import DeviceTasks
-from npuscope.decoders.msprof.folders import Folder, Folders, member, whole_number
+from npuscope.decoders.msprof.folders import Folder, Folders, megahertz, member, whole_number
 from npuscope.decoders.msprof.framework import Framework
 from npuscope.decoders.msprof.identify import CLOSE_MARKER, FRAMEWORK, METADATA, PREFIX, is_raw
 from npuscope.decoders.msprof.launches import Host
@@ -24,6 +24,7 @@ from npuscope.schema.rows import Device
 from npuscope.schema.upload import DecodeContext, Files
 
 _TITLE = "the raw capture"
+_MOST_CORES = 1024
 STATIC_PLAN = f"{PREFIX}static_op_mem"
 
 
@@ -77,7 +78,7 @@ def decode_capture(files: Files, context: DecodeContext) -> Part:
     for done, (number, folder) in enumerate(sorted(folders.devices.items())):
         context.progress(0.5 + 0.5 * done / len(folders.devices))
         chip, device_clocks = _chip(folders, folder), Clocks(folders, folder)
-        part.devices.append(Device(number, chip.name or None))
+        part.devices.append(_device(number, folder, chip))
         if chip.task_log:
             DeviceTasks(folders, folder, chip, host, builder).add_to_part(device_clocks)
         else:
@@ -104,6 +105,13 @@ def _described(folders: Folders) -> Part:
     levels = (re.fullmatch(r"l(?:evel)?([0-9])", str(level), re.IGNORECASE) for level in stated)
     rank = whole_number(folders.anywhere("info.json", "rank_id"))
     return Part(_TITLE, rank, next((int(level[1]) for level in levels if level), None))
+
+
+def _device(number: int, folder: Folder, chip: enums.Chip) -> Device:
+    stated = folder.value("info.json", "DeviceInfo", 0)
+    cores, mhz = whole_number(member(stated, "ai_core_num")), megahertz(member(stated, "aic_frequency"))
+    cores = cores if cores and 0 < cores <= _MOST_CORES else None
+    return Device(number, chip.name or None, cube_cores=cores, core_mhz=round(mhz) if mhz else None)
 
 
 def _chip(folders: Folders, folder: Folder) -> enums.Chip:

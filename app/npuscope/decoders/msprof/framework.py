@@ -23,6 +23,8 @@ from npuscope.schema.vocabulary import (
     CALL_STACK,
     DEQUEUE,
     ENQUEUE,
+    EVALUATION,
+    FORWARD_TO_BACKWARD,
     FRAMEWORK_OPERATOR,
     INPUT_SHAPES,
     INPUT_TYPES,
@@ -107,9 +109,22 @@ class Framework:
         columns = {"name": strings.column(names), "category": category, "args": args, "call_stack": stacks}
         slices = self._builder.slices(Role.FRAMEWORK, threads, starts, ends, **columns)
 
+        self._add_backward_flows(items, names, starts, slices)
+
         owns = ~strings.starting_with(names, "ProfilerStep#") & ~strings.among(names, *_ALLOCATING)
         self._operators = (threads[owns], starts[owns] - 1, ends[owns])
         self._operator_slices, self._operator_names = slices[owns], names[owns]
+
+    def _add_backward_flows(self, items: Items, names: Ints, starts: Ints, slices: Ints) -> None:
+        """A backward node names its forward thread, and has the sequence number of its forward operator."""
+        sequences, is_node = items.fixed["sequence"], items.fixed["forward_thread"] != 0
+        is_evaluation = self._strings.starting_with(names, EVALUATION)
+        nodes, others = (np.flatnonzero((sequences >= 0) & ~is_evaluation & side) for side in (is_node, ~is_node))
+        if len(nodes):
+            sources = lookup(others, latest(sequences[others], starts[others], sequences[nodes], starts[nodes]))
+            flows = {"source": slices[sources[sources >= 0]], "target": slices[nodes[sources >= 0]]}
+            kinds = repeated_text(FORWARD_TO_BACKWARD, len(flows["source"]))
+            self._builder.add("flows", tables.FLOWS, {"kind": kinds, **flows})
 
     def _add_queue(self) -> None:
         items, strings = self._read("op_mark", layouts.TORCH_MARK), self._strings

@@ -205,6 +205,7 @@ MODULE_MEMORY = Layout("npu_module_mem.data", record(24, module=("<u4", 0), tick
 # torch_npu's FRAMEWORK files: the fixed part of each item, newest layout first.
 TORCH_ITEM_HEAD = record(6, type=("<u2", 0), length=("<u4", 2))
 _OPERATOR = {"start": ("<i8", 0), "end": ("<i8", 8), "sequence": ("<i8", 16), "thread": ("<i8", 32)}
+_OPERATOR["forward_thread"] = ("<u8", 48)
 TORCH_OPERATOR = (record(58, **_OPERATOR), record(57, **_OPERATOR))
 TORCH_MARK = record(40, tick=("<i8", 0), category=("<u8", 8), correlation=("<i8", 16), thread=("<i8", 24))
 

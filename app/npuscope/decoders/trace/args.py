@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, json_objects, null_where, numbers, text
+from npuscope.columns.arrays import Ints, json_objects, null_where, numbers, used_text
 from npuscope.columns.sorting import inverse
 from npuscope.decoders.trace.scan.decimals import NO_NUMBER
 from npuscope.decoders.trace.scan.keys import KEYS, TEXT_KEYS
@@ -69,12 +69,3 @@ class MemberColumns:
             values[self._places.take(members.args.take(found)).astype(np.intp)] = members.value.take(found)
         values = values[:-1]
         return used_text(values, self._args.texts) if key in TEXT_KEYS else null_where(values, values == NO_NUMBER)
-
-
-def used_text(codes: Ints, labels: pa.Array) -> pa.Array:
-    """A text column whose dictionary holds only the labels that it uses. A negative code gives null."""
-    codes = np.maximum(codes, -1)
-    is_used = np.zeros(len(labels) + 1, np.bool_)
-    is_used[codes] = True
-    places = np.append(np.cumsum(is_used[:-1], dtype=np.int32) - 1, np.int32(-1))
-    return text(places[codes], labels.filter(is_used[:-1]))

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from npuscope.columns.arrays import Ints, numbers
-from npuscope.decoders.trace.args import Members, TraceArgs, used_text
+from npuscope.columns.arrays import Ints, numbers, used_text
+from npuscope.decoders.trace.args import Members, TraceArgs
 from npuscope.decoders.trace.batch import Batch
 from npuscope.decoders.trace.labels import label, labels, mended, split_labels
 from npuscope.decoders.trace.scan.keys import FIRST_INTEGER
