@@ -7,9 +7,9 @@ RUN python -m venv /opt/npuscope && /opt/npuscope/bin/pip install --no-cache-dir
 COPY pyproject.toml README.md LICENSE ./
 COPY app app
 RUN /opt/npuscope/bin/pip install --no-cache-dir --no-deps .
-# Compile the trace scanner now, for any processor of this architecture.
+# Compile the trace scanner and the replay now, for any processor of this architecture.
 ENV NUMBA_CACHE_DIR=/opt/npuscope/compiled NUMBA_CPU_NAME=generic
-RUN /opt/npuscope/bin/python -c "import npuscope.decoders.trace.read"
+RUN /opt/npuscope/bin/python -c "import npuscope.decoders.trace.read, npuscope.step_time.loops"
 
 FROM $BASE
 RUN useradd --uid 10001 --create-home npuscope && install -d -o npuscope -g npuscope -m 700 /data

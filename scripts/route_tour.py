@@ -6,6 +6,8 @@ from typing import Any
 import httpx
 
 API = "/api/v1"
+_CHOICES = {"get_what_if": {"cause": "compute"}}
+"""For routes that need one of several optional parameters."""
 
 
 def tour(client: httpx.Client, profile_id: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -16,7 +18,11 @@ def tour(client: httpx.Client, profile_id: str) -> Iterator[tuple[str, str, dict
             needed = [parameter for parameter in operation.get("parameters", []) if parameter["required"]]
             if all(values[parameter["name"]] is not None for parameter in needed):
                 query = {item["name"]: values[item["name"]] for item in needed if item["in"] == "query"}
-                yield operation["operationId"], template.format(**values), query
+                yield (
+                    operation["operationId"],
+                    template.format(**values),
+                    query | _CHOICES.get(operation["operationId"], {}),
+                )
 
 
 def _values(client: httpx.Client, profile_id: str) -> dict[str, Any]:
@@ -32,6 +38,7 @@ def _values(client: httpx.Client, profile_id: str) -> dict[str, Any]:
         "task": task.get("id"),
         "slice": task.get("slice"),
         "q": task.get("name", "a")[-6:],
+        "factor": 0.5 if task else None,
         "pool": pool.get("id"),
         "lifetime": 0 if pool.get("lifetime_count") else None,
         "graph": graph.get("id"),

@@ -20,6 +20,11 @@ def rows_of(columns: Columns, rows: Column) -> Columns:
     return type(columns)(*(column[rows] for column in columns))
 
 
+def appended(columns: Columns, more: Columns) -> Columns:
+    """Two named tuples of columns, one under the other."""
+    return type(columns)(*map(np.append, columns, more))
+
+
 def lookup(values: Column, rows: Column, missing: Any = -1) -> Column:
     """`values[rows]`, with `missing` where the row is -1."""
     return np.append(values, np.int64(-1) if missing == -1 else values.dtype.type(missing))[rows]

@@ -38,9 +38,9 @@ class _Tasks(NamedTuple):
 
 def with_steps(tasks: pa.Table, slices: pa.Table, calls: Ints, marks: pa.Table) -> tuple[pa.Table, pa.Table]:
     """The tasks with their steps, and the table of periods. `calls` are the tasks' asking calls."""
-    in_graph = _is_in_graph(tasks)
+    in_graph = is_in_graph(tasks)
     is_listed = equals(tasks["kind"], COMPUTE, COMMUNICATION)
-    is_work = is_listed | matches(tasks["name"], "^MEM(CPY|SET)") | matches(tasks["runtime_type"], _COPY)
+    is_work = is_listed | is_copy(tasks)
     asked_at = np.where(in_graph, -1, numbers(slices["start_ns"].take(within(calls))))
     steps, periods = numbers(tasks["step"]).copy(), [_PERIODS.empty_table()]
     everything = _Tasks(*spans(tasks), asked_at, steps, is_listed, is_work, in_graph)
@@ -70,7 +70,11 @@ def _iterations(marks: pa.Table, device: int) -> pa.Table:
     return merged[:0] if overlaps.any() else merged
 
 
-def _is_in_graph(tasks: pa.Table) -> Mask:
+def is_copy(tasks: pa.Table) -> Mask:
+    return matches(tasks["name"], "^MEM(CPY|SET)") | matches(tasks["runtime_type"], _COPY)
+
+
+def is_in_graph(tasks: pa.Table) -> Mask:
     """A graph is launched once, when it is loaded or captured, and that call says nothing of when it is replayed.
 
     Its tasks have a model id, or else run again under one launch and global task id. All tasks of such a launch count,

@@ -41,6 +41,8 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders and the main module again.
 _PRELOADED = [__name__, "npuscope.cli.main"]
 _CONTEXT.set_forkserver_preload(_PRELOADED)
+_COMPILED = ["npuscope.decoders.trace.read", "npuscope.step_time.loops"]
+"""The server runs the second itself, and then finds it in the cache."""
 
 
 class Cancelled(Exception):
@@ -57,8 +59,8 @@ def warm_up() -> None:
 
 @cache
 def prepare_to_serve() -> None:
-    """Like `warm_up`, but also loads the trace scanner and waits for it, so that no request waits for a compiler."""
-    _CONTEXT.set_forkserver_preload([*_PRELOADED, "npuscope.decoders.trace.read"])
+    """Like `warm_up`, but also loads the compiled loops and waits for them, so that no request waits for a compiler."""
+    _CONTEXT.set_forkserver_preload([*_PRELOADED, *_COMPILED])
     warm_up()
     with suppress(WorkerCrashed), _worker(id) as (worker, _):  # A worker can only start once everything is loaded.
         worker.join()

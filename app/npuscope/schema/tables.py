@@ -56,6 +56,7 @@ TASKS = _table(
     optional("attr_info", TEXT),
     optional("group", TEXT, "The group of a collective, or the group whose communication a kernel does."),
     optional("launch", ROW, "The slice of the host call that launched it."),
+    optional("launch_lead_ns", INT, "From its launch to its start, where the file has that instant but no call."),
     optional("operator", ROW, "The slice of the framework operator behind that call."),
     _ARGS,
 )

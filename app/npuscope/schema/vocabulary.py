@@ -13,6 +13,10 @@ FRAMEWORK_OPERATOR, PYTHON_FRAME, ENQUEUE, DEQUEUE = "cpu_op", "python_function"
 EVALUATION = "autograd::engine::evaluate_function"
 """How the name of the slice around each backward node begins."""
 
+GPU_CALLS = ("cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime")
+"""The categories of Kineto's runtime calls."""
+
+
 LAUNCH, OPERATOR, TASK_QUEUE, FORWARD_TO_BACKWARD = "launch", "operator", "async_task_queue", "fwdbwd"
 """Kinds of arrow."""
 

@@ -17,6 +17,8 @@ from npuscope.runtime.resources import usable_memory
 Value = TypeVar("Value")
 
 LEAST_BYTES, ENTRY_BYTES = 16 * MIB, 1024
+TIMES_THE_TABLES = 3
+"""The dependency graph alone can be as large as the tables."""
 SAMPLED_ITEMS, DEEPEST = 32, 6
 
 
@@ -77,7 +79,7 @@ class Results:
 
     @functools.cached_property
     def _most_bytes(self) -> int:
-        return min(LEAST_BYTES + sum(map(len, self._mappings)), results_budget())
+        return min(LEAST_BYTES + TIMES_THE_TABLES * sum(map(len, self._mappings)), results_budget())
 
 
 def _buffers(value: pa.Table | pa.ChunkedArray | pa.Array) -> Iterator[pa.Buffer]:

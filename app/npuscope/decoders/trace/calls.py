@@ -12,17 +12,15 @@ from npuscope.decoders.trace.lanes import Lanes
 from npuscope.decoders.trace.merged import callers
 from npuscope.decoders.trace.pairing import bind_to_slices
 from npuscope.decoders.trace.tasks import Tasks
-from npuscope.schema.vocabulary import FRAMEWORK_OPERATOR, Role
+from npuscope.schema.vocabulary import FRAMEWORK_OPERATOR, GPU_CALLS, Role
 
 OPERATOR_CATEGORIES = (FRAMEWORK_OPERATOR, "Operator")
-
-_GPU_CALLS = {"cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime"}
 
 
 def calls_by_id(trace: Trace, slices: Spans, lanes: Lanes, tasks: Tasks) -> Ints:
     """For each task, the row of the slice that has its connection or correlation id, or -1."""
     is_cann = trace.per_signature(lambda one: lanes.processes[one.pid].role == Role.CANN)
-    is_gpu_call = trace.per_signature(lambda one: one.category in _GPU_CALLS)
+    is_gpu_call = trace.per_signature(lambda one: one.category in GPU_CALLS)
     found = np.full(len(tasks.spans), -1)
     for is_on_gpu, is_call, member in ((False, is_cann, "connection_id"), (True, is_gpu_call, "correlation")):
         rows = np.flatnonzero((tasks.call_ids >= 0) & (tasks.is_on_gpu == is_on_gpu))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, Mask, text
+from npuscope.columns.arrays import Ints, Mask, null_where, text
 from npuscope.columns.joins import distinct_rows
 from npuscope.columns.sorting import inverse, sort_order
 from npuscope.decoders.trace.events import Signature, Trace
@@ -17,7 +17,8 @@ from npuscope.decoders.trace.scan.output import ASYNC, FLOW_PHASES
 from npuscope.schema import tables
 from npuscope.schema.report import Report
 
-_FROM_OPERATOR = "async_npu"
+_FROM_OPERATOR, _FROM_RUNTIME = "async_npu", "HostToDevice"
+_NO_LEAD = -(1 << 63)
 _INSIDE_A_PROCESS = {"fwdbwd", "forward_backward", "async_task_queue"}
 
 
@@ -26,6 +27,8 @@ class Links(NamedTuple):
     """For each task, a row of the slices or -1."""
     operator: Ints
     flows: pa.Table
+    launch_leads: pa.Array
+    """For each task whose arrow starts on no slice, the time from there to the task's start."""
 
 
 def spans_of_points(trace: Trace) -> Ints:
@@ -61,6 +64,12 @@ def link(trace: Trace, lanes: Lanes, arrow: Ints, span: Ints, slices: Ints, task
     report.note("flow-without-start", (~is_start).sum() - len(heads))
     report.note("flow-without-finish", (is_start & ~is_answered).sum())
     report.note("flow-without-slice", len(heads) - drawn.sum())
+    is_launch = trace.per_signature(lambda one: one.category == _FROM_RUNTIME)
+    bare = np.flatnonzero(~drawn)
+    bare = bare[(on_task[heads[bare]] >= 0) & is_launch[signature[heads[bare]]]]
+    bare = bare[sort_order(at[tails[bare]])]
+    leads = np.full(len(tasks), _NO_LEAD)
+    leads[on_task[heads[bare]]] = trace.spans.start[span[heads[bare]]] - at[tails[bare]]
     heads, tails = heads[drawn], tails[drawn]
 
     launch, operator = np.full((2, len(tasks)), -1)
@@ -74,7 +83,7 @@ def link(trace: Trace, lanes: Lanes, arrow: Ints, span: Ints, slices: Ints, task
     heads, tails = heads[~to_task], tails[~to_task]
     kinds = text(signature[heads], [one.category or "flow" for one in trace.signatures])
     flows = tables.build(tables.FLOWS, {"kind": kinds, "source": on_slice[tails], "target": on_slice[heads]})
-    return Links(launch, operator, flows)
+    return Links(launch, operator, flows, null_where(leads, leads == _NO_LEAD))
 
 
 def _by_rank(trace: Trace, lanes: Lanes, flow: Ints, is_start: Mask, is_on_task: Mask) -> Ints:

@@ -48,7 +48,8 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
     context.report.note("derived-intervals", (roles == Lane.DERIVED).sum())
     context.report.note("repeated-pieces", tasks.repeated)
 
-    task_table = with_columns(tasks.table, launch=_rows(links.launch), operator=_rows(links.operator))
+    callers = {"launch": _rows(links.launch), "operator": _rows(links.operator), "launch_lead_ns": links.launch_leads}
+    task_table = with_columns(tasks.table, **callers)
     part = Part(
         name=files[0].name,
         rank=trace.rank,

@@ -1,5 +1,7 @@
 """What each server and each worker of a cluster connects to."""
 
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -37,6 +39,8 @@ def join_cluster(settings: Settings) -> Iterator[Node]:
 @contextmanager
 def serving_library(settings: Settings) -> Iterator[Library]:
     with join_cluster(settings) as node:
+        # This fills the compiler's cache, so that no request waits for it and numba stays out of this process.
+        subprocess.run([sys.executable, "-P", "-c", "import npuscope.step_time.loops"], check=False)
         node.catalogue.queue_outdated()
         node.queue.resubmit_forgotten()
         stopping = threading.Event()
