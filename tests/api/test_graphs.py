@@ -81,7 +81,7 @@ def test_one_node_has_its_edges_and_workspaces(plan):
         (None, "net/a", None),
         (0, "join", 1),
     ]
-    assert pick(node, "workspaces", "tasks", "task_count") == ([{"offset": 2048, "size": 64}], [], 0)
+    assert pick(node, "workspaces", "tasks", "task_count") == ([{"space": "arena", "offset": 2048, "size": 64}], [], 0)
     assert plan.get("/graphs/0/nodes/1")["consumers"][-1] == {
         "port": None,
         "node": 2,

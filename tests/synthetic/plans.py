@@ -23,6 +23,16 @@ def sound_plan(node_count: int, streams: int = 8, seed: int = 0) -> Model:
     return planner.finish()
 
 
+def plan_with_namesakes() -> Model:
+    """A node `b` in a subgraph, and another after it."""
+    inner, plan = PlanBuilder("inner"), PlanBuilder()
+    data = inner.add("in", at(0, 100), type="Data", attrs={"_parent_node_index": 0})
+    inner.results(inner.add("b", at(512, 100), reads=[data], workspaces=[(1024, 256)]))
+    call = plan.add("call", at(512, 100), type="PartitionedCall", reads=[plan.add("a", at(0, 100))], subgraphs=[inner])
+    plan.add("b", at(0, 100), reads=[call])
+    return plan.model(1536)
+
+
 class _Held(NamedTuple):
     port: Port
     rows: int

@@ -41,7 +41,7 @@ class Counts(BaseModel):
     lifetimes: int
     graphs: int
     nodes: int
-    findings: int
+    findings: int = Field(description="With those that a check counted but did not list.")
 
 
 class Profile(BaseModel):

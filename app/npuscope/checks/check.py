@@ -13,10 +13,12 @@ from npuscope.memory_plan.kinds import (
     DIM,
     FUSION,
     OUTPUT_POSITIONS,
+    VARIABLE_TYPES,
     SpecialKind,
     aligned_size,
     uses_buffer_pool,
 )
+from npuscope.memory_plan.locations import outside_arenas
 from npuscope.memory_plan.results import CheckResult, Finding, Outcome, PortRow, PortTable
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.sites import Output, Site
@@ -204,8 +206,12 @@ def _input_row(site: Site, slot: int, kind: SpecialKind | None) -> PortRow:
     if (source := site.sources[slot]) is None:
         return PortRow(slot)
     producer = source.site.node
+    row = _row(slot, source.offset if kind else site.input_offsets[slot], source.tensor)
+    if producer.type in CONSTANT_TYPES or producer.type in VARIABLE_TYPES:
+        space, offset = outside_arenas(source, [source])
+        row = replace(row, space=space, offset=offset if space == "weights" and not kind else row.offset)
     return replace(
-        _row(slot, source.offset if kind else site.input_offsets[slot], source.tensor),
+        row,
         producer_offset=None if kind or producer.type in CONSTANT_TYPES else source.offset,
         producer=producer.name,
         producer_port=source.port,

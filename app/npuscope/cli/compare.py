@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from npuscope.cli.compare_memory import memory_lines
 from npuscope.cli.options import format_option, limits, token_option, url_option
 from npuscope.cli.terminal import duration, errors_as_messages, plain
 from npuscope.errors import BadInput, NpuscopeError, WorkerCrashed
-from npuscope.limits import MIB
 
 REGRESSED, NO_VERDICT = 1, 2
 OPERATORS_SHOWN = 15
@@ -22,15 +22,15 @@ _BASES = {"step": "per step", "repetition": "for the base's amount of work", "ca
 @click.command()
 @click.argument("base")
 @click.argument("candidate")
-@click.option("--fail-over", type=float, metavar="PERCENT", help="Exit 1 if time or peak memory grows by more.")
+@click.option("--fail-over", type=float, metavar="PERCENT", help="Exit 1 if time or memory grows by more.")
 @format_option
 @url_option
 @token_option
 def compare(base: str, candidate: str, fail_over: float | None, format: str, url: str, token: str | None) -> None:
-    """Compare two runs by operator, step and memory peak.
+    """Compare two runs by operator, step and memory peak, or two compiled models by arena and weights.
 
     BASE and CANDIDATE are two files, folders or archives, which need no server, or the ids of two profiles.
-    Exits 1 on a regression past --fail-over, and 2 on a crash or a side that is incomplete or has no kernels.
+    Exits 1 on a regression past --fail-over, and 2 on a crash or a side that is incomplete or has nothing to compare.
     """
     with errors_as_messages():
         try:
@@ -75,10 +75,6 @@ def _compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Any:
             raise BadInput(f"Cannot read {path}. {error}") from error
         except (NpuscopeError, OSError) as error:
             raise BadInput(f"Cannot read {path}. {error}") from error
-        if not profiles[-1].manifest.summary["counts"]["tasks"]:
-            raise BadInput(
-                f"{path} has no kernels, so there is nothing to compare. Check that the device was profiled."
-            )
     return service.compare(profiles[0], profiles[1], service.CompareOptions(fail_over=fail_over)).page(
         PageQuery(limit=10_000)
     )
@@ -88,9 +84,8 @@ def _as_text(comparison: dict[str, Any]) -> str:
     operators = comparison["operators"]
     shown = [one for place, one in enumerate(operators["items"]) if place < OPERATORS_SHOWN or one["regressed"]]
     sections = {
-        f"Totals, {_BASES[comparison['basis']]}": comparison["totals"],
+        f"Totals, {_BASES.get(comparison['basis'])}": comparison["totals"],
         "Steps": comparison["steps"][:OPERATORS_SHOWN],
-        "Memory": comparison["memory"],
         f"Operators ({len(shown):,} of {operators['total']:,})": shown,
     }
     missing = [plain(note) for note in comparison["notes"] if _INCOMPLETE.match(note)]
@@ -98,6 +93,7 @@ def _as_text(comparison: dict[str, Any]) -> str:
     for title, changes in sections.items():
         if changes:
             lines += [f"{title:<46} {'base':>12} {'candidate':>12} {'change':>9}", *map(_line, changes), ""]
+    lines += memory_lines(comparison)
     lines += [f"note: {plain(note)}" for note in comparison["notes"][len(missing) :]]
     if (limit := comparison["fail_over"]) is not None and missing:
         lines.append("No verdict: a side is incomplete. Mend what is named above, and compare again.")
@@ -109,7 +105,7 @@ def _as_text(comparison: dict[str, Any]) -> str:
 
 def _line(change: dict[str, Any]) -> str:
     def amount(value: int | None) -> str:
-        return "-" if value is None else duration(value) if change["unit"] == "ns" else f"{value / MIB:,.2f} MiB"
+        return "-" if value is None else duration(value)
 
     percent = "-" if change["change_percent"] is None else f"{change['change_percent']:+.1f}%"
     sides = f"{amount(change['base']):>12} {amount(change['candidate']):>12}"

@@ -15,6 +15,7 @@ from npuscope.importer.captures import captures_of
 from npuscope.importer.chains import asking_calls
 from npuscope.importer.clock import Clock, choose_clock
 from npuscope.importer.flops.counting import flop_columns
+from npuscope.importer.graph_labels import label_graphs
 from npuscope.importer.lanes import lay_out_lanes
 from npuscope.importer.plausible import without_impossible_times
 from npuscope.importer.pools import store_pools, totals_as_counters
@@ -29,7 +30,7 @@ from npuscope.schema.report import Report
 from npuscope.schema.rows import Device, PoolInfo, Run, Track, to_table
 from npuscope.schema.vocabulary import COMPUTE
 
-_COUNTED = ("tasks", "slices", "flows", "counters", "lifetimes", "graphs", "nodes", "findings", "tracks", "pools")
+_COUNTED = ("tasks", "slices", "flows", "counters", "lifetimes", "graphs", "nodes", "tracks", "pools")
 
 
 def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str, pa.Table]]:
@@ -45,6 +46,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     runs = [Run(number, part.name, part.rank, part.level) for number, part in enumerate(processes)]
     compiled = [_as_run(part, None) for part in parts if part.graph_tables]
     merged = merge_parts([*map(_as_run, processes, runs), *compiled])
+    label_graphs(merged)
     for part in (*parts, *processes):
         part.tasks, part.slices, part.counters = (
             schema.empty_table() for schema in (tables.TASKS, tables.SLICES, tables.COUNTERS)
@@ -99,7 +101,8 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
         "devices": [
             asdict(one) | {"rank": runs[one.run].rank} for one in sorted(devices, key=lambda one: (one.run, one.id))
         ],
-        "counts": {name: len(stored[name]) for name in _COUNTED},
+        "counts": {name: len(stored[name]) for name in _COUNTED}
+        | {"findings": int(numbers(stored["checks"]["finding_count"]).sum())},
     }
     return Manifest(origin, duration, public_report(report), summary), {
         name: without_private_text(one) for name, one in stored.items()

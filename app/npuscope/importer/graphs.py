@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from npuscope.checks.verify import verify
 from npuscope.columns.arrays import stacked
-from npuscope.importer.plans import plan_tables
+from npuscope.importer.plans import arenas_of, plan_tables, savings_table
+from npuscope.importer.tensors import tensor_table
 from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor, public_attributes
 from npuscope.memory_plan.kinds import DATA_TYPES, NET_OUTPUT
+from npuscope.memory_plan.locations import Locations
 from npuscope.memory_plan.scopes import DYNAMIC, Scope
 from npuscope.memory_plan.sites import Body, Output, Site
 from npuscope.runtime.garbage import collector_paused
@@ -29,29 +31,34 @@ _pack = msgspec.msgpack.encode
 @collector_paused()
 def graph_part(name: str, models: Sequence[Model], path: str | None = None) -> Part:
     part = Part(name)
-    parts: dict[str, list[pa.Table]] = {"graphs": [], "nodes": [], "checks": [], "findings": []}
+    parts: dict[str, list[pa.Table]] = defaultdict(list)
     first_graph = 0
     for model in models:
         verdict = verify(model, models, path or name)
         checks, findings, pools = plan_tables(verdict, first_graph)
-        graphs, nodes = _model_tables(name, model, verdict.scopes, first_graph)
-        for table_name, table in zip(parts, (graphs, nodes, checks, findings), strict=True):
+        locations = {scope: Locations(scope) for scope in verdict.scopes}
+        graphs, nodes = _model_tables({"file": name, "path": path or name}, model, locations, first_graph)
+        found = {"graphs": graphs, "nodes": nodes, "checks": checks, "findings": findings}
+        for table_name, table in (*found.items(), ("savings", savings_table(verdict, pools, first_graph))):
             parts[table_name].append(table)
+        parts["tensors"] += (tensor_table(one, arenas_of(one), locations[one], first_graph) for one in verdict.scopes)
         part.pools += pools
         first_graph += len(graphs)
     part.graph_tables = {table_name: stacked(found) for table_name, found in parts.items()}
     return part
 
 
-def _model_tables(file: str, model: Model, model_scopes: list[Scope], first_graph: int) -> tuple[pa.Table, pa.Table]:
-    scopes = {body.position: (scope, body) for scope in model_scopes for body in scope.bodies}
+def _model_tables(
+    source: Row, model: Model, locations: dict[Scope, Locations], first_graph: int
+) -> tuple[pa.Table, pa.Table]:
+    scopes = {body.position: (scope, body) for scope in locations for body in scope.bodies}
     parents = {
         subgraph: (first_graph + position, site.index)
         for position, (_, body) in scopes.items()
         for site in body.sites
         for subgraph in site.node.subgraphs
     }
-    describer = NodeDescriber()
+    describers = {scope: NodeDescriber(found) for scope, found in locations.items()}
     graphs: list[dict[str, Any]] = []
     nodes: list[pa.Table] = []
     for position, (scope, body) in sorted(scopes.items()):
@@ -60,7 +67,8 @@ def _model_tables(file: str, model: Model, model_scopes: list[Scope], first_grap
             {
                 "name": body.graph.name,
                 "model": model.name,
-                "file": file,
+                "label": body.graph.name,
+                **source,
                 "form": model.form,
                 "node_count": len(body.sites) if model.has_graph else None,
                 "memory_size": None if position else model.memory_size,
@@ -69,10 +77,10 @@ def _model_tables(file: str, model: Model, model_scopes: list[Scope], first_grap
                 "parent_graph": parent_graph,
                 "parent_node": parent_node,
                 "arena_graph": first_graph + scope.top.position,
-                "details": _pack(graph_details(model, body)),
+                "details": _pack(graph_details(model, body, locations[scope])),
             }
         )
-        nodes += _node_tables(first_graph + position, body, describer)
+        nodes += _node_tables(first_graph + position, body, describers[scope])
     columns = {name: [graph[name] for graph in graphs] for name in GRAPHS.names}
     return tables.build(GRAPHS, columns), stacked(nodes or [NODES.empty_table()])
 
@@ -117,17 +125,16 @@ _SERVED_MODEL_ATTRIBUTES = (
 )
 
 
-def graph_details(model: Model, body: Body) -> Row:
+def graph_details(model: Model, body: Body, locations: Locations) -> Row:
     is_root = body.graph is model.root
     served = {name: model.attrs[name] for name in _SERVED_MODEL_ATTRIBUTES if is_root and name in model.attrs}
     if is_root and model.declared_inputs is not None:
         inputs = [_declared_port(tensor) for tensor in model.declared_inputs]
         outputs = [_declared_port(tensor) for tensor in model.declared_outputs or ()]
     else:
-        inputs, outputs = (
-            _inputs(body),
-            _outputs(body, model.attrs.get("attr_model_out_nodes_name") if is_root else None),
-        )
+        output_names = model.attrs.get("attr_model_out_nodes_name") if is_root else None
+        inputs = [_graph_port(*port, locations) for port in _inputs(body)]
+        outputs = [_graph_port(*port, locations) for port in _outputs(body, output_names)]
     return {
         "attributes": public_attributes(served),
         "inputs": inputs,
@@ -143,22 +150,23 @@ def _declared_port(tensor: Tensor) -> Row:
     return described | {
         "name": tensor.name,
         "node": None,
+        "space": None,
         "offset": None,
         "element_count": count,
         "size": tensor.stored_size,
     }
 
 
-def _inputs(body: Body) -> list[Row]:
+def _inputs(body: Body) -> list[tuple[str, Output]]:
     def index(site: Site) -> int:
         stated = site.node.attrs.get("index")
         return stated if isinstance(stated, int) else site.index
 
     sites = sorted((site for site in body.sites if site.node.type in DATA_TYPES and site.node.outputs), key=index)
-    return [_graph_port(site.node.name, Output(site, 0)) for site in sites]
+    return [(site.node.name, Output(site, 0)) for site in sites]
 
 
-def _outputs(body: Body, stated_names: object) -> list[Row]:
+def _outputs(body: Body, stated_names: object) -> list[tuple[str, Output]]:
     results = [
         # The oldest compilers convert the result once more, into an output of the NetOutput itself.
         (source, Output(site, slot) if slot < len(site.node.output_offsets[: len(site.node.outputs)]) else source)
@@ -170,13 +178,13 @@ def _outputs(body: Body, stated_names: object) -> list[Row]:
     names = [source.name for source, _ in results]
     if isinstance(stated_names, list) and len(stated_names) == len(names):
         names = [str(name) for name in stated_names]
-    return [_graph_port(name, result) for name, (_, result) in zip(names, results, strict=True)]
+    return [(name, result) for name, (_, result) in zip(names, results, strict=True)]
 
 
-def _graph_port(name: str, output: Output) -> Row:
+def _graph_port(name: str, output: Output, locations: Locations) -> Row:
     return describe_tensor(output.tensor) | {
         "name": name,
         "node": output.site.index,
-        "offset": output.offset,
+        **locations.output(output)._asdict(),
         "size": None,
     }

@@ -1,4 +1,6 @@
-"""A model's checks, findings and arenas, as tables."""
+"""A model's checks, findings, arenas and possible savings, as tables."""
+
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -9,31 +11,51 @@ from npuscope.columns.arrays import numbers
 from npuscope.columns.intervals import live_ranges, sweep
 from npuscope.errors import BadInput
 from npuscope.memory_plan.blocks import Arena, Block
+from npuscope.memory_plan.draft import Edit
 from npuscope.memory_plan.replan import possible_headroom
+from npuscope.memory_plan.savings import find_savings
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.spaces import FEATURE_MAP
 from npuscope.schema import tables
-from npuscope.schema.json_values import exact
+from npuscope.schema.json_values import Row, exact
 from npuscope.schema.part import Pool
 from npuscope.schema.rows import PoolInfo
-from npuscope.schema.tables import CHECKS, FINDINGS
+from npuscope.schema.tables import CHECKS, FINDINGS, SAVINGS
 from npuscope.schema.tensor_sizes import raw_size
 
 
 def plan_tables(verdict: Verdict, first_graph: int) -> tuple[pa.Table, pa.Table, list[Pool]]:
     """`checks`, `findings` and one pool per arena. `first_graph` is the row of the model's root in `graphs`."""
-    tops = {body.position: scope.top.position for scope in verdict.scopes for body in scope.bodies}
     checks = {name: [getattr(result, name) for result in verdict.checks] for name in CHECKS.names}
-    findings = {name: [getattr(finding, name) for finding in verdict.findings] for name in FINDINGS.names[:-2]}
-    findings["pool_graph"] = [first_graph + tops[finding.graph] for finding in verdict.findings]
+    findings = {name: [getattr(finding, name) for finding in verdict.findings] for name in FINDINGS.names[:-1]}
     findings["json"] = [msgspec.json.encode(finding) for finding in verdict.findings]
     for columns in (checks, findings):
         columns["graph"] = [first_graph + graph for graph in columns["graph"]]
-    pools = [_pool(scope, arena, first_graph) for scope in verdict.scopes for arena in _arenas(scope)]
+    pools = [_pool(scope, arena, first_graph) for scope in verdict.scopes for arena in arenas_of(scope)]
     return tables.build(CHECKS, checks), tables.build(FINDINGS, findings), pools
 
 
-def _arenas(scope: Scope) -> list[Arena]:
+def savings_table(verdict: Verdict, pools: Sequence[Pool], first_graph: int) -> pa.Table:
+    """`pools` are those of `plan_tables`."""
+    rows = []
+    arenas = ((scope, arena) for scope in verdict.scopes for arena in arenas_of(scope))
+    for (scope, arena), pool in zip(arenas, pools, strict=True):
+        if arena.space is FEATURE_MAP:
+            for code, saving, is_replanned, edits in find_savings(scope, arena, pool.info.possible_headroom_bytes):
+                shared = {"graph": first_graph + scope.top.position, "code": code, "arena_bytes": arena.size}
+                shared |= {"saving_bytes": saving, "is_replanned": is_replanned}
+                rows += [shared | _edit_row(edit) for edit in edits] or [shared]
+    return tables.build(SAVINGS, {name: [row.get(name) for row in rows] for name in SAVINGS.names})
+
+
+def _edit_row(edit: Edit) -> Row:
+    block = edit.removed[0]
+    subject = {"lifetime": block.id, "name": block.members[0].name, "node": block.owner.node.name}
+    sizes = {"size_bytes": block.length, "new_size_bytes": edit.new_size}
+    return subject | sizes | {"kind": edit.kind, "target": edit.target}
+
+
+def arenas_of(scope: Scope) -> list[Arena]:
     if scope.unplanned or scope.is_lone_operator:
         return []
     try:

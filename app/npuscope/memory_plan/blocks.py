@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from npuscope.memory_plan.aliasing import aliased_inputs
@@ -140,6 +141,11 @@ class Arena:
     cleaned_ranges: list[Block] = field(default_factory=list)
     """What each cleaner writes. These hold no tensor, so they are no lifetimes."""
 
+    @cached_property
+    def size(self) -> int:
+        """The declared size. A dump declares none, so its highest block end stands in."""
+        return self.declared_size or round_up(max(block.end for block in self.blocks))
+
 
 def is_addressable(offset: int, size: int = 0) -> bool:
     return 0 <= offset <= LARGEST_JSON_INTEGER - max(size, 0)
@@ -156,7 +162,7 @@ def find_arenas(
     for space, block in found:
         block.id = len(arenas[space].blocks)
         arenas[space].blocks.append(block)
-        _set_lifetime(block)
+        set_lifetime(block)
     for space, block in _cleaned_ranges(sites):
         arenas[space].cleaned_ranges.append(block)
     used = [arena for arena in arenas.values() if arena.blocks]
@@ -257,7 +263,7 @@ def _cleaned_ranges(sites: Sequence[Site]) -> Iterator[tuple[Space, Block]]:
                     yield space, Block([member], start, end, [site], [], context=context_of(site))
 
 
-def _set_lifetime(block: Block) -> None:
+def set_lifetime(block: Block) -> None:
     users = block.writers + block.readers
     block.first_use = min(site.node_step for site in block.writers)
     block.loops = tuple({loop: None for site in users for loop in site.body.loops if block.first_use <= loop.node_step})

@@ -14,6 +14,7 @@ from npuscope.memory_plan.kinds import (
     special_kinds,
     split_stride,
 )
+from npuscope.memory_plan.locations import Locations
 from npuscope.memory_plan.sites import Output, Site
 from npuscope.schema.graph import Attrs, Tensor
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
@@ -54,9 +55,10 @@ def describe_tensor(tensor: Tensor) -> Row:
 
 
 class NodeDescriber:
-    """Describes the nodes of one model, which must outlive it. Shared descriptors and attributes are converted once."""
+    """Describes the nodes of one scope, which must outlive it. Shared descriptors and attributes are converted once."""
 
-    def __init__(self) -> None:
+    def __init__(self, locations: Locations) -> None:
+        self._locations = locations
         self._tensors: dict[int, Row] = {}
         self._tensor_attributes: dict[int, Row] = {}
         self._attributes: dict[tuple[str, int], Any] = {}
@@ -75,7 +77,7 @@ class NodeDescriber:
             {
                 "port": slot,
                 "name": input_names.get(slot),
-                "offset": site.input_offsets[slot],
+                **self._locations.input(site, slot)._asdict(),
                 "stride": or_none(_input_stride, site, kinds, slot) if kinds else None,
                 **self.tensor(tensor),
             }
@@ -85,7 +87,7 @@ class NodeDescriber:
             {
                 "port": port,
                 "name": output_names.get(port),
-                "offset": Output(site, port).offset,
+                **self._locations.output(Output(site, port))._asdict(),
                 "stride": or_none(_output_stride, site, kinds, port) if kinds else None,
                 "reuses_input": tensor.reuse_input_index,
                 **self.tensor(tensor),
@@ -102,9 +104,9 @@ class NodeDescriber:
             if (public := known.get((key, id(value)))) is None:
                 public = known[key, id(value)] = _public(key, value)
             attributes[key] = public
-        workspaces = zip(node.workspace_offsets, node.workspace_sizes, strict=False)
+        sizes = enumerate(node.workspace_sizes[: len(node.workspace_offsets)])
         return {
-            "workspaces": [{"offset": offset, "size": size} for offset, size in workspaces],
+            "workspaces": [{**self._locations.workspace(site, index)._asdict(), "size": size} for index, size in sizes],
             "attributes": attributes,
             "input_attributes": [self._attributes_of(tensor) for tensor in node.inputs],
             "output_attributes": [self._attributes_of(tensor) for tensor in node.outputs],

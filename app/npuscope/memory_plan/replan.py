@@ -1,6 +1,6 @@
 """Lays an arena's blocks out afresh, to estimate how much smaller it might be."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from npuscope.errors import BadInput, LimitExceeded
 from npuscope.memory_plan.aliasing import connected_groups
 from npuscope.memory_plan.blocks import ALWAYS, Arena, Block, Context
 from npuscope.memory_plan.collisions import Usage, usage_of
-from npuscope.memory_plan.kinds import has_continuous_input, has_continuous_output, round_up
+from npuscope.memory_plan.kinds import has_continuous_input, has_continuous_output
 from npuscope.memory_plan.order import Order
 from npuscope.memory_plan.scopes import Scope
 
@@ -40,10 +40,31 @@ def possible_headroom(scope: Scope, arena: Arena) -> int | None:
     if scope.model.sizes_are_estimates:
         return None
     try:
-        needed = max(offset + unit.size for unit, offset in replan(units_of(scope, arena), scope.order))
+        return max(0, arena.size - _top(replan(units_of(scope, arena), scope.order)))
     except BadInput:
         return None
-    return max(0, (arena.declared_size or round_up(max(block.end for block in arena.blocks))) - needed)
+
+
+def smallest_layout(scope: Scope, arena: Arena, peak: int) -> int:
+    """The size of the better of two layouts.
+
+    Placing blocks in the order of their present offsets never does worse than the compiler did, unless a block grew.
+    """
+    units = units_of(scope, arena)
+    size = _top(replan(units, scope.order))
+    return size if size <= peak else min(size, _top(replan(units, scope.order, _lowest_first)))
+
+
+def _top(placed: list[tuple[Unit, int]]) -> int:
+    return max(offset + unit.size for unit, offset in placed)
+
+
+def _largest_first(unit: Unit) -> int:
+    return -unit.size
+
+
+def _lowest_first(unit: Unit) -> int:
+    return min(block.start for block in unit.blocks)
 
 
 def units_of(scope: Scope, arena: Arena) -> list[Unit]:
@@ -63,13 +84,13 @@ def _side_by_side(scope: Scope, arena: Arena) -> Iterator[tuple[Block, Block]]:
             yield from ((blocks[0], block) for block in blocks[1:])
 
 
-def replan(units: Sequence[Unit], order: Order) -> list[tuple[Unit, int]]:
-    """Each unit and its offset. Largest first, each takes the tightest gap among those it may be live with.
+def replan(units: Sequence[Unit], order: Order, turn: Callable[[Unit], int] = _largest_first) -> list[tuple[Unit, int]]:
+    """Each unit and its offset. In turn, each takes the tightest gap among those it may be live with.
 
     Pinned units share with nothing, so they go on top, where they split no gap.
     """
     movable = [unit for unit in units if not unit.is_pinned]
-    placed = list(zip(movable, _best_fit(movable, order), strict=True)) if movable else []
+    placed = list(zip(movable, _best_fit(movable, order, turn), strict=True)) if movable else []
     top = max((offset + unit.size for unit, offset in placed), default=0)
     for unit in units:
         if unit.is_pinned:
@@ -78,12 +99,12 @@ def replan(units: Sequence[Unit], order: Order) -> list[tuple[Unit, int]]:
     return placed
 
 
-def _best_fit(units: Sequence[Unit], order: Order) -> list[int]:
+def _best_fit(units: Sequence[Unit], order: Order, turn: Callable[[Unit], int]) -> list[int]:
     if sum(unit.size for unit in units) >= _UNPLACED:
         raise LimitExceeded("the blocks are too large to lay out again")
     concurrency = _Concurrency(units, order)
     starts, ends = np.full((2, len(units)), _UNPLACED)
-    for index in sorted(range(len(units)), key=lambda index: -units[index].size):
+    for index in sorted(range(len(units)), key=lambda index: turn(units[index])):
         size, others = units[index].size, concurrency.around(index)
         # Starts and ends bound the gaps even when sorted separately. The unit itself is among the others and not yet
         # placed, which makes the open top the last gap.

@@ -8,6 +8,7 @@ from npuscope.memory_plan.kinds import SpecialKind
 Severity = Literal["error", "warning"]
 Outcome = Literal["passed", "failed", "not_applicable", "not_run"]
 Side = Literal["input", "output", "workspace"]
+SpaceCode = Literal["arena", "peer_to_peer", "long_lived_workspace", "weights", "variables", "on_chip", "host"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class PortRow:
     """Whether nothing consumes this output."""
     producer_offset: int | None = None
     """Where the producer writes this input. It is set when `offset` is where the node reads it."""
+    space: SpaceCode | None = None
+    """Set for a weight or variable, whose `offset` does not count in the arena."""
 
 
 @dataclass(frozen=True)

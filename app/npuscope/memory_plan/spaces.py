@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from npuscope.memory_plan.attributes import entry, integer
+from npuscope.memory_plan.results import SpaceCode
 from npuscope.memory_plan.sites import Output
 from npuscope.schema.graph import Node
 from npuscope.schema.tensor_sizes import raw_size
@@ -14,13 +15,14 @@ HOST_MEMORY = frozenset({0x81, 0x90})
 
 @dataclass(frozen=True, eq=False)
 class Space:
+    code: SpaceCode
     name: str
     size_attribute: str
 
 
-FEATURE_MAP = Space("feature map", "memory_size")
-PEER_TO_PEER = Space("peer-to-peer", "p2p_memory_size")
-SESSION = Space("long-lived workspace", "session_scope_memory_size")
+FEATURE_MAP = Space("arena", "feature map", "memory_size")
+PEER_TO_PEER = Space("peer_to_peer", "peer-to-peer", "p2p_memory_size")
+SESSION = Space("long_lived_workspace", "long-lived workspace", "session_scope_memory_size")
 SPACES = (FEATURE_MAP, PEER_TO_PEER, SESSION)
 
 

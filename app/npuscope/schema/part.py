@@ -44,7 +44,7 @@ class Part(Struct):
     counters: pa.Table = field(default_factory=tables.COUNTERS.empty_table)
     steps: pa.Table = field(default_factory=tables.STEPS.empty_table)
     graph_tables: dict[str, pa.Table] = {}
-    """`graphs`, `nodes`, `checks` and `findings`. Integer columns named `graph` or `*_graph` hold rows of `graphs`."""
+    """`graphs` and the tables about them. Integer columns named `graph` or `*_graph` hold rows of `graphs`."""
 
     @property
     def is_empty(self) -> bool:

@@ -110,6 +110,8 @@ TOTALS = _table(required("at", INT), *(optional(f"{kind}_bytes", INT) for kind i
 # What is only ever read a row at a time is one MessagePack value, which holds any int64 or float.
 GRAPHS = _table(
     *(required(name, TEXT) for name in ("name", "model", "file", "form")),
+    required("path", TEXT, "Its file's path in the upload."),
+    required("label", TEXT, "Its name, with its file or id if another graph has that name too."),
     optional("node_count", INT, "Null for an .om2 package that lacks its graph."),
     optional("memory_size", INT, "The arena size that the model declares. Null for subgraphs and dumps."),
     optional("dynamic", FLAG, "Whether memory is allocated at run time, so that offsets mean nothing."),
@@ -127,6 +129,38 @@ NODES = _table(
     required("step", INT, "Its place on the node axis of the graph's pool."),
     *(required(name, BYTES) for name in ("ports", "edges", "details")),
 )
+# By graph, arena and lifetime. A graph's weights and variables follow the members of its blocks.
+TENSORS = _table(
+    required("name", TEXT, "`node:port`, or `node:workspace index`."),
+    required("role", TEXT, "What its block is for: a model `input` or `output`, a `weight`, and so on."),
+    optional("arena", ROW, "The position of its pool among those of `pool_graph`."),
+    optional("lifetime", ROW, "Its block, among the lifetimes of its pool. Null for a weight or variable."),
+    optional("space", TEXT, "The address space that `offset` counts in."),
+    optional("offset", INT),
+    optional("size_bytes", INT),
+    required("pool_graph", ROW, "The graph whose memory plan includes it."),
+    required("graph", ROW),
+    required("node", ROW, "The id of the node that holds or writes it, in its graph."),
+    required("node_type", TEXT),
+    optional("reader", TEXT, "The first node that reads it."),
+    *(optional(name, TEXT) for name in ("data_type", "format")),
+    optional("shape", TEXT, "Its storage shape, as in `1,3,224,224`."),
+    optional("format_padding_bytes", INT, "The zeros that fill the blocks of its format."),
+)
+# One row for each tensor that a change touches, in the order of its edits.
+SAVINGS = _table(
+    required("graph", ROW, "The graph whose arena would shrink."),
+    required("code", TEXT, "The advice that describes the change."),
+    required("saving_bytes", INT, "For the whole change. Every row of one graph and code repeats it."),
+    required("arena_bytes", INT, "The size of the arena now."),
+    required("is_replanned", FLAG, "False if the saving is only the fall of the peak."),
+    optional("kind", TEXT, "Which of the advice's remedies applies."),
+    optional("lifetime", ROW),
+    *(optional(name, TEXT) for name in ("name", "node")),
+    optional("size_bytes", INT),
+    optional("new_size_bytes", INT, "What it would take at the peak."),
+    optional("target", TEXT, "The data type, format or node that the remedy names."),
+)
 CHECKS = _table(
     required("graph", ROW),
     *(required(name, TEXT) for name in ("code", "outcome")),
@@ -142,8 +176,7 @@ FINDINGS = _table(
     optional("node_index", ROW),
     optional("node_type", TEXT),
     *(optional(name, INT) for name in ("expected", "actual")),
-    required("pool_graph", ROW, "The graph that its pools belong to. The `pool` in `json` counts among those."),
-    required("json", pa.large_string(), "The whole finding."),
+    required("json", pa.large_string(), "The whole finding. Its `pool` counts among those of its graph's plan."),
 )
 
 _ID, _RUN, _POOL = required("id", ROW), required("run", ROW), required("pool", ROW)
@@ -203,6 +236,8 @@ STORED = {
     "totals": _table(*TOTALS, _POOL),
     "graphs": GRAPHS,
     "nodes": NODES,
+    "tensors": TENSORS,
+    "savings": SAVINGS,
     "checks": CHECKS,
     "findings": FINDINGS,
 }

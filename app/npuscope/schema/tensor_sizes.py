@@ -49,6 +49,13 @@ def raw_size(tensor: Tensor) -> int | None:
     return None if shape is None else raw_size_of(shape, tensor.data_type, tensor.format)
 
 
+def unpadded_size(tensor: Tensor) -> int | None:
+    """The bytes of its values, without the zeros that a blocked format such as NC1HWC0 adds to fill its blocks."""
+    if tensor.origin_shape and tensor.origin_format not in (None, tensor.format):
+        return packed_size(element_count(tensor.origin_shape), tensor.data_type)
+    return raw_size(tensor)
+
+
 def _largest_shape(tensor: Tensor) -> Sequence[int] | None:
     stated = tensor.attrs.get("_tensor_max_shape")
     if isinstance(stated, list) and stated:

@@ -17,7 +17,8 @@ from npuscope.columns.groups import group_by
 from npuscope.errors import BadInput
 from npuscope.schema.json_values import Row
 from npuscope.schema.vocabulary import COMPUTE
-from npuscope.services.memory import comparable_peaks
+from npuscope.services.changes import Breakdown, Change, change_of
+from npuscope.services.compare_memory import compare_memory, memory_alone
 from npuscope.services.operators import labels, types_in
 from npuscope.services.paging import Page, PageQuery, Query, Selection
 from npuscope.services.steps import StepFilter, list_steps
@@ -50,16 +51,6 @@ class Side(BaseModel):
     divisor: float = Field(description="What its sums were divided by to make them comparable.")
 
 
-class Change(BaseModel):
-    name: str
-    unit: Literal["ns", "bytes"]
-    base: int | None
-    candidate: int | None
-    change: int | None
-    change_percent: float | None = Field(description="Null if a side is missing or the base is 0.")
-    regressed: bool = Field(description="It counts as a regression. Always false without `fail_over`.")
-
-
 class StepChange(Change):
     """The nth step of each side, on the device where it took longest."""
 
@@ -81,9 +72,10 @@ class OperatorChange(Change):
 class Comparison(BaseModel):
     base: Side
     candidate: Side
-    basis: Literal["step", "repetition", "capture"] = Field(
+    basis: Literal["step", "repetition", "capture", "memory"] = Field(
         description="Times are per step if both sides mark steps. Otherwise they are for the whole capture, "
-        "and scaled to the base's length if the candidate repeats the same work a different number of times."
+        "and scaled to the base's length if the candidate repeats the same work a different number of times. "
+        "If neither side has kernels, only `memory` is compared."
     )
     complete: bool = Field(description="Whether both sides are. If not, `regressed` is no verdict.")
     fail_over: float | None
@@ -91,9 +83,15 @@ class Comparison(BaseModel):
     regressions: list[Change] = Field(description="Every change that counts as a regression.")
     totals: list[Change]
     steps: list[StepChange] = Field(description="The first 1,000.")
-    memory: list[Change] = Field(description="The peak of each pool, on the device where it is highest.")
+    memory: list[Change] = Field(
+        description="Each pool's peak, on the device where it is highest, and each model's arena, weights and peak."
+    )
+    memory_breakdowns: list[Breakdown] = Field(description="The tensors, weights or allocations behind those changes.")
     operators: Page[OperatorChange] = Field(description="The largest change first.")
     notes: list[str] = Field(description="What is missing from a side, then what could not be compared, and why.")
+
+
+_NO_OPERATORS = pa.table({name: pa.array([], pa.int64()) for name in OperatorChange.model_fields if name != "id"})
 
 
 class Outcome(NamedTuple):
@@ -149,6 +147,8 @@ class _Side:
 
 
 def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outcome:
+    if not any(of_kind(profile, COMPUTE).any() for profile in (base, candidate)):
+        return Outcome(memory_alone(base, candidate, options.fail_over), Selection(_NO_OPERATORS))
     marked = [_marks_steps(profile, role) for profile, role in ((base, "base"), (candidate, "candidate"))]
     per_step, limit = all(marked), options.fail_over
     names = _common_labels((base, candidate), options.by)
@@ -156,16 +156,16 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
     repetitions = 1 if per_step else _repetitions(old, new)
     new.divisor *= repetitions
 
-    totals = [_change("Kernel time", old.kernel_ns, new.kernel_ns, limit)]
+    totals = [change_of("Kernel time", old.kernel_ns, new.kernel_ns, limit)]
     if per_step:
         totals += _step_totals(old, new, limit)
     else:
-        totals.append(_change("Span", old.span_ns, round(new.span_ns / repetitions), limit))
-    old_peaks, new_peaks = comparable_peaks(base, candidate), comparable_peaks(candidate, base)
-    memory = [_change(name, old_peaks.get(name), new_peaks.get(name), limit, "bytes") for name in old_peaks | new_peaks]
+        totals.append(change_of("Span", old.span_ns, round(new.span_ns / repetitions), limit))
+    memory = compare_memory(base, candidate, limit)
     operators = [_operator_change(name, old, new, limit) for name in old.operators | new.operators]
     operators.sort(key=lambda operator: (-abs(operator["change"]), operator["name"]))
-    regressions = [{key: one[key] for key in totals[0]} for one in (*totals, *memory, *operators) if one["regressed"]]
+    changes = (*totals, *memory.changes, *operators)
+    regressions = [{key: one[key] for key in totals[0]} for one in changes if one["regressed"]]
 
     sides = {"base": (base, old), "candidate": (candidate, new)}
     levels = [{run.level for run in profile.runs} - {None} for profile in (base, candidate)]
@@ -180,7 +180,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         "is unknown whether it was captured for longer or does more work. Mark steps to tell.": repetitions != 1,
         "The sides have different numbers of devices. Times are per device.": old.device_count != new.device_count,
         "The sides share no operator, so only the totals are comparable.": not old.operators.keys() & new.operators,
-        "Some memory pools are on one side only, and are not compared.": old_peaks.keys() != new_peaks.keys(),
+        **dict.fromkeys([*memory.notes, *(f"In the {role}: {gap}" for role, gap in memory.gaps)], True),
         "The sides were profiled at different levels. A higher level slows the host, which alone can change the step "
         "time. Capture both at one level.": all(levels) and levels[0] != levels[1],
     }
@@ -198,7 +198,8 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         "regressions": regressions,
         "totals": totals,
         "steps": _step_changes(old, new) if per_step else [],
-        "memory": memory,
+        "memory": memory.changes,
+        "memory_breakdowns": memory.breakdowns,
         "notes": [note for note, applies in caveats.items() if applies],
     }
     return Outcome(summary, Selection(pa.Table.from_pylist(operators)))
@@ -212,11 +213,11 @@ def _step_totals(old: _Side, new: _Side, limit: float | None) -> list[Row]:
 
     medians = {name: typical(column, median_low) for column, name in _STEP_PARTS.items()}
     totals = [
-        _change(name, one, other, limit if name == "Step time" else None) for name, (one, other) in medians.items()
+        change_of(name, one, other, limit if name == "Step time" else None) for name, (one, other) in medians.items()
     ]
     means = typical("period_ns", fmean)
     is_uneven = not np.allclose(means, medians["Step time"], rtol=NOTICEABLE_SHARE / 10)
-    return totals + [_change("Mean step time", means[0], means[1], limit)] * is_uneven
+    return totals + [change_of("Mean step time", means[0], means[1], limit)] * is_uneven
 
 
 def _step_caveats(role: str, side: _Side) -> dict[str, bool]:
@@ -295,8 +296,8 @@ def _operator_change(name: str, old: _Side, new: _Side, limit: float | None) -> 
     One that is new or called more often may have replaced others, so it counts only towards the totals.
     """
     before, after = (side.operators.get(name, _Calls()) for side in (old, new))
-    total = _change(name, old.scaled(before.total_ns), new.scaled(after.total_ns), limit)
-    mean = _change(name, before.mean_ns, after.mean_ns, limit)
+    total = change_of(name, old.scaled(before.total_ns), new.scaled(after.total_ns), limit)
+    mean = change_of(name, before.mean_ns, after.mean_ns, limit)
     total["regressed"] &= mean["regressed"] and total["change"] >= NOTICEABLE_SHARE * old.kernel_ns
     total |= {"base_count": before.number, "candidate_count": after.number}
     total |= {"base_mean_ns": before.mean_ns, "candidate_mean_ns": after.mean_ns}
@@ -307,15 +308,7 @@ def _step_changes(old: _Side, new: _Side) -> list[Row]:
     missing: Row = {}
     pairs = zip_longest(old.steps[:MOST_STEPS_SHOWN], new.steps[:MOST_STEPS_SHOWN], fillvalue=missing)
     return [
-        _change(f"Step {(before or after)['step']}", before.get("period_ns"), after.get("period_ns"), None)
+        change_of(f"Step {(before or after)['step']}", before.get("period_ns"), after.get("period_ns"), None)
         | {"base_step": before.get("step"), "candidate_step": after.get("step")}
         for before, after in pairs
     ]
-
-
-def _change(name: str, base: int | None, candidate: int | None, limit: float | None, unit: str = "ns") -> Row:
-    change = None if base is None or candidate is None else candidate - base
-    percent = 100 * change / base if change is not None and base else None
-    regressed = limit is not None and change is not None and (change > 0 if percent is None else percent > limit)
-    sides = {"name": name, "unit": unit, "base": base, "candidate": candidate}
-    return sides | {"change": change, "change_percent": percent, "regressed": regressed}

@@ -8,12 +8,25 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from npuscope.memory_plan.kinds import SpecialKind
+from npuscope.memory_plan.results import SpaceCode
 from npuscope.schema.graph import Form
 from npuscope.schema.json_values import Row, exact
 from npuscope.schema.tables import GRAPHS, NODES, STORED
 from npuscope.services.declarations import listing, question, row_of
-from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection, Text, equal_to, records
-from npuscope.storage.profile import Profile, require_row
+from npuscope.services.paging import (
+    Filter,
+    Integer,
+    NameFragment,
+    Page,
+    Query,
+    Selection,
+    Text,
+    containing,
+    equal_to,
+    records,
+)
+from npuscope.services.tensors import first_pools, tensor_rows, tensors_of
+from npuscope.storage.profile import Profile, pick, require_row
 
 MOST_TASKS_SHOWN = 100
 
@@ -28,8 +41,13 @@ Attributes = dict[str, Any]
 
 class NodeFilter(Filter):
     name: NameFragment = None
+    q: Text | None = Field(None, description="Part of the name or of the type, in any letter case.")
     type: Text | None = Field(None, description="The whole operator type, such as `Conv2D`.")
     stream_id: Integer | None = None
+
+
+class PointQuery(Query):
+    at: Integer | None = Field(None, description="A point on the pool's node axis. The default is the peak.")
 
 
 class TensorDescription(BaseModel):
@@ -47,10 +65,14 @@ class TensorDescription(BaseModel):
     aligned_size: int | None = Field(description="The stored size rounded up to 512, as the planner reserves it.")
 
 
-class GraphPort(TensorDescription):
+class Located(BaseModel):
+    space: SpaceCode | None = Field(description="The address space that `offset` counts in.")
+    offset: int | None = Field(description="Null where the graph has no memory plan.")
+
+
+class GraphPort(Located, TensorDescription):
     name: str
     node: int | None = Field(description="The id of the node that holds or produces it.")
-    offset: int | None
     size: int | None = Field(description="The bytes that an .om2 package declares. Other containers declare none.")
 
 
@@ -64,10 +86,9 @@ class Graph(BaseModel):
     unreached_graphs: list[str] = Field(description="Graphs in the file that no node calls. They are not checked.")
 
 
-class Input(TensorDescription):
+class Input(Located, TensorDescription):
     port: int
     name: str | None
-    offset: int | None
     stride: int | None = Field(description="The distance to the next tensor, on a side that a special kind lays out.")
 
 
@@ -90,8 +111,7 @@ class Node(Operator):
     """An operator in a graph."""
 
 
-class Workspace(BaseModel):
-    offset: int | None
+class Workspace(Located):
     size: int | None
 
 
@@ -114,7 +134,25 @@ class NodeTask(BaseModel):
     """A task that ran the node."""
 
 
+class BlockId(BaseModel):
+    pool: int
+    lifetime: int
+
+
+class NodeId(BaseModel):
+    graph: int
+    id: int
+    name: str
+    type: str
+
+
+class NodeAt(BaseModel):
+    at: int
+    node: NodeId | None = Field(description="Null if the pool is no compiled arena, or has no such point.")
+
+
 class NodeDetails(OperatorDetails, Node):
+    blocks: list[BlockId] = Field(description="The blocks of its outputs and workspaces, then those of its inputs.")
     producers: list[Edge]
     consumers: list[Edge]
     subgraphs: list[int]
@@ -126,12 +164,11 @@ class NodeDetails(OperatorDetails, Node):
 def list_graphs(profile: Profile, query: Filter) -> Selection:
     """Each model's root graph, followed by its subgraphs."""
     graphs = profile.tables["graphs"]
-    # A graph with several arenas gets the first, which is its main arena.
-    pools = {pool.graph: pool.id for pool in reversed(profile.pools) if pool.kind == "arena"}
+    pools = first_pools(profile)
 
     def with_details(graph: Row) -> Row:
-        owner, details = (graphs[name][graph["id"]].as_py() for name in ("arena_graph", "details"))
-        return {**graph, "pool": pools.get(owner), **exact(_unpack(details))}
+        pool, details = int(pools[graph["id"]]), graphs["details"][graph["id"]].as_py()
+        return {**graph, "pool": None if pool < 0 else pool, **exact(_unpack(details))}
 
     return Selection(graphs.select(_GRAPH_COLUMNS), expand=with_details, download_expanded=True)
 
@@ -150,7 +187,9 @@ def list_nodes(profile: Profile, graph: int, query: NodeFilter) -> Selection:
     def with_ports(node: Row) -> Row:
         return {**node, **exact(_unpack(nodes["ports"][node["id"]].as_py()))}
 
-    return Selection(nodes.select(_NODE_COLUMNS), query.conditions(nodes), expand=with_ports)
+    conditions = query.conditions(nodes, skip=["q"])
+    conditions += [containing(nodes["name"], query.q) | containing(nodes["type"], query.q)] if query.q else []
+    return Selection(nodes.select(_NODE_COLUMNS), conditions, expand=with_ports)
 
 
 @question("/graphs/{graph}/nodes/{node}", NodeDetails, tag="graphs")
@@ -169,10 +208,39 @@ def get_node(profile: Profile, graph: int, node: int) -> Row:
     return {
         **record,
         **exact(_unpack(nodes["details"][node].as_py())),
+        "blocks": blocks_used_by(profile, graph, node),
         "subgraphs": called.tolist(),
         "tasks": records(tasks.select(_TASK_COLUMNS), task_ids[:MOST_TASKS_SHOWN]),
         "task_count": len(task_ids),
     }
+
+
+@question("/memory/{pool}/node", NodeAt, tag="graphs")
+def get_node_at(profile: Profile, pool: int, query: PointQuery) -> Row:
+    """The node at one point of an arena. It may lie in a subgraph."""
+    stored = pick(profile.pools, pool, "memory pool")
+    at = (stored.peak_at or 0) if query.at is None else query.at
+    rows = np.flatnonzero(profile.numbers("nodes", "step") == at)
+    rows = rows[profile.numbers("graphs", "arena_graph")[profile.numbers("nodes", "graph")[rows]] == stored.graph]
+    for node in records(profile.tables["nodes"].select(["graph", "name", "type"]), rows):
+        return {"at": at, "node": node | {"id": node["id"] - _node_rows(profile, node["graph"])[0]}}
+    return {"at": at, "node": None}
+
+
+def step_of(profile: Profile, graph: int, node: int) -> int:
+    return int(profile.numbers("nodes", "step")[_node_rows(profile, graph)[0] + node])
+
+
+def blocks_used_by(profile: Profile, graph: int, node: int) -> list[Row]:
+    nodes, tensors = _nodes_of(profile, graph), tensors_of(profile)
+    producers = _unpack(nodes["edges"][node].as_py())["producers"]
+    rows = tensor_rows(profile, graph, node)
+    for _, producer, port in producers:
+        name = f"{nodes['name'][producer].as_py()}:{port}"
+        rows += [row for row in tensor_rows(profile, graph, producer) if tensors["name"][row].as_py() == name]
+    found = records(tensors.select(["pool", "lifetime"]), rows)
+    blocks = dict.fromkeys((one["pool"], one["lifetime"]) for one in found if one["pool"] is not None)
+    return [{"pool": pool, "lifetime": lifetime} for pool, lifetime in blocks]
 
 
 def node_named(profile: Profile, name: str) -> Row | None:
@@ -192,5 +260,5 @@ def _nodes_of(profile: Profile, graph: int) -> pa.Table:
 
 
 def _node_rows(profile: Profile, graph: int) -> list[int]:
-    bounds: list[int] = np.searchsorted(profile.numbers("nodes", "graph"), [graph, graph + 1]).tolist()
+    bounds: list[int] = profile.numbers("nodes", "graph").searchsorted(np.array([graph, graph + 1], np.int32)).tolist()
     return bounds

@@ -16,6 +16,7 @@ from npuscope.schema.rows import PoolInfo, schema_of
 from npuscope.schema.tables import LIFETIMES
 from npuscope.services.declarations import listing, question, row_of
 from npuscope.services.paging import Filter, Integer, NameFragment, Page, Query, Selection
+from npuscope.services.tensors import Member, lifetimes_named, with_members
 from npuscope.services.timeline import Width, pixel_edges, sample_ranges
 from npuscope.storage.profile import Profile, pick
 
@@ -60,6 +61,7 @@ class Pool(BaseModel):
 @row_of(LIFETIMES, LIFETIMES.names)
 class Lifetime(BaseModel):
     address: str | None
+    members: list[Member] | None = Field(description="The tensors that share a block of an arena.")
 
 
 class Curve(BaseModel):
@@ -93,14 +95,14 @@ def peak_of(pool: PoolInfo) -> Row:
 
 
 def comparable_peaks(profile: Profile, other: Profile) -> dict[str, int]:
-    """The peak of each pool by name, on the device where it is highest.
+    """The peak of each pool by name, on the device where it is highest. Arenas are compared with their models.
 
     A run that uses only one of two allocators has no sum. That one's peak then stands for the other profile's sum.
     """
     sums = {pool.name: other.pools[pool.counted_in].name for pool in other.pools if pool.counted_in is not None}
     peaks: dict[str, int] = {}
     for pool in profile.pools:
-        for name in (pool.name, sums.get(pool.name)):
+        for name in (pool.name, sums.get(pool.name)) if pool.kind != "arena" else ():
             if name is not None and pool.peak_bytes is not None:
                 peaks[f"{name} peak"] = max(peaks.get(f"{name} peak", 0), pool.peak_bytes)
     return peaks
@@ -133,12 +135,13 @@ def list_lifetimes(profile: Profile, pool: int, query: LifetimeFilter) -> Select
     """The pool's buffers, each with the range in which it is live."""
     stored = find_pool(profile, pool)
     lifetimes, (starts, stops) = lifetimes_of(profile, stored), ranges_of(profile, stored)
-    conditions = query.conditions(lifetimes, skip=["at", "start", "end", "open_ended"])
+    conditions = query.conditions(lifetimes, skip=["at", "start", "end", "open_ended", "name"])
+    conditions += [lifetimes_named(profile, stored, lifetimes["name"], query.name)] if query.name else []
     conditions += [starts <= point for point in (query.at, query.end) if point is not None]
     conditions += [stops > point for point in (query.at, query.start) if point is not None]
     if query.open_ended is not None:
         conditions.append(numbers(lifetimes["end"].is_null()) == query.open_ended)
-    return Selection(lifetimes, conditions, expand=_with_hex_address)
+    return Selection(lifetimes, conditions, expand=lambda row: with_members(profile, stored, _with_hex_address(row)))
 
 
 def _with_hex_address(lifetime: Row) -> Row:

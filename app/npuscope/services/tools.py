@@ -10,6 +10,7 @@ from npuscope.checks.verify import verify
 from npuscope.decoders.ge.op_def import read_lone_op
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor
+from npuscope.memory_plan.locations import Locations
 from npuscope.schema import tensor_formats
 from npuscope.schema.data_types import BITS, BY_GE_NUMBER, data_type_named
 from npuscope.schema.graph import Tensor
@@ -48,13 +49,14 @@ def decode_op(data: bytes) -> Row:
         raise LimitExceeded(f"The operator's name is over {LONGEST_NAME:,} characters. Upload it as a profile instead.")
     verdict = verify(model)
     (site,) = verdict.scopes[0].sites
+    describer = NodeDescriber(Locations(verdict.scopes[0]))
     described = {
         "name": node.name,
         "type": node.type,
         "topological_id": node.id,
         "stream_id": None if node.stream_id == -1 else node.stream_id,
-        **NodeDescriber().ports(site),
-        **NodeDescriber().details(site),
+        **describer.ports(site),
+        **describer.details(site),
         "attributes_are_complete": model.attrs_are_readable,
         "edges": model.unresolved_edges,
         "subgraph_names": model.unresolved_subgraphs,
@@ -63,7 +65,7 @@ def decode_op(data: bytes) -> Row:
             for index, check in enumerate(verdict.checks)
         ],
         "findings": [
-            asdict(finding) | {"id": index, "remedy": CHECKS[finding.code].remedy}
+            asdict(finding) | {"id": index, "remedy": CHECKS[finding.code].remedy, "box": None}
             for index, finding in enumerate(verdict.findings)
         ],
     }

@@ -30,7 +30,7 @@ class CompareDownload(_Sides):
 
 @router.get("/compare", response_model=Comparison, tags=["analysis"])
 def compare_profiles(library: CurrentLibrary, query: Annotated[CompareQuery, Query()]) -> Any:
-    """The change per operator, step and memory peak. A profile with no kernels is refused."""
+    """The change per operator, step and memory peak. Two profiles with no kernels compare by memory alone."""
     return compare(library.open(query.base), library.open(query.candidate), query).page(query)
 
 

@@ -3,6 +3,7 @@
 import { href, profileHref } from "../core/address.js";
 import { apiUrl, get, ProfileApi, request } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
+import { count } from "../core/format.js";
 import { pause } from "../core/tasks.js";
 import { button, link } from "../ui/controls.js";
 import { toast } from "../ui/dialogs.js";
@@ -24,6 +25,7 @@ const TABS = new Map([
   ["timeline", { label: "Timeline", load: () => import("./timeline/view.js"), needs: "tracks" }],
   ["operators", { label: "Operators", load: () => import("./operators/view.js"), needs: "tasks" }],
   ["memory", { label: "Memory", load: () => import("./memory/view.js"), needs: "pools" }],
+  ["model", { label: "Model", load: () => import("./model/view.js"), needs: "graphs" }],
   ["checks", { label: "Checks", load: () => import("./checks/view.js"), needs: "graphs" }],
   ["graph", { label: "Graph", load: () => import("./graph/view.js"), needs: "graphs" }],
   ["report", { label: "Report", load: () => import("./report.js") }],
@@ -43,7 +45,7 @@ function tabs({ id, counts }, current) {
       "data-view": view,
     };
     const findings = view === "checks" && counts?.findings;
-    return h("a", props, label, findings ? h("span", "tally", findings) : null);
+    return h("a", props, label, findings ? h("span", "tally", count(findings)) : null);
   });
   return h("nav", { class: "tabs", "aria-label": "Views" }, links, link("Compare", href("/compare", { base: id })));
 }

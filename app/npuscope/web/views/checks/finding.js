@@ -5,9 +5,10 @@ import { bytes, count, plural, shape, UNKNOWN, words } from "../../core/format.j
 import { badge, facts, muted, section } from "../../ui/content.js";
 import { link, spacer } from "../../ui/controls.js";
 import { table } from "../../ui/table.js";
+import { offsetIn } from "../graph/offsets.js";
 
 /** @import { Column } from "../../ui/table.js" */
-/** @typedef {(name: string) => HTMLElement} NodeLink */
+/** @typedef {(name: string, step?: number) => HTMLElement} NodeLink */
 
 /** @param {Api<"ByteRange">} range */
 function rangeText({ start, end }) {
@@ -18,7 +19,7 @@ function rangeText({ start, end }) {
 function portTable(finding, { node, side, rows, opposite, dim }, nodeLink) {
   /**
    * @param {string} title
-   * @param {"offset" | "producer_offset" | `${"raw" | "stored" | "aligned"}_size` | "fusion_stride" | "listed_position"} field
+   * @param {"producer_offset" | `${"raw" | "stored" | "aligned"}_size` | "fusion_stride" | "listed_position"} field
    * @returns {Column<Api<"PortRow">>}
    */
   const number = (title, field) => ({
@@ -50,7 +51,7 @@ function portTable(finding, { node, side, rows, opposite, dim }, nodeLink) {
         known: (row) => row.producer,
       },
       { title: "Shape", cell: (row) => [shape(row.shape), " ", muted(row.data_type?.replace("DT_", ""))] },
-      number("Offset", "offset"),
+      { title: "Offset", kind: "number", cell: offsetIn },
       number("Written to", "producer_offset"),
       number("Raw", "raw_size"),
       number("Stored", "stored_size"),
@@ -68,7 +69,7 @@ function tensorTable({ ports, blocks }, nodeLink) {
   const rows = ports.map((port, position) => ({ ...port, block: blocks.at(position) }));
   return table(
     [
-      { title: "Node", kind: "prose", cell: (row) => nodeLink(row.node) },
+      { title: "Node", kind: "prose", cell: (row) => nodeLink(row.node, row.block?.owner.step) },
       { title: "Port", cell: (row) => `${words(row.side)} ${row.port}` },
       { title: "Offset", kind: "number", cell: (row) => count(row.offset) },
       { title: "Size", kind: "number", cell: (row) => count(row.size_bytes) },
@@ -84,24 +85,14 @@ function tensorTable({ ports, blocks }, nodeLink) {
   );
 }
 
-/** @param {Context} context @param {Api<"Finding">} finding */
-async function planLink({ api, to }, { id, pool, graph, node_index }) {
-  if (pool !== null) return to("memory", { pool, finding: id });
-  const [owner, node] = await Promise.all([
-    api.get("/graphs/{graph}", { graph }),
-    api.get("/graphs/{graph}/nodes/{node}", { graph, node: node_index }),
-  ]);
-  return owner.pool === null ? null : to("memory", { pool: owner.pool, at: node.step });
-}
-
 /** @param {Context} context @param {number} id @param {AbortSignal} signal */
 export async function findingDetails(context, id, signal) {
   const { api, to } = context;
   const finding = await api.get("/findings/{finding}", { finding: id }, signal);
-  const { graph, shared, unordered, permitted } = finding;
-  const plan = await planLink(context, finding);
-  /** @type {NodeLink} */
-  const nodeLink = (name) => link(name, to("graph", { graph, name }));
+  const { graph, pool, box, shared, unordered, permitted } = finding;
+  const plan = box && to("memory", { pool: box.pool, finding: id });
+  /** @type {NodeLink} A node from another graph of the plan has a step, which is exact where its name is not. */
+  const nodeLink = (name, at) => link(name, to("graph", at === undefined ? { graph, name } : { pool, at }));
   const summary = facts([
     ["File", finding.file],
     ["Graph", link(finding.graph_name || `Graph ${graph}`, to("graph", { graph }))],
@@ -116,7 +107,13 @@ export async function findingDetails(context, id, signal) {
       "Nodes in conflict",
       unordered.length > 0 &&
         unordered.map((node) =>
-          h("div", "", nodeLink(node.node), " ", muted(`node ${count(node.step)}, stream ${count(node.stream_id)}`)),
+          h(
+            "div",
+            "",
+            nodeLink(node.node, node.step),
+            " ",
+            muted(`node ${count(node.step)}, stream ${count(node.stream_id)}`),
+          ),
         ),
     ],
     ["Remedy", finding.remedy],

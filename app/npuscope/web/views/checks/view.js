@@ -2,6 +2,7 @@
 
 import { h } from "../../core/dom.js";
 import { count, plural } from "../../core/format.js";
+import { sum } from "../../core/numbers.js";
 import { badge, card, muted } from "../../ui/content.js";
 import { select, spacer, textButton } from "../../ui/controls.js";
 import { tableDownloads } from "../../ui/download.js";
@@ -13,16 +14,26 @@ import { OUTCOMES, verdictOf } from "./verdict.js";
 
 const MOST_ROWS = 400;
 
-/** @param {Context} context @param {{ graph: number | null, code: string }} filter @param {number} first */
-function findingBrowser(context, filter, first) {
+/**
+ * @param {Context} context
+ * @param {{ graph: number | null, code: string }} filter
+ * @param {Page<Api<"Finding">>} findings The gravest that the filter keeps.
+ * @param {number} omitted How many more were counted but not listed.
+ */
+function findingBrowser(context, filter, findings, omitted) {
   const { api, address, signal, to } = context;
   const details = new Region(signal);
   /** @param {number} id */
   const open = (id) => {
     address.update({ finding: id });
-    details.show((signal) => findingDetails(context, id, signal));
+    details.show((signal) =>
+      findingDetails(context, id, signal).catch((error) => {
+        if (error.cause !== 404) throw error;
+        return empty("That finding is not in this profile", "The link may be old. Choose a finding from the list.");
+      }),
+    );
   };
-  open(address.integer("finding") ?? first);
+  open(address.integer("finding") ?? findings.items[0].id);
   /** @type {PagedTable<Api<"Finding">>} */
   const list = new PagedTable(signal, {
     columns: [
@@ -40,7 +51,12 @@ function findingBrowser(context, filter, first) {
   return h(
     "div",
     "master-detail",
-    card("Findings", h("div", "row", widen, downloads), h("div", "capped", list.element)),
+    card(
+      "Findings",
+      h("div", "row", widen, downloads),
+      h("div", "capped", list.element),
+      omitted > 0 && h("footer", "muted", `${count(findings.total)} of ${count(findings.total + omitted)} are listed.`),
+    ),
     details.element,
   );
 }
@@ -65,7 +81,7 @@ function outcomeCard({ to }, checks, graphs) {
     [
       { title: "Outcome", cell: ({ outcome }) => badge(OUTCOMES[outcome].tone, OUTCOMES[outcome].label) },
       { title: "Check", cell: (check) => h("code", "", check.code) },
-      { title: "Graph", kind: "prose", cell: (check) => graphs?.[check.graph].name, known: () => graphs },
+      { title: "Graph", kind: "prose", cell: (check) => graphs?.[check.graph].label, known: () => graphs },
       { title: "Examined", kind: "number", cell: (check) => count(check.examined) },
       { title: "Findings", kind: "number", cell: findings, known: (check) => check.finding_count || null },
       {
@@ -91,14 +107,15 @@ export async function view(context) {
   if (!counts.graphs)
     return empty("No compiled graph", "Upload an .om file or a graph dump to have its memory plan checked.");
   const filter = { graph: address.integer("graph"), code: address.text("code") };
-  const [losses, graphs, checks, findings] = await Promise.all([
+  const [losses, graphs, checks, gravest, findings] = await Promise.all([
     lossCard(context),
     api.all("/graphs", {}),
     api.all("/checks", { graph: filter.graph }),
+    api.get("/findings", { graph: filter.graph, sort: "severity", limit: 1 }),
     api.get("/findings", { ...filter, sort: "severity", limit: 1 }),
   ]);
-  const { tone, title, tally } = verdictOf(checks, findings.items, profile);
-  const options = graphs.map(({ id, name }) => /** @type {[number, string]} */ ([id, name]));
+  const { tone, title, tally } = verdictOf(checks, gravest.items, profile);
+  const options = graphs.map(({ id, label }) => /** @type {[number, string]} */ ([id, label]));
   const chooser =
     graphs.length > 1
       ? select(
@@ -108,6 +125,7 @@ export async function view(context) {
           (graph) => (location.hash = to("checks", { graph: graph < 0 ? null : graph })),
         )
       : muted(`${graphs[0].name}, ${plural(counts.nodes, "node")}`);
+  const omitted = sum(checks.map((check) => ([check.code, ""].includes(filter.code) ? check.omitted : 0)));
   const estimated =
     graphs.some((graph) => graph.sizes_are_estimates) && badge("info", "Sizes are estimates: atc JSON records none");
   return h(
@@ -123,7 +141,7 @@ export async function view(context) {
       spacer(),
       chooser,
     ),
-    findings.total > 0 && findingBrowser(context, filter, findings.items[0].id),
+    findings.total > 0 && findingBrowser(context, filter, findings, omitted),
     outcomeCard(context, checks, graphs.length > 1 && filter.graph === null ? graphs : null),
   );
 }

@@ -11,17 +11,20 @@ import { tableDownloads } from "../../ui/download.js";
 import { empty, fetched } from "../../ui/states.js";
 import { PagedTable, table } from "../../ui/table.js";
 import { amount, changeColumns, trend } from "./changes.js";
+import { breakdownCard } from "./memory.js";
 
 /** @import { Column } from "../../ui/table.js" */
 /** @typedef {{ base: string, candidate: string }} Sides */
 
 const MOST_PROFILES = 1000;
 const MOST_OPERATORS = 10_000;
+const MOST_FIGURES = 4;
 const ROWS_A_PAGE = 25;
 const BASES = {
   step: "Times are for one step on one device.",
   repetition: "Times are for one device, and scaled to the base's number of repetitions.",
   capture: "Times are for the whole capture on one device.",
+  memory: "Neither side has kernels, so only memory is compared.",
 };
 
 /** @param {Visit} visit @param {Sides} sides */
@@ -86,9 +89,14 @@ function operatorCard({ address, signal }, sides) {
 
 /** @param {Visit} visit @param {Sides} sides */
 async function comparison(visit, sides) {
-  const { totals, steps, memory, notes, basis, complete } = await get("/compare", { ...sides, limit: 1 }, visit.signal);
+  const { totals, steps, memory, memory_breakdowns, notes, basis, complete } = await get(
+    "/compare",
+    { ...sides, limit: 1 },
+    visit.signal,
+  );
   const losses = notes.filter((note) => /^The \w+ is incomplete: /.test(note));
-  const figures = totals.map((total) =>
+  const isMemoryAlone = basis === "memory";
+  const figures = (isMemoryAlone ? memory.slice(0, MOST_FIGURES) : totals).map((total) =>
     figure(total.name, trend(total), `${amount(total, "base")} → ${amount(total, "candidate")}`),
   );
   /** @param {string} title @param {string} column @param {Api<"Change">[]} rows */
@@ -109,8 +117,9 @@ async function comparison(visit, sides) {
       ),
     h("div", "figures", figures),
     h("p", "muted", badge("info", BASES[basis]), " ", notes.slice(losses.length).join(" ")),
-    operatorCard(visit, sides),
-    h("div", "cards", list("Steps", "Step", steps), list("Memory peaks", "Pool", memory)),
+    !isMemoryAlone && operatorCard(visit, sides),
+    h("div", "cards", list("Steps", "Step", steps), list("Memory", "Pool or model", memory)),
+    memory_breakdowns.map(breakdownCard),
   );
 }
 
@@ -129,7 +138,9 @@ export async function compareView(visit) {
   const go = (changes) => (location.hash = href("/compare", { ...sides, ...changes }));
   /** @param {keyof Sides} side @param {string} label */
   const chooser = (side, label) => {
-    const usable = items.filter(({ id, counts }) => counts?.tasks || id === sides[side]);
+    const usable = items.filter(
+      ({ id, counts }) => counts?.tasks || counts?.pools || counts?.graphs || id === sides[side],
+    );
     const options = usable.map(
       ({ id, name, created_at }) => /** @type {[string, string]} */ ([id, `${name} · ${date(created_at)}`]),
     );
@@ -137,7 +148,7 @@ export async function compareView(visit) {
     return h("div", "side", h("strong", "", label), field, sides[side] && link("Open", profileHref(sides[side])));
   };
   const swap = iconButton("compare", "Swap the sides", () => go({ base: sides.candidate, candidate: sides.base }));
-  const advice = "Each needs kernels. The base is the run that you measure against.";
+  const advice = "Both need kernels, memory records or a compiled model. The base is the one that you measure against.";
   return h(
     "div",
     "page",

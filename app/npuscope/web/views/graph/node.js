@@ -5,19 +5,23 @@ import { bytes, count, duration, instant, plural, shape, UNKNOWN } from "../../c
 import { attributes, badge, facts, muted, section } from "../../ui/content.js";
 import { link, spacer } from "../../ui/controls.js";
 import { table } from "../../ui/table.js";
+import { offsetIn } from "./offsets.js";
 
 /** @import { Column } from "../../ui/table.js" */
-/** @typedef {Pick<Api<"Input">, "shape" | "data_type" | "format" | "offset" | "stored_size" | "raw_size">} Tensor */
+/** @typedef {Pick<Api<"Input">, "shape" | "data_type" | "format" | "space" | "offset" | "stored_size" | "raw_size">} Tensor */
 
 const MOST_TASKS = 10;
 
 /** @type {Column<Tensor>[]} */
 export const TENSOR_COLUMNS = [
-  { title: "Shape", cell: (tensor) => shape(tensor.shape) },
-  { title: "Type", cell: (tensor) => muted(`${tensor.data_type.replace("DT_", "")} ${tensor.format}`) },
-  { title: "Offset", kind: "number", cell: (tensor) => count(tensor.offset) },
-  { title: "Stored size", kind: "number", cell: (tensor) => count(tensor.stored_size) },
-  { title: "Raw size", kind: "number", cell: (tensor) => count(tensor.raw_size) },
+  {
+    title: "Shape and type",
+    kind: "prose",
+    cell: (tensor) => [shape(tensor.shape), " ", muted(`${tensor.data_type.replace("DT_", "")} ${tensor.format}`)],
+  },
+  { title: "Offset", kind: "number", cell: offsetIn },
+  { title: "Stored", kind: "number", cell: (tensor) => count(tensor.stored_size) },
+  { title: "Raw", kind: "number", cell: (tensor) => count(tensor.raw_size) },
 ];
 
 /**
@@ -93,7 +97,10 @@ export async function nodeDetails(context, graph, id, signal) {
     ["Reuse", reuse.join("; ")],
     ["Runs after", after.length > 0 && after],
     ["Runs before", before.length > 0 && before],
-    ["Workspaces", node.workspaces.map(({ offset, size }) => `${bytes(size)} at ${count(offset)}`).join("; ")],
+    [
+      "Workspaces",
+      node.workspaces.length > 0 && node.workspaces.map((one) => h("div", "", bytes(one.size), " at ", offsetIn(one))),
+    ],
     [
       "Subgraphs",
       node.subgraphs.length > 0 &&
@@ -108,9 +115,14 @@ export async function nodeDetails(context, graph, id, signal) {
         ]),
     ],
   ]);
+  const [block] = node.blocks;
   const plan =
-    graph.pool !== null &&
-    h("a", { class: "button", href: to("memory", { pool: graph.pool, at: node.step }) }, "Show in the plan");
+    block &&
+    h(
+      "a",
+      { class: "button", href: to("memory", { pool: block.pool, buffer: block.lifetime, at: node.step }) },
+      "Show in the plan",
+    );
   const lists = [
     folded("Of the node", node.attributes),
     ...node.input_attributes.map((values, port) => folded(`Of input ${port}`, values)),

@@ -2,13 +2,13 @@
 
 import { h } from "../../core/dom.js";
 import { count, exactBytes } from "../../core/format.js";
-import { attributes, facts, muted, section } from "../../ui/content.js";
-import { button, link, searchField, select, spacer, toolbar } from "../../ui/controls.js";
+import { attributes, facts, section } from "../../ui/content.js";
+import { button, link, select, spacer, toolbar } from "../../ui/controls.js";
 import { empty, Region } from "../../ui/states.js";
-import { PagedTable, table } from "../../ui/table.js";
+import { table } from "../../ui/table.js";
+import { nodeList } from "./list.js";
 import { nodeDetails, TENSOR_COLUMNS } from "./node.js";
 
-const ROWS_A_PAGE = 200;
 const NAMESAKES_A_PAGE = 100;
 
 /** @param {Context} context @param {Api<"Graph">} graph */
@@ -31,7 +31,7 @@ function graphDetails({ to }, graph) {
       ),
     );
   const summary = facts([
-    ["File", graph.file],
+    ["File", graph.path],
     ["Nodes", count(graph.node_count)],
     ["Shapes", graph.dynamic !== null && (graph.dynamic ? "Dynamic: memory is allocated at run time" : "Static")],
     ["Declared memory", graph.memory_size !== null && exactBytes(graph.memory_size)],
@@ -56,7 +56,7 @@ function graphDetails({ to }, graph) {
 }
 
 /**
- * Other views know a node only by its name, and it may lie in a subgraph.
+ * A kernel, or a port in a finding, knows a node only by its name. The node may lie in a subgraph.
  * @param {Context} context
  * @param {Api<"Graph">[]} graphs
  * @param {string} name
@@ -92,6 +92,11 @@ export async function view(context) {
     const nearestFirst = [...graphs.slice(named().id), ...graphs.slice(0, named().id)];
     address.update({ ...(await findNode(context, nearestFirst, address.text("name"))), name: null });
   }
+  const [pool, at] = [address.integer("pool"), address.integer("at")];
+  if (pool !== null && at !== null) {
+    const { node } = await api.get("/memory/{pool}/node", { pool, at });
+    address.update({ graph: node?.graph, node: node?.id, pool: null, at: null });
+  }
   const graph = named();
   const details = new Region(signal, "scrolls");
   /** @param {number | null} node */
@@ -103,32 +108,12 @@ export async function view(context) {
   };
   open(address.integer("node"));
 
-  /** @type {PagedTable<Api<"Node">>} */
-  const list = new PagedTable(signal, {
-    columns: [
-      { title: "Order", kind: "number", sort: "step", cell: (node) => muted(count(node.step)) },
-      { title: "Node", kind: "name", sort: "name", cell: (node) => node.name },
-      { title: "Type", sort: "type", cell: (node) => muted(node.type) },
-    ],
-    load: (page, signal) =>
-      api.get(
-        "/graphs/{graph}/nodes",
-        { graph: graph.id, name: address.text("q"), limit: ROWS_A_PAGE, ...page },
-        signal,
-      ),
-    onpick: ({ id }) => open(id),
-    picked: ({ id }) => id === address.integer("node"),
-    empty: () => empty("No nodes"),
-  });
-  const search = searchField("Filter nodes", address.text("q"), (q) => {
-    address.update({ q });
-    list.reload();
-  });
+  const list = await nodeList(context, graph, open);
   const chooser =
     graphs.length > 1 &&
     select(
       "Graph",
-      graphs.map(({ id, name }) => [id, name]),
+      graphs.map(({ id, label }) => [id, label]),
       graph.id,
       (id) => (location.hash = to("graph", { graph: id })),
     );
@@ -139,7 +124,7 @@ export async function view(context) {
   return h(
     "div",
     "workspace",
-    toolbar(search, chooser, spacer(), about),
-    h("div", "split", h("div", "scrolls sheet nodes", list.element), details.element),
+    toolbar(list.search, chooser, spacer(), about),
+    h("div", "split", list.element, details.element),
   );
 }

@@ -4,6 +4,7 @@ import { h } from "../../core/dom.js";
 import { bytes, count, exactBytes, instant } from "../../core/format.js";
 import { badge, facts } from "../../ui/content.js";
 import { iconButton, link, spacer, textButton } from "../../ui/controls.js";
+import { memberFacts } from "../graph/members.js";
 import { lifeOf } from "./points.js";
 
 /** @import { Child } from "../../core/dom.js" */
@@ -23,8 +24,9 @@ function box(title, { zoom, clear }, ...body) {
 }
 
 /** @param {Context} context @param {Api<"Pool">} pool @param {Api<"PlacedLifetime">} buffer @param {Actions} actions */
-export function chosenBuffer({ to }, pool, buffer, actions) {
-  const { offset, size_bytes, node, padding_bytes, active_end, left, right } = buffer;
+export function chosenBuffer(context, pool, buffer, actions) {
+  const { to } = context;
+  const { offset, size_bytes, padding_bytes, active_end, left, right } = buffer;
   const list = facts([
     ["Size", exactBytes(size_bytes)],
     ["Padding", padding_bytes ? bytes(padding_bytes) : null],
@@ -34,7 +36,7 @@ export function chosenBuffer({ to }, pool, buffer, actions) {
     ["Offsets", offset !== null && `${count(offset)} to ${count(offset + size_bytes)}`],
     ["Address", buffer.address],
     ["Branch", buffer.branch],
-    ["Owner", node !== null && link(node, to("graph", { graph: pool.graph, name: node }))],
+    ...memberFacts(context, buffer),
     ["Timeline", pool.axis === "time" && link("What ran meanwhile", to("timeline", { range: [left, right] }))],
   ]);
   return box(buffer.name ?? "Unnamed buffer", actions, list);

@@ -1,8 +1,10 @@
 /** Findings, drawn on the plan where they happen. Hatching and a ring mark them as well as the red does. */
 
 import { writeTag } from "../../chart/surface.js";
-import { bytes } from "../../core/format.js";
+import { bytes, count, plural } from "../../core/format.js";
+import { sum } from "../../core/numbers.js";
 import { themed } from "../../core/theme.js";
+import { link } from "../../ui/controls.js";
 
 /** @import { Pen } from "../../chart/surface.js" */
 /** @typedef {{ left: number, right: number, bottom: number, top: number }} Rectangle In the pool's own units. */
@@ -15,19 +17,27 @@ const HATCH_PX = 7;
 const MOST_LABELS = 6;
 const LABEL_PX = { width: 150, height: 20 };
 
-/** @param {Api<"Finding">} finding @returns {Fault | null} */
-export function faultOf(finding) {
-  const { blocks, shared, permitted, code } = finding;
-  if (!blocks.length) return null;
-  const bottom =
-    shared?.start ?? Math.max(blocks[0].range.start ?? 0, code === "arena-bounds" ? (permitted[0].end ?? 0) : 0);
-  const top = shared?.end ?? blocks[0].range.end ?? bottom;
-  // Blocks on two streams can collide though their nodes do not meet. Then the stretch between them is marked.
-  const inner = [
-    Math.max(...blocks.map((block) => block.first_use)),
-    Math.min(...blocks.map((block) => block.last_use)),
-  ];
-  return { finding, left: Math.min(...inner), right: Math.max(...inner) + 1, bottom, top };
+/**
+ * The listed findings that lie in a pool, and how many more cannot be marked.
+ * @param {Context} context
+ * @param {Api<"Pool">} pool
+ */
+export async function faultsIn({ api, counts }, pool) {
+  if (pool.kind !== "arena" || !counts.findings) return { faults: [], omitted: 0 };
+  const [findings, checks] = await Promise.all([
+    api.all("/findings", { pool: pool.id }),
+    api.all("/checks", { pool: pool.id, outcome: "failed" }),
+  ]);
+  /** @type {Fault[]} */
+  const faults = findings.flatMap((finding) => (finding.box?.pool === pool.id ? { ...finding.box, finding } : []));
+  const unplaced = findings.filter((finding) => !finding.box).length;
+  return { faults, omitted: unplaced + sum(checks.map((check) => check.omitted)) };
+}
+
+/** @param {Context} context @param {Fault[]} faults @param {number} omitted */
+export function faultLink({ to }, faults, omitted) {
+  const label = plural(faults.length + omitted, "finding") + (omitted ? `, ${count(faults.length)} marked` : "");
+  return faults.length + omitted > 0 && link(label, to("checks", { finding: faults[0]?.finding.id }));
 }
 
 /** Grown, if need be, to a size that can be seen and clicked. @param {Area} area */
@@ -79,6 +89,8 @@ export function drawFaults(pen, faults, chosen, width) {
     if (labels.some((other) => Math.abs(other.x - x) < LABEL_PX.width && Math.abs(other.y - y) < LABEL_PX.height))
       continue;
     labels.push({ x, y });
-    writeTag(pen, `${fault.finding.code} ${bytes(fault.top - fault.bottom)}`, x, y, width, "fault");
+    const { code, blocks, off_by_bytes } = fault.finding;
+    const size = blocks.length ? bytes(fault.top - fault.bottom) : off_by_bytes && `off by ${bytes(off_by_bytes)}`;
+    writeTag(pen, size ? `${code} ${size}` : code, x, y, width, "fault");
   }
 }

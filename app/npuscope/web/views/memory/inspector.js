@@ -8,8 +8,9 @@ import { button, link, searchField, segments, spacer } from "../../ui/controls.j
 import { tableDownloads } from "../../ui/download.js";
 import { Region } from "../../ui/states.js";
 import { PagedTable } from "../../ui/table.js";
+import { nodeAt } from "../graph/members.js";
 import { chosenBuffer, chosenFinding } from "./chosen.js";
-import { accountOf, colourOf, composition, noBuffers, nodeAt } from "./live.js";
+import { accountOf, colourOf, composition, noBuffers } from "./live.js";
 import { centreOf, pointName } from "./points.js";
 
 /** @import { Fault } from "./faults.js" */

@@ -64,30 +64,6 @@ export function composition(live) {
   return h("div", "part composition", stackedBar(parts, Math.max(live.peak_bytes ?? 0, listed)));
 }
 
-/**
- * A link to the node at a point of a compiled arena, unless that lies in a subgraph.
- * @param {Context} context @param {Api<"Pool">} pool @param {number} step @param {AbortSignal} signal
- */
-export async function nodeAt({ api, to }, { graph }, step, signal) {
-  if (graph === null) return null;
-  const { items } = await api.get(
-    "/graphs/{graph}/nodes",
-    { graph, sort: "step", cursor: String(step), limit: 1 },
-    signal,
-  );
-  const node = items.find((each) => each.step === step);
-  return (
-    node &&
-    h(
-      "p",
-      "part row running",
-      muted("Running"),
-      h("a", { href: to("graph", { graph, node: node.id }), title: node.name }, pathName(node.name)),
-      muted(node.type),
-    )
-  );
-}
-
 export function noBuffers() {
   return empty("No buffers", "None is recorded that fits.");
 }

@@ -3,7 +3,7 @@
 import { onHeldKeys } from "../../chart/gestures.js";
 import { chartControls } from "../../chart/shortcuts.js";
 import { h } from "../../core/dom.js";
-import { bytes, count, exactBytes, plural } from "../../core/format.js";
+import { bytes, count, exactBytes } from "../../core/format.js";
 import { legend, muted } from "../../ui/content.js";
 import { link, select, spacer, toolbar } from "../../ui/controls.js";
 import { resizer } from "../../ui/resizer.js";
@@ -11,15 +11,12 @@ import { empty } from "../../ui/states.js";
 import { explainedEmpty } from "../notes.js";
 import { fetchPlan } from "./boxes.js";
 import { CurveChart, fetchCurve } from "./curve.js";
-import { faultOf } from "./faults.js";
+import { faultLink, faultsIn } from "./faults.js";
 import { Frame } from "./frame.js";
 import { Inspector } from "./inspector.js";
 import { PlanChart } from "./plan.js";
 import { bindPointer } from "./pointer.js";
 import { poolName } from "./points.js";
-
-const CODES_WITH_BLOCKS = ["overlap", "arena-bounds"];
-const MOST_FAULTS = 500;
 
 /** @type {[string, string][]} */
 const HELP = [
@@ -30,21 +27,6 @@ const HELP = [
   ["Comma  Period", "Move the cursor back and forward"],
   ["P", "Go to the peak"],
 ];
-
-/**
- * The findings that lie in a pool, the one that the address names among them.
- * @param {Context} context
- * @param {Api<"Pool">} pool
- */
-async function faultsIn({ api, address, counts }, pool) {
-  if (pool.kind !== "arena" || !counts.findings) return [];
-  const pages = await Promise.all(CODES_WITH_BLOCKS.map((code) => api.get("/findings", { code, limit: MOST_FAULTS })));
-  const items = pages.flatMap((page) => page.items);
-  const finding = address.integer("finding");
-  if (finding !== null && !items.some(({ id }) => id === finding))
-    items.push(await api.get("/findings/{finding}", { finding }));
-  return items.flatMap((each) => (each.pool === pool.id && faultOf(each)) || []);
-}
 
 /** @param {Context} context @param {Api<"Pool">} pool @param {Api<"Pool">[]} pools */
 function figures({ to }, pool, pools) {
@@ -60,6 +42,7 @@ function figures({ to }, pool, pools) {
     one("Before reuse", pool.total_bytes),
     one("Possible headroom", pool.possible_headroom_bytes, "What re-planning might save. Untested on a device."),
     !pool.is_sum && h("span", "", muted("Buffers"), " ", h("strong", "", count(pool.lifetime_count))),
+    pool.graph !== null && link("Whole model", to("model", { graph: pool.graph })),
     sum && link(`${sum.name}: ${bytes(sum.peak_bytes)}`, to("memory", { pool: sum.id })),
   );
 }
@@ -77,8 +60,8 @@ function withoutLifetimes({ to }, pool, pools) {
   );
 }
 
-/** @param {Context} context @param {PlanChart} plan */
-function planCaption({ to }, { whole, faults, omitted, frame }) {
+/** @param {Context} context @param {PlanChart} plan @param {number} unmarked */
+function planCaption(context, { whole, faults, omitted, frame }, unmarked) {
   const across = frame.pool.axis === "node" ? "Node order" : "Time";
   const keys = [
     ...(whole.byHue.at(-1)?.length ? [{ label: "Pinned", colour: "pinned" }] : []),
@@ -93,7 +76,7 @@ function planCaption({ to }, { whole, faults, omitted, frame }) {
     ),
     spacer(),
     omitted,
-    faults.length > 0 && link(plural(faults.length, "finding"), to("checks", { finding: faults[0].finding.id })),
+    faultLink(context, faults, unmarked),
     legend(keys),
   );
 }
@@ -112,7 +95,7 @@ export async function view(context) {
   }
   const pool =
     pools.find(({ id }) => id === address.integer("pool")) ?? pools.find(({ kind }) => kind === "arena") ?? pools[0];
-  const [wholeCurve, wholePlan, faults] = await Promise.all([
+  const [wholeCurve, wholePlan, { faults, omitted }] = await Promise.all([
     fetchCurve(api, pool.id, {}),
     fetchPlan(api, { pool: pool.id }),
     faultsIn(context, pool),
@@ -164,7 +147,7 @@ export async function view(context) {
       curve.series.length > 1 && legend(curve.series.toReversed()),
     ),
     curve.element,
-    pool.lifetime_count ? [planCaption(context, plan), plan.element] : withoutLifetimes(context, pool, pools),
+    pool.lifetime_count ? [planCaption(context, plan, omitted), plan.element] : withoutLifetimes(context, pool, pools),
   );
   return h(
     "div",
