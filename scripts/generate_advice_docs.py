@@ -13,8 +13,13 @@ _INTRODUCTION = """\
 
 # Advice rules
 
-`/advice` lists what to fix, the largest saving first. It filters by `code` and `topic`. Savings overlap, so do not add
-them. The thresholds are estimates, and no remedy was tried on a device.
+`/advice` lists what to fix, the largest saving first. It filters by `code` and `topic`. [Diagnosis](diagnosis.md)
+explains its savings and evidence. The thresholds and factors are estimates, and no remedy was tried on a device.
+
+The host and kernel rules judge each device over its steps, or over its capture if it has none. A *gap* is a part of a
+step in which the device runs no kernel and no collective. The device is *idle under* a call where that call overlaps
+its gaps. *Kernel time* is the sum of the kernels' durations. Devices that pass a rule's threshold share one finding. On
+a GPU trace, only the host rules and `unfused-optimizer` apply.
 
 `/rules` gives each rule's `outcome`:
 

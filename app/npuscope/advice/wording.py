@@ -38,3 +38,25 @@ def named_ranks(ranks: Iterable[int]) -> str:
         row = [str(rank) for _, rank in members]
         parts += [f"{row[0]} to {row[-1]}"] if len(row) > 2 else row
     return f"{'rank' if len(ordered) == 1 else 'ranks'} {listed(parts)}"
+
+
+def first_sentence(message: str) -> str:
+    """Without its full stop."""
+    return message.partition(". ")[0].removesuffix(".")
+
+
+CAUSE_PHRASES = {
+    "compute": "computing",
+    "transfer": "moving data between ranks",
+    "copy": "copying memory",
+    "peer-wait": "waiting for other ranks",
+    "garbage-collection": "waiting for Python's garbage collector",
+    "data-loading": "waiting for data",
+    "synchronisation": "waiting for a synchronising call to return",
+    "compile": "waiting for operators to compile",
+    "allocation": "waiting for memory to be allocated",
+    "host-dispatch": "waiting for the host to launch work",
+    "device-latency": "waiting for launched work to start",
+    "unknown": "idle for a reason that the files do not show",
+}
+"""What the device is doing under each cause of the account."""

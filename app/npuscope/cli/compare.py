@@ -95,6 +95,7 @@ def _as_text(comparison: dict[str, Any]) -> str:
             lines += [f"{title:<46} {'base':>12} {'candidate':>12} {'change':>9}", *map(_line, changes), ""]
     lines += memory_lines(comparison)
     lines += [f"note: {plain(note)}" for note in comparison["notes"][len(missing) :]]
+    lines += [grown["message"]] if (grown := comparison.get("grown_cause")) else []
     if (limit := comparison["fail_over"]) is not None and missing:
         lines.append("No verdict: a side is incomplete. Mend what is named above, and compare again.")
     elif limit is not None:

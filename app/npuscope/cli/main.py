@@ -5,11 +5,14 @@ import click
 from npuscope.cli.check import check
 from npuscope.cli.cluster import copy_folder, worker
 from npuscope.cli.compare import compare
+from npuscope.cli.diagnose import diagnose
 from npuscope.cli.serve import serve
 from npuscope.cli.upload import upload
 
 
-@click.group(commands=[serve, upload, check, compare, worker, copy_folder], context_settings={"max_content_width": 120})
+@click.group(
+    commands=[serve, upload, diagnose, check, compare, worker, copy_folder], context_settings={"max_content_width": 120}
+)
 @click.version_option(package_name="npuscope", message="npuscope %(version)s")
 def cli() -> None:
     """Timelines, memory lifetimes and memory plan checks for Ascend NPUs, without CANN."""

@@ -18,6 +18,7 @@ from npuscope.errors import BadInput
 from npuscope.schema.json_values import Row
 from npuscope.schema.vocabulary import COMPUTE
 from npuscope.services.changes import Breakdown, Change, change_of
+from npuscope.services.compare_causes import GrownCause, grown_cause
 from npuscope.services.compare_memory import compare_memory, memory_alone
 from npuscope.services.operators import labels, types_in
 from npuscope.services.paging import Page, PageQuery, Query, Selection
@@ -82,6 +83,7 @@ class Comparison(BaseModel):
     regressed: bool
     regressions: list[Change] = Field(description="Every change that counts as a regression.")
     totals: list[Change]
+    grown_cause: GrownCause | None = Field(None, description="The cause in `/account` that made the step longer.")
     steps: list[StepChange] = Field(description="The first 1,000.")
     memory: list[Change] = Field(
         description="Each pool's peak, on the device where it is highest, and each model's arena, weights and peak."
@@ -197,6 +199,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         "regressed": bool(regressions),
         "regressions": regressions,
         "totals": totals,
+        "grown_cause": grown_cause(base, candidate, totals, None if per_step else repetitions),
         "steps": _step_changes(old, new) if per_step else [],
         "memory": memory.changes,
         "memory_breakdowns": memory.breakdowns,

@@ -1,15 +1,16 @@
 from collections.abc import Iterator
 
+from npuscope.advice.devices import is_gpu_trace
 from npuscope.advice.rule import Evidence, Finding, NotApplicable, NotRun, Rule
-from npuscope.advice.settings import RECORD_SETTINGS, ranks_of, runs_with
+from npuscope.advice.settings import RECORD_SETTINGS, has_settings, ranks_of, runs_with
 from npuscope.storage.profile import Profile
 
 
 def _inspect(profile: Profile) -> Iterator[Finding]:
-    if not len(profile.tables["tasks"]):
+    if not len(profile.tables["tasks"]) or is_gpu_trace(profile):
         raise NotApplicable
-    if not len(profile.tables["settings"]):
-        raise NotRun("The environment variables were not recorded.", RECORD_SETTINGS)
+    if not has_settings(profile):
+        raise NotRun("No environment variable was recorded.", RECORD_SETTINGS)
     if runs := runs_with(profile, "ASCEND_GLOBAL_LOG_LEVEL", "0", "1"):
         yield Finding(
             message="CANN writes debug or info logs, which slows every call on the host.",

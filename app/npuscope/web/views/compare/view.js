@@ -89,11 +89,8 @@ function operatorCard({ address, signal }, sides) {
 
 /** @param {Visit} visit @param {Sides} sides */
 async function comparison(visit, sides) {
-  const { totals, steps, memory, memory_breakdowns, notes, basis, complete } = await get(
-    "/compare",
-    { ...sides, limit: 1 },
-    visit.signal,
-  );
+  const reply = await get("/compare", { ...sides, limit: 1 }, visit.signal);
+  const { totals, steps, memory, memory_breakdowns, notes, basis, complete } = reply;
   const losses = notes.filter((note) => /^The \w+ is incomplete: /.test(note));
   const isMemoryAlone = basis === "memory";
   const figures = (isMemoryAlone ? memory.slice(0, MOST_FIGURES) : totals).map((total) =>
@@ -115,6 +112,7 @@ async function comparison(visit, sides) {
           losses.map((loss) => h("li", "", badge("warning", "Warning"), h("p", "", loss))),
         ),
       ),
+    reply.grown_cause && h("p", "headline", reply.grown_cause.message),
     h("div", "figures", figures),
     h("p", "muted", badge("info", BASES[basis]), " ", notes.slice(losses.length).join(" ")),
     !isMemoryAlone && operatorCard(visit, sides),

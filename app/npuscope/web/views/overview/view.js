@@ -7,6 +7,7 @@ import { verdictOf } from "../checks/verdict.js";
 import { poolName } from "../memory/points.js";
 import { lossCard } from "../notes.js";
 import { findingCard, gapCard, graphCard, memoryCard, operatorCard, reportCard, ROWS, waitCard } from "./cards.js";
+import { diagnosisRegion } from "./diagnosis.js";
 import { idle, mean, stepCard, stepTime, timedSteps } from "./steps.js";
 
 const MOST_STEPS = 10_000;
@@ -48,6 +49,7 @@ function timeFigures({ profile, counts, to }, steps) {
 /** @param {Context} context */
 export async function view(context) {
   const { api, profile, counts, to } = context;
+  const diagnosis = diagnosisRegion(context);
   const [losses, allSteps, pools, report, checks, findings, graphs, collectives] = await Promise.all([
     lossCard(context),
     api.get("/steps", { limit: MOST_STEPS }),
@@ -67,6 +69,7 @@ export async function view(context) {
     "div",
     "page",
     losses,
+    diagnosis,
     h(
       "div",
       "figures",

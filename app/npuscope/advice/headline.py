@@ -1,0 +1,59 @@
+"""The one sentence that a diagnosis leads with."""
+
+from npuscope.advice.wording import CAUSE_PHRASES, duration, first_sentence, percent, plural, size
+from npuscope.schema.json_values import Row
+
+MINOR_SHARE, LARGE_SHARE = 0.01, 0.2
+
+
+def is_minor(advice: Row, account: Row | None) -> bool:
+    if account is None or advice["saving_ns"] is None or advice["saving_bytes"] or advice["is_failure"]:
+        return False
+    return bool(advice["saving_ns"] < MINOR_SHARE * account["period_ns"])
+
+
+def headline(diagnosis: Row) -> str:
+    sentence = _verdict(diagnosis)
+    return f"{sentence}." if diagnosis["complete"] else f"{sentence} (but part of the profile is missing)."
+
+
+def _verdict(diagnosis: Row) -> str:
+    advice, stragglers, memory = diagnosis["advice"], diagnosis["stragglers"], diagnosis["memory"]
+    if advice and advice[0]["is_failure"]:
+        return first_sentence(advice[0]["message"])
+    if diagnosis["account"]:
+        return _about_the_step(diagnosis)
+    if errors := diagnosis["plan_errors"]:
+        return f"The memory plan is not sound: its checks found {plural(errors, 'error')}"
+    if advice:
+        return first_sentence(advice[0]["message"])
+    if stragglers:
+        return first_sentence(stragglers["message"])
+    if memory:
+        return f"Memory peaks at {size(memory['peak_bytes'])}{_nothing_found(diagnosis, 'anything to fix')}"
+    return "This profile has no device work and no memory data, so there is nothing to diagnose"
+
+
+def _about_the_step(diagnosis: Row) -> str:
+    """The best fix leads, unless a much larger loss has no fix."""
+    account, period = diagnosis["account"], duration(diagnosis["account"]["period_ns"])
+    whole = f"the {period} step" if account["basis"] == "step" else f"the capture's {period}"
+    best = next((one for one in diagnosis["advice"] if one["saving_ns"] and not one["is_minor"]), None)
+    loss = next((one for one in account["causes"] if one["cause"] != "compute" and one["share"] >= LARGE_SHARE), None)
+    if best and (loss is None or 2 * best["saving_ns"] >= loss["duration_ns"]):
+        return f"{first_sentence(best['message'])}; fixing that would save {_saving(best)} of {whole}"
+    largest = loss or account["causes"][0]
+    spent = f"The device spends {percent(largest['share'])} of {whole} {CAUSE_PHRASES[largest['cause']]}"
+    if best:
+        return f"{spent}; the best fix found, `{best['code']}`, would save {_saving(best)}"
+    return spent + _nothing_found(diagnosis, "a fix that would save 1% of it")
+
+
+def _saving(advice: Row) -> str:
+    return f"{'at most' if advice['saving_basis'] == 'upper_bound' else 'about'} {duration(advice['saving_ns'])}"
+
+
+def _nothing_found(diagnosis: Row, what: str) -> str:
+    if not diagnosis["passed"] and not diagnosis["advice"]:
+        return ", and no rule could judge it"
+    return f", and no rule {'that could run ' if diagnosis['not_run'] else ''}found {what}"
