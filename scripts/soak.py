@@ -51,6 +51,7 @@ CHOICES: dict[str, list[Any]] = {
 }
 BODIES: dict[str, dict[str, Any]] = {
     "rename_profile": {"json": {"name": "renamed"}},
+    **{name: {"json": {"query": "FROM slices, operators LIMIT 100"}} for name in ("run_sql", "download_sql")},
     "describe_tensor": {"json": {"shape": [8, 1024], "data_type": "DT_FLOAT16"}},
     "decode_op": {"content": encode("OpDef", {"name": "a", "type": "Add", "id": 1})},
 }

@@ -41,10 +41,13 @@ def _examples(client: httpx.Client) -> str:
     replies = [("send_upload", client.put(f"{API}/uploads/example?sender=7d1c90e2", content=start))]
     replies += [(name, client.get(path, params=query)) for name, path, query in tour(client, profile["id"])]
     tensor = {"shape": [8, 384, 768], "data_type": "DT_FLOAT16", "format": "ND"}
+    query = {"query": "SELECT name, count, total_ns FROM operators LIMIT 2"}
     upload = client.get(f"{url}/upload").content
     replies += [
         ("decode_op", client.post(f"{API}/ops/decode", content=encode("OpDef", nodes[1]))),
         ("describe_tensor", client.post(f"{API}/tensors/describe", json=tensor)),
+        ("run_sql", client.post(f"{url}/sql", json=query)),
+        ("download_sql", client.post(f"{url}/sql.csv", json=query)),
         ("rename_profile", client.patch(url, json={"name": profile["name"]})),
         ("rebuild_profile", client.post(f"{url}/rebuild")),
         *(

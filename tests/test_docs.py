@@ -6,10 +6,12 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from npuscope.demo.sample import write_demo
 from npuscope.limits import Limits
 from npuscope.settings import Settings
 from tests.live import live_server
@@ -35,14 +37,23 @@ def cut_like(reply, shown):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_examples_give_what_the_page_shows(page, demo_url, tmp_path):
+@pytest.mark.parametrize(("page", "least"), [("README.md", 3), ("docs/api.md", 3), ("docs/sql.md", 1)])
+def test_examples_give_what_the_page_shows(page, least, demo_url, tmp_path):
     examples = EXAMPLE.findall((ROOT / page).read_text())
-    assert len(examples) >= 3
+    assert len(examples) >= least
     for commands, shown in examples:
         script = commands.replace("localhost:8000", demo_url)
         reply = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"no_proxy": "*"})
         assert cut_like(json.loads(reply), json.loads(shown)) == json.loads(shown), commands
+
+
+def test_python_examples_run(demo_url, tmp_path):
+    (tmp_path / "out").mkdir()
+    write_demo(tmp_path / "out")
+    examples = re.findall(r"```python\n([^`]*)```", (ROOT / "docs/python.md").read_text())
+    script = "\n".join(examples).replace("http://localhost:8000", demo_url)
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert (printed[:4], "MatMulV2" in printed, printed[-6:]) == ("True", True, "False\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

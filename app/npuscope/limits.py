@@ -26,3 +26,7 @@ class Limits:
     """How long a client may leave a reply unread."""
     timeline_cells: int = 4_000_000
     """Pixels times rows in one timeline reply."""
+    sql_seconds: int = 60
+    sql_bytes: int | None = None
+    """The memory of one query. None is a quarter of the container's or the machine's."""
+    sql_rows: int = 10_000_000

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from scripts.benchmark import cluster, commands, frames, imports, reads, wide
+from scripts.benchmark import cluster, commands, frames, imports, queries, reads, wide
 from scripts.benchmark.bench import Bench, Peers
 from scripts.benchmark.results import HEADING, Results
 
@@ -22,6 +22,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "graphs": imports.graphs,
     "timeline": reads.timeline,
     "tables": reads.tables,
+    "sql": queries.queries,
     "commands": commands.commands,
     "page": frames.frames,
     "cluster": cluster.workers,

@@ -96,6 +96,11 @@ class Client:
     def get(self, profile: Any, path: str, **params: object) -> Any:
         return orjson.loads(self.fetch(profile, path, **params))
 
+    def sql(self, profile: Any, query: str) -> Any:
+        body = orjson.dumps({"query": query})
+        self._request("POST", f"/profiles/{profile['id']}/sql", {"Content-Type": "application/json"}, body)
+        return orjson.loads(self._reply())
+
     def delete(self, profile: Any) -> None:
         self._request("DELETE", f"/profiles/{profile['id']}")
         self._reply()
@@ -103,10 +108,12 @@ class Client:
     def close(self) -> None:
         self._connection.close()
 
-    def _request(self, method: str, path: str, headers: dict[str, str] | None = None) -> None:
+    def _request(
+        self, method: str, path: str, headers: dict[str, str] | None = None, body: bytes | None = None
+    ) -> None:
         if time.monotonic() - self._used > 2:  # the server drops idle connections
             self._connection.close()
-        self._connection.request(method, f"/api/v1{path}", headers=headers or {})
+        self._connection.request(method, f"/api/v1{path}", body, headers=headers or {})
 
     def _reply(self) -> bytes:
         reply = self._connection.getresponse()

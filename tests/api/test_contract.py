@@ -87,6 +87,8 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(demo, name):
                     values[key] = data.draw(real[key])
         if name in BODIES and case.media_type == "application/octet-stream" and random.random() < 0.3:
             case.body = BODIES[name]
+        if name.endswith("_sql") and isinstance(case.body, dict) and random.random() < 0.3:
+            case.body["query"] = "FROM slices LIMIT 5"
         reply = case.call(base_url="http://localhost")
         statuses.add(reply.status_code)
         case.validate_response(

@@ -9,7 +9,10 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
+import npuscope
 from npuscope import services
+from npuscope.client import lists
+from npuscope.sql.tables import table_names
 from tests.client import serving
 
 PAGE = Path(__file__).parents[2] / "docs/architecture.md"
@@ -20,15 +23,22 @@ TRACE = """[
 {"ph":"X","name":"c","pid":1,"tid":2,"ts":30,"dur":2,"args":{"Task Type":"AI_CORE","Stream Id":2,"Task Id":2}}]"""
 
 
+def forget_lists():
+    table_names.cache_clear()
+    lists._declared.cache_clear()
+
+
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
     folder = tmp_path_factory.mktemp("new_list")
     (folder / "streams.py").write_text(re.search(r"## Add a list.*?```python\n(.*?)```", PAGE.read_text(), re.S)[1])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(services, "__path__", [*services.__path__, str(folder)])
+        forget_lists()
         with serving(tmp_path_factory.mktemp("data")) as client:
             yield client.ready(client.send_bytes(TRACE, "synthetic.json"))
     del sys.modules["npuscope.services.streams"]
+    forget_lists()
 
 
 def test_it_is_paged_sorted_and_filtered(api):
@@ -57,3 +67,11 @@ def test_its_files_hold_the_same_rows(api, format, read, query):
     reply = api.client.get(f"{api.url}/streams.{format}", params=query)
     assert f'-streams.{format}"' in reply.headers["content-disposition"]
     assert read(io.BytesIO(reply.content)).to_pylist() == api.items("/streams", **query)
+
+
+def test_it_is_a_sql_table_and_a_python_method(api, tmp_path):
+    reply = api.client.post(f"{api.url}/sql", json={"query": "SELECT stream_id, busy_ns FROM streams"})
+    assert reply.json()["rows"] == [[3, 5000], [2, 3000]]
+    (tmp_path / "synthetic.json").write_text(TRACE)
+    with npuscope.open(tmp_path / "synthetic.json") as profile:
+        assert profile.streams(min_busy_ns=3001).to_pylist() == api.items("/streams", min_busy_ns=3001)

@@ -21,5 +21,6 @@ def test_every_reply_is_typed_and_has_an_example_that_fits(client):
 
 def test_a_download_is_declared_as_bytes_first(client):
     paths = client.get("/openapi.json").json()["paths"]
-    tables = [paths[path]["get"]["responses"]["200"]["content"] for path in paths if path.endswith(".{format}")]
+    downloads = [operation for path in paths if path.endswith(".{format}") for operation in paths[path].values()]
+    tables = [operation["responses"]["200"]["content"] for operation in downloads]
     assert {next(iter(content)) for content in tables} == {"application/octet-stream"}

@@ -15,6 +15,8 @@ from npuscope.runtime.hosts import is_loopback
 READING = {"GET", "HEAD", "OPTIONS"}
 PUBLIC = re.compile(r"/(|docs|healthz|readyz|openapi\.json|static/.*)")  # none of these holds users' data
 UPLOADS = re.compile(r".*/upload|/api/v1/uploads.*", re.DOTALL)  # An upload has host names and command lines.
+ASKING = re.compile(r"/api/v1/(profiles/\w+/sql(\.\w+)?|ops/decode|tensors/describe)")  # POST, but they change nothing
+FIXED = "`npuscope open` only shows the files that it was given. Run it again for others, or run `npuscope serve`."
 HOST = re.compile(r"\[?(?P<name>.*?)\]?(:\d*)?")
 
 
@@ -24,9 +26,13 @@ class AccessRules:
     read_token: str | None
     allowed_hosts: list[str]
     cors_origins: list[str]
+    is_fixed: bool = False
+    """The server shows one profile of local files. Nothing can be added or changed, and the files are not served."""
 
     def refusal(self, method: str, path: str, headers: Headers) -> Response | None:
-        return self._without_token(method, headers) if self.token is None else self._with_token(method, path, headers)
+        caller = self._without_token(method, headers) if self.token is None else self._with_token(method, path, headers)
+        only_asks = (method in READING or ASKING.fullmatch(path)) and not UPLOADS.fullmatch(path)
+        return problem(403, FIXED) if caller is None and self.is_fixed and not only_asks else caller
 
     def _without_token(self, method: str, headers: Headers) -> Response | None:
         host, origin = headers.get("host", "localhost").lower(), headers.get("origin")
@@ -53,7 +59,7 @@ class AccessRules:
         if holds(self.token) or (only_reads and (holds(self.read_token) or PUBLIC.fullmatch(path))):
             return None
         if holds(self.read_token):
-            return problem(403, "This token is read-only. Changing profiles or fetching uploads takes the full one.")
+            return problem(403, "This token is read-only. SQL, changes and fetching uploads take the full one.")
         cause = "The token is wrong." if given else "This server needs a token."
         remedy = "Open the sign-in link that it printed, or send the header 'Authorization: Bearer TOKEN'."
         return problem(401, f"{cause} {remedy}", {"WWW-Authenticate": "Bearer"})

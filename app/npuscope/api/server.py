@@ -13,7 +13,7 @@ from npuscope.api.observation import Metrics, Observation
 from npuscope.api.openapi import openapi_document
 from npuscope.api.pages import mount_pages
 from npuscope.api.problems import map_errors
-from npuscope.api.routes import compare, operations, profiles, tools, uploads
+from npuscope.api.routes import compare, operations, profiles, sql, tools, uploads
 from npuscope.api.routes.questions import question_router
 from npuscope.api.turns import Turns
 from npuscope.storage.library import Library
@@ -37,7 +37,7 @@ def create_app(library: Library, rules: AccessRules) -> FastAPI:
     )
     app.state.library, app.state.metrics, app.state.stopping = library, Metrics(library), lambda: False
     app.state.uploads = UnfinishedUploads(library)
-    for router in (profiles.router, uploads.router, question_router(), compare.router, tools.router):
+    for router in (profiles.router, uploads.router, question_router(), sql.router, compare.router, tools.router):
         app.include_router(router, prefix="/api/v1", dependencies=[Depends(refuse_repeats)])
     app.include_router(operations.router)
     mount_pages(app)

@@ -6,12 +6,15 @@ from npuscope.cli.check import check
 from npuscope.cli.cluster import copy_folder, worker
 from npuscope.cli.compare import compare
 from npuscope.cli.diagnose import diagnose
+from npuscope.cli.open import open_paths
 from npuscope.cli.serve import serve
+from npuscope.cli.sql import sql
 from npuscope.cli.upload import upload
 
 
 @click.group(
-    commands=[serve, upload, diagnose, check, compare, worker, copy_folder], context_settings={"max_content_width": 120}
+    commands=[open_paths, serve, upload, diagnose, sql, check, compare, worker, copy_folder],
+    context_settings={"max_content_width": 120},
 )
 @click.version_option(package_name="npuscope", message="npuscope %(version)s")
 def cli() -> None:

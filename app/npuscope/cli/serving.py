@@ -1,7 +1,6 @@
 """Runs the application under uvicorn."""
 
 import logging
-import os
 import signal
 import socket
 import sys
@@ -14,7 +13,8 @@ import uvicorn
 
 from npuscope.api.access import AccessRules
 from npuscope.api.server import create_app
-from npuscope.errors import CannotStart, DiskFull
+from npuscope.cli.listening import bind, url_of
+from npuscope.errors import DiskFull
 from npuscope.jobs.deployment import open_library
 from npuscope.runtime.hosts import is_loopback
 from npuscope.settings import Settings
@@ -30,7 +30,7 @@ RETENTION_SECONDS, RELEASE_SECONDS = 60, 10
 def run_server(settings: Settings) -> None:
     # uvicorn raises the signal again once it has drained, and the workers must still be stopped after that.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with suppress(KeyboardInterrupt), open_library(settings) as library, _bind(settings) as listener:
+    with suppress(KeyboardInterrupt), open_library(settings) as library, bind(settings) as listener:
         rules = access_rules(settings, library)
         if settings.demo:
             from npuscope.demo.loading import load_demo
@@ -39,44 +39,34 @@ def run_server(settings: Settings) -> None:
                 load_demo(library)
         if settings.retention_days or settings.retention_bytes:
             threading.Thread(target=_keep_within_retention, args=(library, settings), daemon=True).start()
-        threading.Thread(target=_keep_releasing_memory, daemon=True).start()
-        app = create_app(library, rules)
-        threading.Thread(target=app.state.uploads.keep_removing_expired, daemon=True).start()
-        config = uvicorn.Config(
-            app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=DRAIN_SECONDS
-        )
-        server = uvicorn.Server(config)
-        app.state.stopping = lambda: server.should_exit
-        with suppress(OSError):  # standard output may be a file on a full disk
-            print(_greeting(settings, listener.getsockname()[1], rules), flush=True)
-        server.run([listener])
+        serve_library(library, rules, listener, _greeting(settings, listener.getsockname()[1], rules))
 
 
-def _bind(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        listener = socket.create_server((settings.host, settings.port), family=family)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise CannotStart(f"Cannot listen on {settings.host}:{settings.port}: {cause}. Try --host or --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if hasattr(socket, "TCP_USER_TIMEOUT"):  # the kernel drops a client that stops reading, which frees its reply
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, settings.max.send_wait_seconds * 1000)
-    return listener
+def serve_library(library: Library, rules: AccessRules, listener: socket.socket, greeting: str) -> None:
+    threading.Thread(target=_keep_releasing_memory, daemon=True).start()
+    app = create_app(library, rules)
+    threading.Thread(target=app.state.uploads.keep_removing_expired, daemon=True).start()
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=DRAIN_SECONDS
+    )
+    server = uvicorn.Server(config)
+    app.state.stopping = lambda: server.should_exit
+    with suppress(OSError):  # standard output may be a file on a full disk
+        print(greeting, flush=True)
+    server.run([listener])
 
 
-def access_rules(settings: Settings, library: Library) -> AccessRules:
+def access_rules(settings: Settings, library: Library, *, is_fixed: bool = False) -> AccessRules:
     token, read_token = (
         secret.get_secret_value() if secret else None for secret in (settings.token, settings.read_token)
     )
     if token is None and (read_token or not is_loopback(settings.host)):
         token = library.folder.token()
-    return AccessRules(token, read_token, settings.allowed_hosts, settings.cors_origins)
+    return AccessRules(token, read_token, settings.allowed_hosts, settings.cors_origins, is_fixed)
 
 
 def _greeting(settings: Settings, port: int, rules: AccessRules) -> str:
-    host = "localhost" if settings.host in ("0.0.0.0", "::") else settings.host
-    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    url = url_of(settings.host, port)
     greeting = f"npuscope is serving at {url}"
     if rules.token and not settings.token:
         greeting += f"\nSign in at {url}/#token={rules.token}"  # browsers never send what follows the #

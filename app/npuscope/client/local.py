@@ -15,6 +15,7 @@ from npuscope.errors import BadInput, BadRequest
 from npuscope.jobs.paths import decoded_paths
 from npuscope.services import asking
 from npuscope.settings import load_local_settings
+from npuscope.sql.sandbox import close_sandboxes, run_query
 from npuscope.storage.receiving import default_name
 
 
@@ -37,10 +38,21 @@ class LocalProfile(Profile):
     def table(self, route: str, /, **filters: Any) -> pa.Table:
         return asking.table(self.stored, route, given(filters))
 
+    def sql(self, query: str, *, limit: int | None = None) -> pa.Table:
+        if limit is not None and limit < 1:
+            raise BadRequest("The limit must be at least 1.")
+        return pa.ipc.open_stream(run_query(self.stored, query, "arrow", limit, self._limits)).read_all()
+
+    def schema(self, table: str | None = None) -> dict[str, Any]:
+        from npuscope.sql.tables import describe
+
+        return describe(self.stored, table)
+
     def compare(self, candidate: Profile, **options: Any) -> dict[str, Any]:
         if not isinstance(candidate, LocalProfile):
             raise BadRequest("Local files can be compared only with local files. Upload both sides, or open both.")
         return asking.comparison(self.stored, candidate.stored, {"limit": MOST_COMPARED} | given(options))
 
     def close(self) -> None:
+        close_sandboxes(self.stored)
         self._release()

@@ -35,6 +35,14 @@ class Profile(Lists, ABC):
         """Every row of a list that passes the filters. `table("/tasks", rank=0)` is `tasks(rank=0)`."""
 
     @abstractmethod
+    def sql(self, query: str, *, limit: int | None = None) -> pa.Table:
+        """The whole result of one SELECT, or its first `limit` rows."""
+
+    @abstractmethod
+    def schema(self, table: str | None = None) -> dict[str, Any]:
+        """The tables that `sql` can read, and example queries. A table that is named always has its columns."""
+
+    @abstractmethod
     def compare(self, candidate: Profile, **options: Any) -> dict[str, Any]:
         """The reply of `/compare`, with this profile as the base. Both are local, or both are on one server."""
 

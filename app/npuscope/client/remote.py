@@ -91,6 +91,16 @@ class RemoteProfile(Profile):
         content = self._server.request("GET", f"{self._path(route)}.parquet", params=given(filters)).content
         return pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
 
+    def sql(self, query: str, *, limit: int | None = None) -> pa.Table:
+        import pyarrow
+
+        body = {"query": query.encode(errors="replace").decode(), "limit": limit}
+        content = self._server.request("POST", self._path("sql.arrow"), json=body).content
+        return pyarrow.ipc.open_stream(content).read_all()
+
+    def schema(self, table: str | None = None) -> dict[str, Any]:
+        return self.get("/sql/schema", table=table)
+
     def compare(self, candidate: Profile, **options: Any) -> dict[str, Any]:
         if not isinstance(candidate, RemoteProfile) or candidate._server.url != self._server.url:
             raise BadRequest("A server compares only its own profiles. Upload both sides to it, or open both.")

@@ -49,7 +49,8 @@ def decoded_paths(
 
 def _key(files: list[UploadedFile], limits: Limits) -> str:
     """Changes with any of the files, with the limits, and with the code that decodes them."""
-    digest = hashlib.sha256(repr((limits, [file.path for file in files])).encode())
+    bounds = [bound for name, bound in vars(limits).items() if not name.startswith("sql_")]
+    digest = hashlib.sha256(repr((bounds, [file.path for file in files])).encode())
     for path in [*(file.location for file in files), *sorted(_PACKAGE.rglob("*.py"))]:
         state = path.stat()
         digest.update(repr((state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)).encode())

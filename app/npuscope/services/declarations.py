@@ -5,19 +5,21 @@ A declared function takes `profile`, then the ids that its path names, then `que
 take `limits`. Its name is the operation id and its docstring is the description. It can still be called directly.
 """
 
+import functools
 import importlib
 import inspect
 import pkgutil
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import pyarrow as pa
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, TypeAdapter, create_model
 
 from npuscope import services
 from npuscope.schema.json_values import Row
+from npuscope.schema.tables import optional
 from npuscope.services.paging import LARGEST_PAGE, PageQuery, Selection, Sort
 
 Arguments = ParamSpec("Arguments")
@@ -25,6 +27,7 @@ Result = TypeVar("Result")
 Model = TypeVar("Model", bound=BaseModel)
 
 _PYTHON_TYPES = {pa.bool_(): bool, pa.float64(): float, pa.int32(): int, pa.int64(): int}
+_ARROW_TYPES = {"boolean": pa.bool_(), "number": pa.float64(), "integer": pa.int64()}
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,28 @@ class Listing(Question[Arguments, Selection]):
 
     @property
     def name(self) -> str:
-        """Its name in Python: the last word of its path."""
+        """Its name in Python and SQL: the last word of its path."""
         return self.path.rpartition("/")[2].replace("-", "_")
 
     @property
     def ids(self) -> list[str]:
         return re.findall(r"{(\w+)}", self.path)
+
+    @functools.cached_property
+    def row_schema(self) -> pa.Schema:
+        """The fields of an item, with their descriptions. A nested value counts as text."""
+        if not self.reply:
+            return pa.schema([optional("id", pa.int64())])
+        page = TypeAdapter(self.reply).json_schema(mode="serialization")
+        item = page["$defs"][page["properties"]["items"]["items"]["$ref"].rpartition("/")[2]]
+        kinds = {name: field.get("anyOf", [field])[0].get("type") for name, field in item["properties"].items()}
+        return pa.schema(
+            optional(name, _ARROW_TYPES.get(kinds[name], pa.string()), field.get("description", ""))
+            for name, field in item["properties"].items()
+        )
+
+    def download(self, *args: Any, **arguments: Any) -> Selection:
+        return replace(self.function(*args, **arguments), row_schema=self.row_schema)
 
     def download_query(self) -> Any:
         """The parameters that choose and order all its rows."""

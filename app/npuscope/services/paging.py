@@ -81,6 +81,8 @@ class Selection:
     """Columns that pages leave out."""
     download_expanded: bool = False
     """Downloads hold the expanded items, with nested values as JSON text. This suits short lists only."""
+    row_schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    """The declared fields of an item. `Listing.download` fills it in."""
 
     def page(self, query: PageQuery) -> Row:
         rows, total = self._sorted_rows(self.table.drop_columns(self.download_only), query)

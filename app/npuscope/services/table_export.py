@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
 from npuscope.columns.arrays import Ints, contiguous
 from npuscope.columns.batches import split_by_size, text_sizes
+from npuscope.columns.spreadsheets import without_formulas
 from npuscope.limits import MIB
 from npuscope.schema.json_values import Row
 from npuscope.services.paging import Selection
@@ -20,8 +20,6 @@ from npuscope.services.paging import Selection
 Format = Literal["csv", "parquet"]
 
 BATCH_ROWS, BATCH_BYTES = 1 << 15, 4 * MIB
-
-_FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 
 
 def stream_table(selection: Selection, sort: str | None, format: Format) -> Iterator[bytes]:
@@ -37,9 +35,14 @@ def whole_table(selection: Selection, sort: str | None) -> pa.Table:
 
 
 def _chosen(selection: Selection, sort: str | None) -> tuple[pa.Table, Ints]:
-    table, rows = selection.table, selection.rows(sort)
+    """A column that holds no value has the type that the list declares, so that it is the same for every profile."""
+    table, rows, declared = selection.table, selection.rows(sort), selection.row_schema
     if selection.download_expanded:
-        return pa.Table.from_pylist([_flat(item) for item in selection.items(rows)]), np.arange(len(rows))
+        items = [_flat(item) for item in selection.items(rows)]
+        table, rows = pa.Table.from_pylist(items) if items else declared.empty_table(), np.arange(len(rows))
+    for place, column in enumerate(table.schema):
+        if pa.types.is_null(column.type) and column.name in declared.names:
+            table = table.set_column(place, column.name, pa.nulls(len(table), declared.field(column.name).type))
     return table, rows
 
 
@@ -78,7 +81,5 @@ def _batch(table: pa.Table, rows: Ints, format: Format) -> pa.Table:
         values = contiguous(table[name]).take(rows)
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
-        if format == "csv" and values.type in (pa.string(), pa.large_string()):
-            values = pc.replace_substring_regex(values, _FORMULA, r"'\1")  # so that no spreadsheet runs it
-        columns[name] = values
+        columns[name] = without_formulas(values) if format == "csv" else values
     return pa.table(columns)

@@ -52,7 +52,7 @@ def _add_download(router: APIRouter, listing: Listing[...]) -> None:
     table = listing.path.rpartition("/")[2]
 
     def endpoint(library: Library, profile_id: str, format: Format, query: Any, **ids: int) -> StreamingResponse:
-        selection = listing(library.open(profile_id), query=query, **ids)
+        selection = listing.download(library.open(profile_id), query=query, **ids)
         name = "-".join([library.get(profile_id).name, table, *map(str, ids.values())])
         return table_file(selection, query.sort, name, format)
 

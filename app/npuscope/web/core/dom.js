@@ -42,5 +42,7 @@ export function fill(element, ...children) {
  */
 export function isSpokenFor(event) {
   const modified = event.ctrlKey || event.metaKey || event.altKey;
-  return modified || (event.target instanceof Element && event.target.closest("input, select, dialog") !== null);
+  return (
+    modified || (event.target instanceof Element && event.target.closest("input, select, textarea, dialog") !== null)
+  );
 }

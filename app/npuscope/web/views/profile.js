@@ -28,6 +28,7 @@ const TABS = new Map([
   ["model", { label: "Model", load: () => import("./model/view.js"), needs: "graphs" }],
   ["checks", { label: "Checks", load: () => import("./checks/view.js"), needs: "graphs" }],
   ["graph", { label: "Graph", load: () => import("./graph/view.js"), needs: "graphs" }],
+  ["query", { label: "Query", load: () => import("./query/view.js") }],
   ["report", { label: "Report", load: () => import("./report.js") }],
 ]);
 
