@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from scripts.benchmark import cluster, commands, frames, imports, queries, reads, wide
+from scripts.benchmark import cluster, commands, frames, imports, models, queries, reads, wide
 from scripts.benchmark.bench import Bench, Peers
 from scripts.benchmark.results import HEADING, Results
 
@@ -20,6 +20,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "ranks": imports.ranks,
     "databases": imports.databases,
     "graphs": imports.graphs,
+    "models": models.models,
     "timeline": reads.timeline,
     "tables": reads.tables,
     "sql": queries.queries,

@@ -50,7 +50,7 @@ _NEVER_NEGATIVE = [
     ("tasks", "wait_ns"),
     ("lifetimes", "size_bytes"),
 ]
-_REQUIRED_QUERIES = {"q": "a"}
+_REQUIRED_QUERIES = {"q": "a", "factor": 0.5}
 _QUESTIONS = [(question, question.parameters()) for question in declared_questions() if question.reply]
 
 

@@ -11,7 +11,7 @@ from npuscope.memory_plan.blocks import Arena
 from npuscope.memory_plan.draft import Draft, edited
 from npuscope.memory_plan.edits import EDITORS
 from npuscope.memory_plan.kinds import round_up
-from npuscope.memory_plan.replan import smallest_layout
+from npuscope.memory_plan.replan import layout_sizes, possible_headroom
 from npuscope.memory_plan.savings import REUSE_DISABLED, find_savings
 from npuscope.memory_plan.scopes import find_scopes
 from npuscope.schema.graph import Tensor
@@ -206,8 +206,8 @@ def test_savings_in_random_plans_never_exceed_the_fall_of_the_peak():
         (scope,) = find_scopes(sound_plan(80, streams=random.Random(seed).choice([1, 1, 3]), seed=seed))
         arena = scope.arenas[0]
         assert Draft(arena).live_bytes[:-1].tolist() == live_bytes(arena)
-        assert smallest_layout(scope, arena, 0) <= arena.size
-        for saving in find_savings(scope, arena, None):
+        assert next(layout_sizes(scope, arena)) <= arena.size
+        for saving in find_savings(scope, arena, possible_headroom(scope, arena)):
             assert 0 < saving.saving_bytes <= max(live_bytes(arena)) - max(live_bytes(edited(arena, saving.edits)))
             found += 1
     assert found > 3

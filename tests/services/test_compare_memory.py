@@ -45,6 +45,18 @@ def test_two_builds_under_other_names_give_only_what_changed():
     assert holders(found, "Tensors at the peak") == {"dense:0": 4096}
     assert holders(found, "Arena") == {"Intermediate tensors": 4096}
     assert holders(found, "Weights") == {"dense": 64}
+    assert found.notes == ["The base's net is compared with the candidate's net_v2."]
+
+
+def test_a_tensor_that_only_came_to_be_live_at_the_peak_is_not_called_new():
+    def plan(is_held):
+        built = PlanBuilder()
+        early = built.add("early", at(0, 200))
+        built.add("last", at(1024, 10), reads=[built.add("large", at(2048, 1000)), *([early] if is_held else [])])
+        return built.model(6144)
+
+    (item,) = compared([plan(False)], [plan(True)]).memory_breakdowns[-1].items
+    assert (item.name, item.change, item.base_detail) == ("early:0", 1024, "not live at the peak")
 
 
 def test_a_model_equals_itself():

@@ -1,13 +1,17 @@
 """The account of a model, its tensors, and the links between its plan and its graph."""
 
+from itertools import pairwise
+
 import pytest
 
 from npuscope.importer.graphs import graph_part
+from npuscope.services.compare_memory import compare_memory
 from npuscope.services.findings import FindingFilter, list_findings
 from npuscope.services.graphs import NodeFilter, PointQuery, get_node, get_node_at, list_graphs, list_nodes
 from npuscope.services.memory import LifetimeFilter, list_lifetimes
 from npuscope.services.models import ARENA_PARTS, accounts_of
 from npuscope.services.paging import Filter, PageQuery
+from tests.checks.simulation import random_plan
 from tests.client import profile_of
 from tests.corpus import needs_corpus
 from tests.models import profile_of_plans, real_profile
@@ -56,6 +60,18 @@ def test_the_parts_of_any_plan_add_up_to_its_peak(seed):
     (account,) = accounts_of(profile_of_plans(sound_plan(150, streams=3, seed=seed))).to_pylist()
     assert_adds_up(account)
     assert account["arena_bytes"] - account["layout_loss_bytes"] == account["peak_bytes"]
+
+
+def test_unsound_and_branched_random_plans_add_up_and_compare():
+    profiles = [profile_of_plans(random_plan(seed)) for seed in range(20)]
+    for base, candidate in pairwise(profiles):
+        (account,) = accounts_of(base).to_pylist()
+        assert_adds_up(account)
+        assert account["arena_bytes"] - account["layout_loss_bytes"] == account["peak_bytes"]
+        found = compare_memory(base, candidate, None)
+        arena, _, peak = (change["change"] for change in found.changes[:3])
+        sums = {one["title"].partition(" of ")[0]: one["change"] for one in found.breakdowns}
+        assert (sums.get("Arena", 0), sums.get("Tensors at the peak", 0)) == (arena, peak)
 
 
 def test_only_the_largest_batch_branch_is_counted():

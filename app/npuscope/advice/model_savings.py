@@ -69,7 +69,7 @@ def model_rule(
                 message=f"{message(saving)} {_estimate(saving.edits[0])}",
                 remedy=" ".join(remedies(saving)) or None,
                 saving_bytes=saving.edits[0]["saving_bytes"],
-                saving_basis="estimate",
+                saving_basis="estimate" if saving.edits[0]["is_replanned"] else "upper_bound",
                 evidence=_evidence(saving, detail),
             )
 
@@ -89,8 +89,9 @@ def _planned_models(profile: Profile) -> dict[int, Row]:
 
 def _estimate(row: Row) -> str:
     before, after = size(row["arena_bytes"]), size(row["arena_bytes"] - row["saving_bytes"])
-    basis = "Re-planned with the change" if row["is_replanned"] else "Going by the fall of the peak"
-    return f"{basis}, the arena would shrink from {before} to an estimated {after}."
+    if row["is_replanned"]:
+        return f"Re-planned with the change, the arena would shrink from {before} to an estimated {after}."
+    return f"Going by the fall of the peak, the arena would at best shrink from {before} to an estimated {after}."
 
 
 def _evidence(saving: ModelSaving, detail: Callable[[Row], str]) -> Evidence:

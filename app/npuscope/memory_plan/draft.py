@@ -83,7 +83,7 @@ class Draft:
 
     def lowers(self, edit: Edit, peak_at: int, least: int) -> bool:
         """Whether the edit takes `least` bytes off the peak, and raises no other node step to that height."""
-        if not all(block in self._blocks for block in edit.removed):
+        if len({block for block in edit.removed if block in self._blocks}) < len(edit.removed):
             return False
         change = np.zeros_like(self.live_bytes)
         for steps, size in self._changes(edit):

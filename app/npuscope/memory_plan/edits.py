@@ -51,8 +51,8 @@ def wide_output(holders: Holders, block: Block, peak_at: int) -> Iterator[Edit]:
 
 def early_cleaning(holders: Holders, block: Block, peak_at: int) -> Iterator[Edit]:
     """Memory that a kernel accumulates into is cleaned just before that kernel, not at the start of the model."""
-    if block.cleaners and not block.pinned:
-        writers = [site for site in block.writers if site not in block.cleaners]
+    writers = [site for site in block.writers if site not in block.cleaners]
+    if block.cleaners and writers and not block.pinned:
         yield Edit("option", [block], [changed(block, writers=writers)], 0)
 
 
@@ -107,7 +107,7 @@ def held_tensor(holders: Holders, block: Block, peak_at: int) -> Iterator[Edit]:
 def _read_earlier(holders: Holders, block: Block, early: list[Site], late: list[Site], peak_at: int) -> Iterator[Edit]:
     """The late readers run as soon as their inputs exist, so their own results wait instead."""
     needed = [writer for reader in late for source in holders.inputs(reader) for writer in _kernels(source.writers)]
-    ready = max([*early, *needed], key=lambda site: site.node_step)
+    ready = max([block.owner, *early, *needed], key=lambda site: site.node_step)
     results = list(dict.fromkeys(found for reader in late for found in holders.outputs(reader)))
     scratch = [found for reader in late for found in holders.workspaces(reader)]
     if ready.node_step < peak_at and all(runs_kernel(reader.node) and not reader.controls for reader in late):

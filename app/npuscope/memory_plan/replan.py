@@ -45,14 +45,14 @@ def possible_headroom(scope: Scope, arena: Arena) -> int | None:
         return None
 
 
-def smallest_layout(scope: Scope, arena: Arena, peak: int) -> int:
-    """The size of the better of two layouts.
+def layout_sizes(scope: Scope, arena: Arena) -> Iterator[int]:
+    """The sizes of two layouts, each made only when it is asked for.
 
-    Placing blocks in the order of their present offsets never does worse than the compiler did, unless a block grew.
+    The first keeps the order of the present offsets, so it is no worse than the compiler's unless a block grew.
+    The second is that of `possible_headroom`.
     """
     units = units_of(scope, arena)
-    size = _top(replan(units, scope.order))
-    return size if size <= peak else min(size, _top(replan(units, scope.order, _lowest_first)))
+    return (_top(replan(units, scope.order, turn)) for turn in (_lowest_first, _largest_first))
 
 
 def _top(placed: list[tuple[Unit, int]]) -> int:

@@ -13,7 +13,7 @@ from npuscope.memory_plan.attributes import or_none
 from npuscope.memory_plan.blocks import Arena
 from npuscope.memory_plan.draft import Draft, Edit, Holders, edited
 from npuscope.memory_plan.edits import EDITORS, Editor
-from npuscope.memory_plan.replan import smallest_layout
+from npuscope.memory_plan.replan import layout_sizes
 from npuscope.memory_plan.scopes import Scope
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 
@@ -47,16 +47,28 @@ def find_savings(scope: Scope, arena: Arena, headroom: int | None) -> Iterator[S
     least = LEAST_SHARE * peak
     if headroom and headroom >= least and _DISABLES_REUSE.search(str(scope.model.attrs.get("atc_cmdline"))):
         yield Saving(REUSE_DISABLED, headroom, True, [])
-    before = cache(lambda: arena.size if arena.size <= peak else min(arena.size, smallest_layout(scope, arena, peak)))
+
+    @cache
+    def size_before() -> int:
+        size = arena.size - (headroom or 0)
+        return size if size <= peak else min(size, next(layout_sizes(scope, arena)))
+
     for code, editor in EDITORS.items():
         edits, new_peak = or_none(_lower_peak, arena, unchanged.copy(), holders, editor) or ([], peak)
         saving, is_replanned = peak - new_peak, False
         if saving >= least and len(arena.blocks) <= MOST_BLOCKS_LAID_OUT:
             with suppress(BadInput):
-                after = smallest_layout(scope, edited(arena, edits), new_peak)
-                saving, is_replanned = min(saving, before() - after), True
+                after = _smallest(layout_sizes(scope, edited(arena, edits)), new_peak)
+                may_count = arena.size - (headroom or 0) - after >= least
+                saving, is_replanned = min(saving, size_before() - after) if may_count else 0, True
         if saving >= least:
             yield Saving(code, saving, is_replanned, edits)
+
+
+def _smallest(sizes: Iterator[int], peak: int) -> int:
+    """No layout is smaller than the peak, so one that reaches it ends the search."""
+    first = next(sizes)
+    return first if first <= peak else min(first, *sizes)
 
 
 def _lower_peak(arena: Arena, draft: Draft, holders: Holders, editor: Editor) -> tuple[list[Edit], int]:

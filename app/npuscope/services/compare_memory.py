@@ -108,6 +108,8 @@ def _compare_models(found: MemoryComparison, base: Profile, candidate: Profile, 
     for pair in pairs:
         found.changes += model_changes(*pair, limit)
         found.breakdowns += model_breakdowns((base, candidate), pair)
+        if pair[0]["name"] != pair[1]["name"]:
+            found.notes.append(f"The base's {pair[0]['label']} is compared with the candidate's {pair[1]['label']}.")
         if not have_like_sizes(*pair):
             found.notes.append(
                 f"The peak and the tensors of {pair[0]['label']} are not compared: one side is atc JSON, which records "

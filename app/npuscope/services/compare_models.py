@@ -9,6 +9,7 @@ from npuscope.storage.profile import Profile
 
 _FIGURES = {"arena_bytes": "arena", "weight_bytes": "weights", "peak_bytes": "peak"}
 _RARE_FIGURES = {"variable_bytes": "variables", "other_arena_bytes": "other arenas"}
+_ELSEWHERE = Held(0, "not live at the peak")
 _KEYS: tuple[Callable[[Row], Hashable], ...] = (
     lambda model: (model["name"], model["file"]),
     lambda model: model["name"],
@@ -60,7 +61,10 @@ def model_breakdowns(profiles: tuple[Profile, Profile], models: tuple[Row, Row])
         old, new = ({name: Held(model[column] or 0) for column, name in ARENA_PARTS.items()} for model in models)
         yield from breakdown(f"Arena of {label}, by part", "part", old, new)
         (old_peak, old_all), (new_peak, new_all) = (_blocks(profile, model) for profile, model in sides)
-        yield from breakdown(f"Tensors at the peak of {label}", "tensor", *without_renamed(old_peak, new_peak))
+        old, new = without_renamed(old_peak, new_peak)
+        old = dict.fromkeys(old_all.keys() - old_peak.keys(), _ELSEWHERE) | old
+        new = dict.fromkeys(new_all.keys() - new_peak.keys(), _ELSEWHERE) | new
+        yield from breakdown(f"Tensors at the peak of {label}", "tensor", old, new)
         at_a_peak = old_peak.keys() | new_peak.keys()
         old, new = (
             {name: held for name, held in side.items() if name not in at_a_peak}

@@ -66,7 +66,12 @@ function portTable(finding, { node, side, rows, opposite, dim }, nodeLink) {
 
 /** @param {Api<"Finding">} finding @param {NodeLink} nodeLink */
 function tensorTable({ ports, blocks }, nodeLink) {
-  const rows = ports.map((port, position) => ({ ...port, block: blocks.at(position) }));
+  // Blocks are in the order of the ports, but a cleaner's range has none.
+  const unmatched = [...blocks];
+  const rows = ports.map((port) => ({
+    ...port,
+    block: unmatched[0]?.tensor.node === port.node ? unmatched.shift() : undefined,
+  }));
   return table(
     [
       { title: "Node", kind: "prose", cell: (row) => nodeLink(row.node, row.block?.owner.step) },

@@ -121,7 +121,7 @@ export class Inspector {
     frame.span.show(target.left - reach, target.right + reach);
     // A few shared bytes mean little without the blocks that share them.
     const sizes = plan.fault?.finding.blocks.map(({ range }) => (range.end ?? 0) - (range.start ?? 0));
-    const margin = Math.max(3 * (target.top - target.bottom), sizes ? 1.5 * Math.min(...sizes) : 0);
+    const margin = Math.max(3 * (target.top - target.bottom), sizes?.length ? 1.5 * Math.min(...sizes) : 0);
     plan.addresses.show(target.bottom - margin, target.top + margin);
   };
 

@@ -27,7 +27,6 @@ export function tensorCard({ api, address, signal, to }, model) {
       { title: "Role", sort: "role", cell: (tensor) => words(tensor.role) },
       {
         title: "Type and shape",
-        kind: "prose",
         cell: ({ data_type, format, shape }) =>
           data_type && muted(`${data_type.replace("DT_", "")} ${format} [${shape?.replaceAll(",", ", ")}]`),
       },
