@@ -45,8 +45,9 @@ def sweep(starts: Ints, stops: Ints, sizes: Ints) -> tuple[Ints, Ints]:
 
 
 BEFORE, FOREVER = -(1 << 62), 1 << 62
+Axis = Literal["node", "time", "event"]
 
 
-def live_ranges(lifetimes: pa.Table, axis: Literal["node", "time"]) -> tuple[Ints, Ints]:
+def live_ranges(lifetimes: pa.Table, axis: Axis) -> tuple[Ints, Ints]:
     """Each lifetime as a half-open range. A buffer is still live at its last node, but not once it is released."""
     return numbers(lifetimes["start"], BEFORE), numbers(lifetimes["end"], FOREVER) + (axis == "node")

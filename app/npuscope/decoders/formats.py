@@ -14,6 +14,7 @@ from npuscope.decoders.ge import identify as graph
 from npuscope.decoders.ge.read import read_models
 from npuscope.decoders.msprof import capture
 from npuscope.decoders.msprof import identify as raw
+from npuscope.decoders.snapshot import identify as snapshot
 from npuscope.decoders.trace import identify as trace
 from npuscope.schema.part import Part
 from npuscope.schema.upload import DecodeContext, Files, UploadedFile
@@ -35,6 +36,12 @@ def _decode_trace(files: Files, context: DecodeContext) -> Part:
     from npuscope.decoders.trace.read import decode_trace  # It loads numba, which only workers need.
 
     return decode_trace(files, context)
+
+
+def _decode_snapshot(files: Files, context: DecodeContext) -> Part:
+    from npuscope.decoders.snapshot.read import decode_snapshot  # It loads numba too.
+
+    return decode_snapshot(files, context)
 
 
 def _decode_graph(files: Files, context: DecodeContext) -> Part:
@@ -65,6 +72,7 @@ FORMATS = [
     Format(csv.identify, exported(csv.STATIC_PLAN), decode_static_plans, {Content.STATIC_PLANS}),
     Format(raw.identify, capture.with_static_plans, capture.decode_static_plans, {Content.STATIC_PLANS}),
     Format(raw.identify, capture.metadata_alone, capture.decode_metadata, {Content.SETTINGS, Content.CAPTURE_STATE}),
+    Format(snapshot.identify, exported(snapshot.KIND), _decode_snapshot, {Content.SNAPSHOT}),
     # Last, because a graph in protobuf form has no signature and is recognised by parsing it.
     Format(graph.identify, lambda files: [files] * files[0].kind.startswith("graph_"), _decode_graph, {Content.GRAPHS}),
 ]

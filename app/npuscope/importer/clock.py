@@ -59,7 +59,7 @@ def _sample_times(part: Part) -> Iterator[Ints]:
     yield numbers(part.steps["start_ns"])
     yield numbers(part.steps["end_ns"])
     for pool in part.pools:
-        if pool.info.kind == "allocator":
+        if pool.info.kind == "allocator" and pool.info.axis != "event":
             yield numbers(pool.totals["at"])
             yield numbers(pool.lifetimes["start"].drop_null())
             yield numbers(pool.lifetimes["end"].drop_null())

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from npuscope.decoders.formats import FORMATS
 from npuscope.decoders.ge.stages import final_stages
+from npuscope.decoders.snapshot.identify import KIND as SNAPSHOT
 from npuscope.importer.cut_copies import without_cut_copies
 from npuscope.importer.grouping import clear_doubts, group_runs, report_summaries_without_a_run
 from npuscope.importer.unread import SUMMARY, WRITE_AHEAD_LOG, is_doubtful, never_input, why_unclaimed
@@ -13,7 +14,7 @@ from npuscope.schema.upload import Source, UploadedFile
 
 
 def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
-    """One source per profiled process and per graph file. Every other file is listed in the report, with a reason."""
+    """One source per profiled process, snapshot and graph file. Every other file is listed in the report, with a reason."""
     graphs: list[UploadedFile] = []
     run_files: list[UploadedFile] = []
     summaries: list[UploadedFile] = []
@@ -30,7 +31,9 @@ def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
         doubtful += [file] if verdict.is_loss and is_doubtful(file, verdict) else []
         report.note("write-ahead-log", verdict.kind == WRITE_AHEAD_LOG, file=file.path)
         summaries += [file] if verdict.kind == SUMMARY else []
-    runs = group_runs(run_files, report)
+    snapshots = [Source(file.name, (file,)) for file in run_files if file.kind == SNAPSHOT]
+    runs = group_runs([file for file in run_files if file.kind != SNAPSHOT], report)
     clear_doubts(doubtful, runs, report)
     report_summaries_without_a_run(summaries, runs, report)
-    return without_cut_copies(runs, report) + [Source(file.name, (file,)) for file in final_stages(graphs, report)]
+    models = [Source(file.name, (file,)) for file in final_stages(graphs, report)]
+    return without_cut_copies(runs, report) + snapshots + models

@@ -1,14 +1,12 @@
 """Gives each memory pool its curve and its peak."""
 
-from typing import Literal
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from npuscope.columns.arrays import numbers, reordered, shifted, stacked, with_columns
-from npuscope.columns.intervals import BEFORE, FOREVER, live_ranges, sweep
+from npuscope.columns.intervals import BEFORE, FOREVER, Axis, live_ranges, sweep
 from npuscope.columns.range_maxima import build_index
 from npuscope.columns.sorting import sort_order
 from npuscope.importer.clock import Clock
@@ -16,10 +14,11 @@ from npuscope.schema import tables
 from npuscope.schema.json_values import exact
 from npuscope.schema.part import Part, Pool
 from npuscope.schema.rows import PoolInfo, track_with_role
-from npuscope.schema.vocabulary import GRAPH_ENGINE, WORKSPACE, Role
+from npuscope.schema.vocabulary import GRAPH_ENGINE, HOST, WORKSPACE, Role
 
 LARGEST_BYTES = 1 << 50
 SERIES = ("allocated_bytes", "reserved_bytes", "active_bytes")
+_TABLES = ("lifetimes", "totals", "memory_segments", "failed_requests")
 
 
 def totals_as_counters(part: Part) -> Part:
@@ -27,7 +26,7 @@ def totals_as_counters(part: Part) -> Part:
     lanes = Part(part.name)
     samples = [lanes.counters]
     for pool in part.pools:
-        for series in SERIES if pool.info.kind == "allocator" else ():
+        for series in SERIES if _axis_of(pool) == "time" else ():
             known = pool.totals.select(["at", series]).drop_null()
             track = np.full(len(known), len(lanes.tracks))
             values = numbers(known[series]).astype(np.float64)
@@ -49,12 +48,12 @@ def store_pools(pools: list[Pool], clock: Clock) -> tuple[list[PoolInfo], dict[s
         framework.info, engine.info = (replace(one.info, counted_in=len(pools) - 1) for one in (framework, engine))
 
     stored: list[PoolInfo] = []
-    lifetimes, totals = [tables.STORED["lifetimes"].empty_table()], [tables.STORED["totals"].empty_table()]
+    pieces = {name: [tables.STORED[name].empty_table()] for name in _TABLES}
     first_lifetime = first_total = 0
     for pool in pools:
         in_use, points = numbers(pool.totals["allocated_bytes"]), numbers(pool.totals["at"])
         has_peak = in_use.max(initial=-1) >= 0
-        last_node = pool.info.end if pool.info.kind == "arena" else int(points.max(initial=0))
+        last_node = pool.info.end if pool.info.kind != "static_plan" else int(points.max(initial=0))
         info = replace(
             pool.info,
             id=len(stored),
@@ -63,29 +62,35 @@ def store_pools(pools: list[Pool], clock: Clock) -> tuple[list[PoolInfo], dict[s
             total_bytes=exact(pool.info.total_bytes),
             peak_bytes=int(in_use.max()) if has_peak else None,
             peak_at=int(points[in_use.argmax()]) if has_peak else None,
+            peak_reserved_bytes=pc.max(pool.totals["reserved_bytes"]).as_py(),
+            failure_count=len(pool.failures),
             first_lifetime=first_lifetime,
             lifetime_count=len(pool.lifetimes),
             first_total=first_total,
             total_count=len(pool.totals),
         )
         stored.append(info)
-        for pieces, table in ((lifetimes, pool.lifetimes), (totals, pool.totals)):
-            pieces.append(with_columns(table, pool=np.full(len(table), info.id, np.int32)))
+        for name, table in zip(_TABLES, (pool.lifetimes, pool.totals, pool.segments, pool.failures), strict=True):
+            pieces[name].append(with_columns(table, pool=np.full(len(table), info.id, np.int32)))
         first_lifetime, first_total = first_lifetime + len(pool.lifetimes), first_total + len(pool.totals)
-    curves = stacked(totals)
-    indexes = {series: build_index(numbers(curves[series])) for series in SERIES}
-    return stored, {"lifetimes": stacked(lifetimes), "totals": curves, "highest_totals": pa.table(indexes)}
+    whole = {name: stacked(pieces[name]) for name in _TABLES}
+    indexes = {series: build_index(numbers(whole["totals"][series])) for series in SERIES}
+    return stored, whole | {"highest_totals": pa.table(indexes)}
+
+
+def _axis_of(pool: Pool) -> Axis:
+    return "time" if pool.info.kind == "allocator" and pool.info.axis != "event" else pool.info.axis
 
 
 def _with_curve(pool: Pool, clock: Clock) -> Pool:
     """The pool with a `totals` row for every change, recorded or else swept from its lifetimes."""
-    is_timed = pool.info.kind == "allocator"
-    pool = _plausible(replace(pool, info=replace(pool.info, axis="time" if is_timed else "node")), clock)
+    is_timed = _axis_of(pool) == "time"
+    pool = _plausible(replace(pool, info=replace(pool.info, axis=_axis_of(pool))), clock)
     pool = _on_the_clock(pool, clock) if is_timed else pool
     recorded = pool.totals["allocated_bytes"].null_count < len(pool.totals)
     is_swept = not recorded and len(pool.lifetimes) > 0
     curve = swept_totals(pool.lifetimes, pool.info.axis) if is_swept else _stepwise(pool.totals)
-    return Pool(replace(pool.info, totals_are_recorded=recorded and is_timed), pool.lifetimes, curve)
+    return replace(pool, info=replace(pool.info, totals_are_recorded=recorded and is_timed), totals=curve)
 
 
 def _allocators_to_add(pools: list[Pool]) -> list[tuple[Pool, Pool]]:
@@ -93,7 +98,7 @@ def _allocators_to_add(pools: list[Pool]) -> list[tuple[Pool, Pool]]:
     frameworks: dict[tuple[int | None, int | None], Pool] = {}
     engines: dict[tuple[int | None, int | None], Pool] = {}
     for pool in pools:
-        if pool.info.allocator not in (None, WORKSPACE) and pool.totals["allocated_bytes"].null_count < len(
+        if pool.info.allocator not in (None, WORKSPACE, HOST) and pool.totals["allocated_bytes"].null_count < len(
             pool.totals
         ):
             chosen = engines if pool.info.allocator == GRAPH_ENGINE else frameworks
@@ -154,7 +159,8 @@ def _on_the_clock(pool: Pool, clock: Clock) -> Pool:
     lifetimes = reordered(lifetimes, kept[sort_order(known_starts)])
     totals = pool.totals.filter(clock.keeps("memory totals", times, times))
     offsets = dict.fromkeys(("start", "end", "active_end", "at"), -clock.first)
-    return replace(pool, lifetimes=shifted(lifetimes, offsets).cast(tables.LIFETIMES), totals=shifted(totals, offsets))
+    lifetimes, totals, failures = (shifted(table, offsets) for table in (lifetimes, totals, pool.failures))
+    return replace(pool, lifetimes=lifetimes.cast(tables.LIFETIMES), totals=totals, failures=failures)
 
 
 def _stepwise(totals: pa.Table) -> pa.Table:
@@ -165,7 +171,7 @@ def _stepwise(totals: pa.Table) -> pa.Table:
     )
 
 
-def swept_totals(lifetimes: pa.Table, axis: Literal["node", "time"]) -> pa.Table:
+def swept_totals(lifetimes: pa.Table, axis: Axis) -> pa.Table:
     """A TOTALS table. Open starts count from the first known point, and open ends never fall."""
     starts, stops = live_ranges(lifetimes, axis)
     first = min(starts.min(where=starts > BEFORE, initial=FOREVER), stops.min(initial=FOREVER) - 1)

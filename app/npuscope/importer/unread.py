@@ -11,7 +11,8 @@ from npuscope.schema.upload import BROKEN_LINK, UploadedFile
 
 FORMATS_READ = (
     "npuscope reads raw msprof captures (PROF_*), torch_npu and MindSpore profiler folders, their databases, traces "
-    "and CSV files, and compiled graphs (.om, .om2, .air, ge_proto dumps, JSON), loose or in zip and tar archives."
+    "and CSV files, allocator snapshots, and compiled graphs (.om, .om2, .air, ge_proto dumps, JSON), loose or in zip "
+    "and tar archives."
 )
 _BROKEN_LINK = BROKEN_LINK.read_bytes()
 SUMMARY, WRITE_AHEAD_LOG = "summary", "write_ahead_log"
@@ -75,7 +76,7 @@ _DATA_NAME = re.compile(r"(?i).*\.(json|csv|db|trace|zip|tar|tgz|gz|bz2|xz|7z|ra
 _PACKED_NAME = re.compile(
     r"(?i).*\.(lz4|lzo|lzma|br|z\d\d|(zip|7z|tar|tgz|gz|bz2|xz|zst)[._-]?(part[._-]?)?(\d+|[a-z]{2}))"
 )
-_GRAPH_OR_TRACE_NAME = re.compile(r"(?i).*\.(om|om2|air|trace\.json)|ge_proto_.*\.txt")
+_GRAPH_OR_TRACE_NAME = re.compile(r"(?i).*\.(om|om2|air|trace\.json)|ge_proto_.*\.txt|.*snapshot.*\.(pkl|pickle)")
 _TELLING_NAME = re.compile(r"(?i)rank|trace|prof|kernel|timeline|op_summary|memory")
 _HARMLESS_NAME = re.compile(
     r"(?i)(?!ge_proto_).*\.(log|txt|md|py|sh|ya?ml|png|jpe?g|so[.\d]*|pt|pth|safetensors)|latest|current|last|best"
@@ -131,9 +132,6 @@ def why_unclaimed(file: UploadedFile, head: bytes) -> Verdict:
         return Verdict("unknown", reason, could_hold_events(file.path))
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or (is_data and re.match(rb"\0?([ -~]\0){4}", head)):
         return Verdict("unknown", "This text is UTF-16. Save it as UTF-8 and upload it again.", is_data)
-    if re.match(rb"\x80[\x02-\x05]", head) and b"segments" in head:
-        reason = "This is an allocator snapshot, which is not read. Open it in MindStudio Insight."
-        return Verdict("snapshot", reason, is_loss=True)
     is_garbled = is_data and (
         b"\0" in head or (file.name.lower().endswith(".json") and not re.match(rb"\W*([\[{]|null)", head))
     )

@@ -41,7 +41,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders and the main module again.
 _PRELOADED = [__name__, "npuscope.cli.main"]
 _CONTEXT.set_forkserver_preload(_PRELOADED)
-_COMPILED = ["npuscope.decoders.trace.read", "npuscope.step_time.loops"]
+_COMPILED = ["npuscope.decoders.trace.read", "npuscope.decoders.snapshot.read", "npuscope.step_time.loops"]
 """The server runs the second itself, and then finds it in the cache."""
 
 

@@ -87,6 +87,9 @@ WARNINGS = {
     "out. Capture again if you need them.",
     # Databases and CSV files
     "csv-unreadable-number": f"Rows of {{file}} have something other than a number under {{column!r}}. {_AGAIN}.",
+    # Snapshots
+    "replay-mismatch": "The history of device {device} in {file} does not lead to its final state, so some sizes or "
+    "lifetimes are inexact. Record it without skip_actions, roundup_power2_divisions and max_split_size_mb.",
     # Traces
     "unfinished-slice": "Some slices begin and never end. Each is shown up to the last event of its lane. To see them "
     "whole, stop the profiler later.",
@@ -127,6 +130,12 @@ INFORMATION = {
     # Databases
     "unread-table": "The database table {table} is not read.",
     "unplaced-pmu": "Some PMU values have no task or no name, and were left out.",
+    # Snapshots
+    "unknown-action": "Some entries of a snapshot have an unknown action. They change nothing.",
+    "no-history": "{file} has no allocations in its history, so its peak is not known, only its last state. Call "
+    "_record_memory_history() when the program starts.",
+    "older-than-history": "Some blocks are older than the snapshot's history, so they have no call stack. Call "
+    "_record_memory_history() before the model is built, with a larger max_entries.",
     # Traces
     "unknown-phase": "Trace events of these phases are not read: {phases}.",
     "derived-intervals": "The trace's Overlap Analysis lanes are not shown as slices. They are not work, and steps are "

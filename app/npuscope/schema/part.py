@@ -12,7 +12,7 @@ from npuscope.columns.arrays import Ints, Mask, null_where, numbers, shifted, st
 from npuscope.schema import tables
 from npuscope.schema.args import Args
 from npuscope.schema.rows import Device, PoolInfo, Track
-from npuscope.schema.vocabulary import GRAPH_ENGINE, WORKSPACE, Content, Role
+from npuscope.schema.vocabulary import GRAPH_ENGINE, HOST, WORKSPACE, Content, Role
 
 
 class Pool(Struct):
@@ -20,6 +20,8 @@ class Pool(Struct):
     lifetimes: pa.Table = field(default_factory=tables.LIFETIMES.empty_table)
     totals: pa.Table = field(default_factory=tables.TOTALS.empty_table)
     """Recorded totals. Left empty, the curve is swept from the lifetimes."""
+    segments: pa.Table = field(default_factory=tables.SEGMENTS.empty_table)
+    failures: pa.Table = field(default_factory=tables.FAILURES.empty_table)
 
 
 class Part(Struct):
@@ -98,6 +100,8 @@ _POOLS = {None: Content.STATIC_PLANS, GRAPH_ENGINE: Content.ENGINE_POOL, WORKSPA
 def _content_of(item: Track | Pool) -> str:
     if isinstance(item, Track):
         return item.role or f"tracks of {item.process}"
+    if item.info.axis == "event":
+        return Content.SNAPSHOT
     return Content.GRAPHS if item.info.kind == "arena" else _POOLS.get(item.info.allocator, Content.FRAMEWORK_POOL)
 
 
@@ -118,7 +122,7 @@ def with_devices(part: Part) -> Part:
         filled = part.tasks[field.name].fill_null(named[0])
         part.tasks = part.tasks.set_column(part.tasks.schema.get_field_index(field.name), field, filled)
         for pool in part.pools:
-            if pool.info.kind == "allocator" and pool.info.device_id is None:
+            if pool.info.kind == "allocator" and pool.info.device_id is None and pool.info.allocator != HOST:
                 pool.info = replace(pool.info, device_id=named[0])
         part.tracks = [
             replace(track, device_id=named[0])

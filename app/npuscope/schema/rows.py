@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 from msgspec import Struct
 
+from npuscope.columns.intervals import Axis
 from npuscope.schema.tables import FLAG, INT, optional
 from npuscope.schema.vocabulary import HEADINGS, Role
 
@@ -59,7 +60,7 @@ def track_with_role(role: Role, name: str, device_id: int | None = None) -> Trac
 
 
 class PoolInfo(Struct, frozen=True):
-    """A static plan, a compiled arena or a run-time allocator. Decoders fill the fields up to `end`."""
+    """A static plan, a compiled arena or a run-time allocator. Decoders fill the fields before `id`."""
 
     name: str
     kind: Literal["static_plan", "arena", "allocator"]
@@ -73,12 +74,20 @@ class PoolInfo(Struct, frozen=True):
     possible_headroom_bytes: Annotated[int | None, "What re-planning might save. Untested on a device."] = None
     end: Annotated[int, "Where its axis ends."] = 0
     start: int = 0
-    axis: Annotated[Literal["node", "time"], "Whether points are node numbers or nanoseconds from the origin."] = "node"
+    axis: Annotated[Axis, "Points are node numbers, nanoseconds from the origin, or a snapshot's entries."] = "node"
+    workspace_bytes: Annotated[int | None, "torch_npu's workspaces at a snapshot's dump. No total includes them."] = (
+        None
+    )
+    request_pad_bytes: Annotated[int | None, "What a snapshot's allocator adds to a request before rounding it."] = None
+    modelled_default_bytes: Annotated[int | None, "The most that a model of the allocator reserves for it."] = None
+    modelled_expandable_bytes: Annotated[int | None, "The same with expandable segments."] = None
     id: int = 0
     run: int | None = None
     rank: int | None = None
     peak_bytes: int | None = None
     peak_at: int | None = None
+    peak_reserved_bytes: Annotated[int | None, "The most that an allocator ever held, its cache included."] = None
+    failure_count: Annotated[int, "How many requests ran out of memory."] = 0
     counted_in: Annotated[int | None, "The pool that adds this allocator to the device's other one."] = None
     is_sum: Annotated[bool, "True if it only adds up the pools that are `counted_in` it. They hold the lifetimes."] = (
         False

@@ -1,6 +1,6 @@
 """Every table, declared once with its column docs.
 
-Decoders fill the tables up to `TOTALS`, with Unix nanoseconds and in any row order. The importer adds the columns that
+Decoders fill the tables up to `FAILURES`, with Unix nanoseconds and in any row order. The importer adds the columns that
 `STORED` lists, and counts times from the profile's origin. Unknown is null, never 0 or "N/A". A row's id is its number.
 """
 
@@ -94,7 +94,7 @@ LIFETIMES = _table(
     required("size_bytes", INT),
     optional("start", INT, "Null if it was allocated before the capture."),
     optional("end", INT, "The last node at which it is live, or the time of release. Null if open-ended."),
-    optional("offset", INT),
+    optional("offset", INT, "In a snapshot, its address less all lower addresses that no segment ever covers."),
     optional("address", pa.uint64(), "The run-time device address, in hex."),
     optional("active_end", INT, "When the allocator could use it again."),
     optional("node", TEXT, "The graph node that owns it."),
@@ -103,9 +103,33 @@ LIFETIMES = _table(
     optional("first_use", INT),
     optional("last_use", INT),
     optional("branch", TEXT, "Its batch branch. Only one branch runs at a time."),
+    optional(
+        "call_stack", TEXT, "The code that allocated it, innermost frame first. Tables hold a frame on each line."
+    ),
+    optional("phase", TEXT, "Inferred from the stack: `forward`, `backward`, `optimizer` or `model`."),
+    optional("kind", TEXT, "What it holds, such as `activations` or `optimizer_state`. Inferred from the stack."),
+    optional("time_us", INT, "The Unix time of its allocation, if a snapshot records times."),
 )
 # A pool's bytes from `at` until the next row.
 TOTALS = _table(required("at", INT), *(optional(f"{kind}_bytes", INT) for kind in ("allocated", "reserved", "active")))
+# What an allocator took from the driver. An expandable segment has a row for each extent that it had.
+SEGMENTS = _table(
+    required("address", pa.uint64(), "The device address, in hex."),
+    required("size_bytes", INT),
+    optional("start", INT, "The entry from which it has this extent. Null if that is older than the history."),
+    optional("end", INT, "The entry that releases or resizes it. Null if it lasts to the dump."),
+    optional("stream", INT, "Only requests of this stream can use it."),
+    required("small", FLAG, "It serves only requests of up to 1 MiB. Any other segment serves only larger ones."),
+    required("expandable", FLAG),
+    required("private", FLAG, "It belongs to a private pool, such as a captured graph's."),
+)
+FAILURES = _table(
+    required("at", INT, "The entry or time at which the allocator ran out of memory."),
+    required("size_bytes", INT, "What was asked for."),
+    optional("device_free_bytes", INT, "What the driver had left."),
+    optional("stream", INT),
+    optional("call_stack", TEXT, "The code that asked, innermost frame first. Tables hold a frame on each line."),
+)
 
 # What is only ever read a row at a time is one MessagePack value, which holds any int64 or float.
 GRAPHS = _table(
@@ -234,6 +258,8 @@ STORED = {
     "settings": _table(_RUN, required("name", pa.string(), "An environment variable."), required("value", pa.string())),
     "lifetimes": _table(*LIFETIMES, _POOL),
     "totals": _table(*TOTALS, _POOL),
+    "memory_segments": _table(*SEGMENTS, _POOL),
+    "failed_requests": _table(*FAILURES, _POOL),
     "graphs": GRAPHS,
     "nodes": NODES,
     "tensors": TENSORS,

@@ -25,6 +25,14 @@ CALL_STACK, INPUT_SHAPES, INPUT_TYPES = "Call stack", "Input Dims", "Input type"
 
 PYTORCH, GRAPH_ENGINE, WORKSPACE = "PTA", "GE", "WORKSPACE"
 """Allocators, as the vendor's memory records name them. Any other name is a framework's own allocator."""
+HOST = "Host"
+"""The allocator of the host's memory, which belongs to no device."""
+
+MEMORY_EVENT = "[memory]"
+"""The instant that Kineto records at each allocation and free."""
+
+MEMORY_KINDS = ("optimizer_state", "gradients", "activations", "parameters", "other", "unknown", "temporary")
+"""What a block holds, as inferred from its call stack."""
 
 
 class Listing(StrEnum):
@@ -49,6 +57,7 @@ class Content(StrEnum):
     FRAMEWORK_POOL = "framework pool"
     ENGINE_POOL = "graph engine pool"
     WORKSPACE_POOL = "workspace pool"
+    SNAPSHOT = "allocator snapshot"
     STATIC_PLANS = "static plans"
     GRAPHS = "graphs"
 

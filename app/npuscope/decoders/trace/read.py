@@ -16,6 +16,7 @@ from npuscope.decoders.trace.events import Spans, Trace
 from npuscope.decoders.trace.flows import arrow_codes, link, spans_of_points
 from npuscope.decoders.trace.gather import gather
 from npuscope.decoders.trace.lanes import Lane, Lanes
+from npuscope.decoders.trace.memory import memory_pools
 from npuscope.decoders.trace.tasks import TaskReader
 from npuscope.errors import BadInput
 from npuscope.schema import tables
@@ -61,6 +62,7 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         tracks=list(tracks),
         devices=[Device(device_id) for device_id in sorted(pc.unique(task_table["device_id"]).drop_null().to_pylist())],
     )
+    part.pools = memory_pools(trace, slices, [device.id for device in part.devices], context.report)
     if part.is_empty:
         raise BadInput(f"{files[0].name} holds no slice, task or counter. Check that the profiler was active.")
     return part

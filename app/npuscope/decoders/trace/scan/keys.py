@@ -18,6 +18,7 @@ INTEGER_KEYS = (
     *("Physic Stream Id", "Stream Id", "Task Id", "Subtask Id", "Model Id", "connection_id"),
     *("stream id", "task id", "context id", "model id", "src rank", "dst rank", "size(Byte)"),
     *("device", "stream", "correlation"),
+    *("Addr", "Bytes", "Total Allocated", "Total Reserved", "Device Type", "Device Id"),
 )
 KEYS = (*EVENT_KEYS, *TEXT_KEYS, *INTEGER_KEYS)
 """A key's code is its place here. The texts and the integers are members of `args`."""
