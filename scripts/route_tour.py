@@ -8,6 +8,7 @@ import httpx
 API = "/api/v1"
 _CHOICES = {"get_what_if": {"cause": "compute"}}
 """For routes that need one of several optional parameters."""
+OF_SNAPSHOTS = ("list_segments", "download_segments", "list_failures", "download_failures")
 
 
 def tour(client: httpx.Client, profile_id: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -15,12 +16,13 @@ def tour(client: httpx.Client, profile_id: str) -> Iterator[tuple[str, str, dict
     values = _values(client, profile_id)
     for template, operations in client.get("/openapi.json").json()["paths"].items():
         if operation := operations.get("get"):
+            own = values | {"pool": values["snapshot"]} if operation["operationId"] in OF_SNAPSHOTS else values
             needed = [parameter for parameter in operation.get("parameters", []) if parameter["required"]]
-            if all(values[parameter["name"]] is not None for parameter in needed):
+            if all(own[parameter["name"]] is not None for parameter in needed):
                 query = {item["name"]: values[item["name"]] for item in needed if item["in"] == "query"}
                 yield (
                     operation["operationId"],
-                    template.format(**values),
+                    template.format(**own),
                     query | _CHOICES.get(operation["operationId"], {}),
                 )
 
@@ -31,6 +33,7 @@ def _values(client: httpx.Client, profile_id: str) -> dict[str, Any]:
         return dict(items[0]) if items else {}
 
     task, pool, graph = first("/tasks", kind="compute", sort="-duration_ns"), first("/memory"), first("/graphs")
+    by_axis = first("/memory", sort="axis")
     return {
         "profile_id": profile_id,
         "format": "csv",
@@ -40,6 +43,7 @@ def _values(client: httpx.Client, profile_id: str) -> dict[str, Any]:
         "q": task.get("name", "a")[-6:],
         "factor": 0.5 if task else None,
         "pool": pool.get("id"),
+        "snapshot": by_axis["id"] if by_axis.get("axis") == "event" else None,
         "lifetime": 0 if pool.get("lifetime_count") else None,
         "graph": graph.get("id"),
         "node": min(1, graph["node_count"] - 1) if graph else None,

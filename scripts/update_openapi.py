@@ -16,6 +16,7 @@ from npuscope.demo.encoder import encoder
 from npuscope.demo.encoder_graph import compiled
 from scripts.route_tour import API, tour
 from tests.live import live_server
+from tests.synthetic.snapshots import training
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES, DOCUMENT = ROOT / "app/npuscope/api/examples.json", ROOT / "openapi/openapi.json"
@@ -40,6 +41,9 @@ def _examples(client: httpx.Client) -> str:
     start = b'[{"path": "trace_view.json", "size": 5000}]\n' + bytes(1000)
     replies = [("send_upload", client.put(f"{API}/uploads/example?sender=7d1c90e2", content=start))]
     replies += [(name, client.get(path, params=query)) for name, path, query in tour(client, profile["id"])]
+    snapshot = client.post(f"{API}/profiles?wait=1", content=training(steps=4, fails=True).pickled()).json()["id"]
+    requests = [request for request in tour(client, snapshot) if request[0] not in dict(replies)]
+    replies += [(name, client.get(path, params=query)) for name, path, query in requests]
     tensor = {"shape": [8, 384, 768], "data_type": "DT_FLOAT16", "format": "ND"}
     query = {"query": "SELECT name, count, total_ns FROM operators LIMIT 2"}
     upload = client.get(f"{url}/upload").content

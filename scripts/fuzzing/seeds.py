@@ -37,6 +37,7 @@ from tests.synthetic.csv_files import write_csv_files
 from tests.synthetic.database import FEWEST_SLICES, write_database
 from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import CONCAT, SPLIT, sound_plan
+from tests.synthetic.snapshots import training
 from tests.synthetic.trace import write_trace
 
 _CHROME_EVENTS = [
@@ -271,6 +272,11 @@ def _tar(members: Upload, format: int) -> bytes:
         return packed.getvalue() + bytes(2 * tarfile.BLOCKSIZE)
 
 
+def _snapshots() -> list[Upload]:
+    runs = [training(steps=3, layers=1, fails=True, expandable=expandable) for expandable in (False, True)]
+    return [{"memory.pickle": run.pickled(protocol)} for run, protocol in zip(runs, (4, 2), strict=True)]
+
+
 TARGETS: dict[str, Callable[[], list[Upload]]] = {
     "binary-graphs": _binary_graphs,
     "text-graphs": _text_graphs,
@@ -279,4 +285,5 @@ TARGETS: dict[str, Callable[[], list[Upload]]] = {
     "traces": _traces,
     "csv": _csv_files,
     "databases": _databases,
+    "snapshots": _snapshots,
 }

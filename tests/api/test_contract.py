@@ -14,8 +14,10 @@ from npuscope.api.access import AccessRules
 from npuscope.api.server import create_app
 from npuscope.decoders.ge.wire import encode
 from npuscope.demo.sample import write_demo
+from scripts.route_tour import OF_SNAPSHOTS
 from tests.client import serving
 from tests.samples import trace_bytes
+from tests.synthetic.snapshots import training
 
 EXAMPLES = int(os.environ.get("NPUSCOPE_CONTRACT_EXAMPLES", "40"))
 DOCUMENT = create_app(None, AccessRules(None, None, [], [])).openapi()
@@ -66,7 +68,10 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(demo, name):
     operation = schemathesis.openapi.from_dict(DOCUMENT)[path][method]
     operation.app = client.app
     profile_id = client.ready(client.send_bytes(trace_bytes())).id if name in CHANGES_THE_PROFILE else demo.id
-    real = real_values(demo, profile_id)
+    profile_id = (
+        client.ready(client.send_bytes(training(fails=True).pickled())).id if name in OF_SNAPSHOTS else profile_id
+    )
+    real = real_values(demo, profile_id) | ({"pool": st.just(0)} if name in OF_SNAPSHOTS else {})
     if any(parameter["name"] == "sort" for parameter in DOCUMENT["paths"][path][method].get("parameters", [])):
         real["sort"] = sortable(client, path, profile_id)
     statuses = set()

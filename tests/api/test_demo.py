@@ -2,7 +2,8 @@ import pytest
 
 from npuscope.demo.encoder_graph import OVERWRITES, OVERWRITTEN
 from npuscope.demo.sample import STEPS, write_demo
-from scripts.route_tour import tour
+from scripts.route_tour import OF_SNAPSHOTS, tour
+from tests.synthetic.snapshots import training
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +29,9 @@ def test_the_demo_has_tasks_of_two_ranks_and_every_kind_of_pool(demo):
 
 
 def test_every_route_answers_on_the_demo(client, demo):
-    answered = {
-        name for name, path, query in tour(client, demo.id) if client.get(path, params=query).status_code == 200
-    }
+    snapshot = client.ready(client.send_bytes(training().pickled()))
+    requests = [*tour(client, demo.id), *(one for one in tour(client, snapshot.id) if one[0] in OF_SNAPSHOTS)]
+    answered = {name for name, path, query in requests if client.get(path, params=query).status_code == 200}
     paths = client.get("/openapi.json").json()["paths"].values()
     assert answered == {operations["get"]["operationId"] for operations in paths if "get" in operations}
 

@@ -5,6 +5,7 @@ import json
 from npuscope.demo.capture.work import Allocation, Collective, Kernel, PlanRow
 from npuscope.demo.capture.write import write_capture
 from tests.decoders.exports.uploads import KERNELS, kernel_csv, kernel_database, put, trace
+from tests.synthetic.snapshots import Allocator
 
 AT = "1767225600000002.1\t"
 STAMP = "20260101000003"
@@ -71,6 +72,15 @@ def compiled_graph(folder):
     put(folder / "plan.json", json.dumps({"name": "g", "nodes": nodes}))
 
 
+def allocator_snapshot(folder):
+    allocator = Allocator(device=1)
+    older = allocator.allocate(100)
+    allocator.entries.clear()
+    allocator.allocate(3 << 20, "/home/ann/train.py(3): forward")
+    allocator.free(older)
+    (folder / "rank2.pickle").write_bytes(allocator.pickled())
+
+
 FIXTURES = [
     framework_database,
     framework_text,
@@ -81,4 +91,5 @@ FIXTURES = [
     raw_capture_beside_its_trace,
     raw_framework_files_beside_a_database,
     compiled_graph,
+    allocator_snapshot,
 ]

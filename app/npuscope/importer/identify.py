@@ -14,7 +14,7 @@ from npuscope.schema.upload import Source, UploadedFile
 
 
 def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
-    """One source per profiled process, snapshot and graph file. Every other file is listed in the report, with a reason."""
+    """One source per profiled process, snapshot and graph file. The report lists every other file, with a reason."""
     graphs: list[UploadedFile] = []
     run_files: list[UploadedFile] = []
     summaries: list[UploadedFile] = []

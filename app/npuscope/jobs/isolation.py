@@ -42,7 +42,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _PRELOADED = [__name__, "npuscope.cli.main"]
 _CONTEXT.set_forkserver_preload(_PRELOADED)
 _COMPILED = ["npuscope.decoders.trace.read", "npuscope.decoders.snapshot.read", "npuscope.step_time.loops"]
-"""The server runs the second itself, and then finds it in the cache."""
+"""The server runs the last itself, and then finds it in the cache."""
 
 
 class Cancelled(Exception):

@@ -9,6 +9,7 @@ from npuscope.services.changes import Held, breakdown, change_of
 from npuscope.services.compare_models import have_like_sizes, model_breakdowns, model_changes, paired_models
 from npuscope.services.memory import comparable_peaks, lifetimes_of, ranges_of
 from npuscope.services.models import accounts_of
+from npuscope.services.stack_changes import held_by_stack
 from npuscope.storage.profile import Profile
 
 ROLES = ("base", "candidate")
@@ -92,6 +93,8 @@ def _pool_breakdown(base: tuple[Profile, PoolInfo], candidate: tuple[Profile, Po
     if not (base[1].lifetime_count and candidate[1].lifetime_count):
         return []
     title = f"Held at the peak of {base[1].name}"
+    if all(pool.axis == "event" for _, pool in (base, candidate)):
+        return breakdown(title, "stack", *held_by_stack(base, candidate))
     return breakdown(title, "operator", _held_at_peak(*base), _held_at_peak(*candidate))
 
 

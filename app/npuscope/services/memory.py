@@ -8,35 +8,43 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Ints, numbers
-from npuscope.columns.intervals import live_ranges
+from npuscope.columns.intervals import Axis, live_ranges
 from npuscope.columns.range_maxima import largest_rows
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import Row
 from npuscope.schema.rows import PoolInfo, schema_of
 from npuscope.schema.tables import LIFETIMES
+from npuscope.services.allocation_sites import with_sites
 from npuscope.services.declarations import listing, question, row_of
-from npuscope.services.paging import Filter, Integer, NameFragment, Page, Query, Selection
+from npuscope.services.paging import Filter, Integer, NameFragment, Page, Query, Selection, Text, records
 from npuscope.services.tensors import Member, lifetimes_named, with_members
 from npuscope.services.timeline import Width, pixel_edges, sample_ranges
 from npuscope.storage.profile import Profile, pick
 
-Axis = Literal["node", "time"]
-
 _POOL_COLUMNS = [
     *("name", "kind", "device_id", "graph", "graph_id", "parent_operator", "total_bytes", "declared_bytes"),
     *("possible_headroom_bytes", "axis", "run", "rank", "start", "end", "peak_bytes", "peak_at", "lifetime_count"),
-    *("counted_in", "is_sum"),
+    *("counted_in", "is_sum", "peak_reserved_bytes", "failure_count", "workspace_bytes", "request_pad_bytes"),
+    *("modelled_default_bytes", "modelled_expandable_bytes"),
 ]
 
 
 class LifetimeFilter(Filter):
-    at: Integer | None = Field(None, description="Keeps what is live at this node or time.")
+    at: Integer | None = Field(None, description="Keeps what is live at this node, time or entry.")
     start: Integer | None = Field(None, description="Keeps what is live anywhere from here to `end`, both included.")
     end: Integer | None = None
     min_size_bytes: Integer | None = None
     max_size_bytes: Integer | None = None
     name: NameFragment = None
     open_ended: bool | None = Field(None, description="True keeps what was never freed.")
+    kind: Text | None = None
+
+
+class PointFilter(Filter):
+    at: Integer | None = Field(None, description="A node, time or entry. The default is the peak.")
+
+    def point(self, pool: PoolInfo) -> int:
+        return (pool.peak_at or 0) if self.at is None else self.at
 
 
 class AxisQuery(Query):
@@ -62,6 +70,8 @@ class Pool(BaseModel):
 class Lifetime(BaseModel):
     address: str | None
     members: list[Member] | None = Field(description="The tensors that share a block of an arena.")
+    call_stack: list[str]
+    slice: int | None = Field(description="The operator that allocated it, on the timeline.")
 
 
 class Curve(BaseModel):
@@ -126,6 +136,32 @@ def lifetimes_of(profile: Profile, pool: PoolInfo) -> pa.Table:
     return profile.tables["lifetimes"].slice(pool.first_lifetime, pool.lifetime_count).drop_columns("pool")
 
 
+def lifetimes_with_sites(profile: Profile, pool: PoolInfo) -> pa.Table:
+    """With the slices and call stacks of a profile's allocations, which are found on first use."""
+    return with_sites(profile, pool, lifetimes_of(profile, pool))
+
+
+def rows_of_pool(profile: Profile, table: str, pool: PoolInfo) -> pa.Table:
+    first, stop = profile.numbers(table, "pool").searchsorted([pool.id, pool.id + 1]).tolist()
+    return profile.tables[table][first:stop].drop_columns("pool")
+
+
+def live_rows(profile: Profile, pool: PoolInfo, at: int) -> Ints:
+    starts, stops = ranges_of(profile, pool)
+    return np.flatnonzero((starts <= at) & (at < stops))
+
+
+def totals_at(profile: Profile, pool: PoolInfo, at: int) -> Row:
+    """The totals at that point. If several records share it, this takes the highest, so that the peak can be found."""
+    first, count = pool.first_total, pool.total_count
+    times = profile.numbers("totals", "at")[first : first + count]
+    same, after = (first + int(times.searchsorted(at, side)) for side in ("left", "right"))
+    if after == first:
+        return {"allocated_bytes": None if pool.totals_are_recorded else 0, "reserved_bytes": None}
+    row = same + int(profile.numbers("totals", "allocated_bytes")[same:after].argmax()) if after > same else after - 1
+    return records(profile.tables["totals"], [row])[0]
+
+
 def ranges_of(profile: Profile, pool: PoolInfo) -> tuple[Ints, Ints]:
     return profile.remember(("live", pool.id), lambda: live_ranges(lifetimes_of(profile, pool), pool.axis))
 
@@ -134,18 +170,28 @@ def ranges_of(profile: Profile, pool: PoolInfo) -> tuple[Ints, Ints]:
 def list_lifetimes(profile: Profile, pool: int, query: LifetimeFilter) -> Selection:
     """The pool's buffers, each with the range in which it is live."""
     stored = find_pool(profile, pool)
-    lifetimes, (starts, stops) = lifetimes_of(profile, stored), ranges_of(profile, stored)
+    lifetimes, (starts, stops) = lifetimes_with_sites(profile, stored), ranges_of(profile, stored)
     conditions = query.conditions(lifetimes, skip=["at", "start", "end", "open_ended", "name"])
     conditions += [lifetimes_named(profile, stored, lifetimes["name"], query.name)] if query.name else []
     conditions += [starts <= point for point in (query.at, query.end) if point is not None]
     conditions += [stops > point for point in (query.at, query.start) if point is not None]
     if query.open_ended is not None:
         conditions.append(numbers(lifetimes["end"].is_null()) == query.open_ended)
-    return Selection(lifetimes, conditions, expand=lambda row: with_members(profile, stored, _with_hex_address(row)))
+    return Selection(
+        lifetimes, conditions, expand=lambda row: with_members(profile, stored, with_stack_as_list(with_hex_address(row)))
+    )
 
 
-def _with_hex_address(lifetime: Row) -> Row:
-    return lifetime if lifetime["address"] is None else lifetime | {"address": hex(lifetime["address"])}
+def with_hex_address(row: Row) -> Row:
+    return row if row["address"] is None else row | {"address": hex(row["address"])}
+
+
+def frames_of(call_stack: str | None) -> list[str]:
+    return call_stack.split("\n") if call_stack else []
+
+
+def with_stack_as_list(row: Row) -> Row:
+    return row | {"call_stack": frames_of(row["call_stack"])}
 
 
 @listing("/memory/{pool}/curve")

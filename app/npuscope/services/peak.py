@@ -8,8 +8,18 @@ from npuscope.schema.json_values import Row
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import GRAPH_ENGINE, PYTORCH, Role
 from npuscope.services.declarations import question
-from npuscope.services.memory import Lifetime, LifetimeFilter, find_pool, list_lifetimes, members_of, peak_of
-from npuscope.services.paging import Integer, Page, PageQuery, Text, records
+from npuscope.services.memory import (
+    Lifetime,
+    LifetimeFilter,
+    find_pool,
+    lifetimes_of,
+    list_lifetimes,
+    live_rows,
+    members_of,
+    peak_of,
+    totals_at,
+)
+from npuscope.services.paging import Integer, Page, PageQuery, Text
 from npuscope.storage.profile import Profile
 
 OPERATORS_SHOWN = 50
@@ -22,7 +32,7 @@ _UNLISTED_BY = {
 
 
 class PeakQuery(PageQuery):
-    at: Integer | None = Field(None, description="A node or time. The default is the peak.")
+    at: Integer | None = Field(None, description="A node, time or entry. The default is the peak.")
     sort: Text | None = "-size_bytes"
 
 
@@ -46,7 +56,8 @@ class Account(BaseModel):
     unrecorded_release_bytes: int = Field(description="0, or negative where known buffers exceed the recorded total.")
     cache_bytes: int | None = Field(description="Reserved by the allocator, but not in use.")
     other_modules_bytes: int | None = Field(description="Held outside this allocator, at the latest sample.")
-    total_bytes: int
+    total_bytes: int = Field(description="All that the process is known to hold on the device.")
+    allocated_bytes: int = Field(description="The allocator's own total: what is in use.")
     unknown_reason: str | None = Field(description="Why `unknown_bytes` is not 0, and which file would tell.")
     operators: list[OperatorBytes] = Field(description="The largest owners of the known buffers.")
     other_operators_bytes: int
@@ -70,33 +81,23 @@ def get_peak(profile: Profile, pool: int, query: PeakQuery) -> Row:
     """What is live at the peak, or at `at`."""
     stored = find_pool(profile, pool)
     at = (stored.peak_at or 0) if query.at is None else query.at
-    live, totals = list_lifetimes(profile, pool, LifetimeFilter(at=at)), _totals_at(profile, stored, at)
+    live, totals = list_lifetimes(profile, pool, LifetimeFilter(at=at)), totals_at(profile, stored, at)
     reply = {"at": at, "bytes": totals["allocated_bytes"], **peak_of(stored)}
-    account = _account(profile, stored, at, totals) if stored.axis == "time" else None
+    account = _account(profile, stored, at, totals) if stored.kind == "allocator" else None
     return reply | {"account": account} | live.page(query)
 
 
-def _totals_at(profile: Profile, pool: PoolInfo, at: int) -> Row:
-    """The totals at that point. If several records share it, this takes the highest, so that the peak can be found."""
-    first, count = pool.first_total, pool.total_count
-    times = profile.numbers("totals", "at")[first : first + count]
-    same, after = (first + int(times.searchsorted(at, side)) for side in ("left", "right"))
-    if after == first:
-        return {"allocated_bytes": None if pool.totals_are_recorded else 0, "reserved_bytes": None}
-    row = same + int(profile.numbers("totals", "allocated_bytes")[same:after].argmax()) if after > same else after - 1
-    return records(profile.tables["totals"], [row])[0]
-
-
 def _known_buffers(profile: Profile, pool: PoolInfo, at: int) -> pa.Table:
-    live = list_lifetimes(profile, pool.id, LifetimeFilter(at=at))
-    buffers = live.table.select(["name", "size_bytes", "start"]).take(live.rows(None))
-    return buffers.filter(buffers["start"].is_valid())
+    """A snapshot can have the call stack of a block that is older than its history."""
+    buffers = lifetimes_of(profile, pool).select(["name", "size_bytes", "start", "call_stack"])
+    buffers = buffers.take(live_rows(profile, pool, at))
+    return buffers.filter(numbers(buffers["start"].is_valid()) | numbers(buffers["call_stack"].is_valid()))
 
 
 def _unlisted_bytes(profile: Profile, pool: PoolInfo, at: int) -> int:
     """What the allocator's total has beyond its known buffers."""
     known_bytes = int(numbers(_known_buffers(profile, pool, at)["size_bytes"]).sum())
-    return max((_totals_at(profile, pool, at)["allocated_bytes"] or 0) - known_bytes, 0)
+    return max((totals_at(profile, pool, at)["allocated_bytes"] or 0) - known_bytes, 0)
 
 
 def _older_bytes(profile: Profile, pool: PoolInfo, at: int) -> int:
@@ -127,6 +128,7 @@ def _account(profile: Profile, pool: PoolInfo, at: int, totals: Row) -> Row:
     own_modules = {"GE" if member.allocator == GRAPH_ENGINE else "APP" for member in members}
     samples = _samples(profile, pool, at, Role.MODULE_MEMORY)
     modules = {name: size for name, size in samples.items() if size and name not in own_modules}
+    modules |= {"Workspace": pool.workspace_bytes} if pool.workspace_bytes else {}
     parts = {
         "known_bytes": known_bytes,
         "before_capture_bytes": older if with_lifetimes else None,
@@ -137,6 +139,7 @@ def _account(profile: Profile, pool: PoolInfo, at: int, totals: Row) -> Row:
     }
     return parts | {
         "total_bytes": sum(size for size in parts.values() if size),
+        "allocated_bytes": allocated,
         "unknown_reason": _unknown_reason(profile, members, at) if unlisted > older else None,
         "operators": shown,
         "other_operators_bytes": known_bytes - sum(operator["bytes"] for operator in shown),

@@ -20,7 +20,7 @@ MOST_HOLES = 1 << 14
 """Keeping them sorted costs time in proportion. With more, no estimate is made."""
 
 _CHUNK = np.dtype([(name, np.int64) for name in ("address", "size", "bin", "below", "above", "is_free")])
-"""A block or a hole, linked to its neighbours in its segment. Only requests of its bin can use it. Odd bins are small."""
+"""A block or a hole, linked to its neighbours in its segment. A hole serves its own bin. Odd bins are small."""
 _REQUEST = np.dtype([(name, np.int64) for name in ("size", "bin", "segment_address", "reserved", "chunk")])
 """`segment_address` and `reserved` are as recorded, or -1 in a run that starts from nothing."""
 _ALLOCATE, _FREE, _RELEASE_EMPTY = range(3)

@@ -2,7 +2,7 @@
 
 Python's own loader needs twice the memory for its objects, and a few bytes can crash or hang it.
 
-A value is an integer whose lowest bits are a tag. The rest is a number, the place of a text in the file, or the place of
+A value is an integer whose lowest bits are a tag. The rest is a number, the place of a text in the file, or that of
 a container in the heap. A container is two slots: its latest batch, and its length. A batch is a header that links to
 the batch before, and then its values. A dict's values are keys and members in turn.
 """

@@ -213,7 +213,7 @@ def _by_device(
 
 
 def _without_workspaces(history: History) -> History:
-    """torch_npu lists each workspace that exists at the dump as a marker, a segment and a block, which are no events."""
+    """torch_npu lists each workspace of the dump as a marker, a segment and a block, which are no events."""
     device, entries, segments, blocks, _ = history
     is_marker = entries.action == Action.WORKSPACE_SNAPSHOT
     if not is_marker.any():

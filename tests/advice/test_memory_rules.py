@@ -1,0 +1,66 @@
+import pytest
+
+from tests.synthetic.snapshots import MIB, Allocator, training
+
+
+def advice_on(client, allocator):
+    return {one["code"]: one for one in client.ready(client.send_bytes(allocator.pickled())).items("/advice")}
+
+
+@pytest.mark.parametrize(
+    ("size", "device_free", "code", "saving"),
+    [
+        (30, 50, "oom-limit", None),
+        (30, 20, "oom-fragmented", 15),
+        (100, 20, "oom-held-by-others", 80),
+        (200, 20, "oom-full", None),
+    ],
+)
+def test_a_failure_is_judged_by_the_state_at_that_moment(client, size, device_free, code, saving):
+    allocator = Allocator(pad=0)
+    kept, released = allocator.allocate(5 * MIB, "net.py(1): forward"), allocator.allocate(100 * MIB)
+    allocator.free(released)
+    allocator.empty_cache()
+    allocator.fail(size * MIB, device_free * MIB)
+    allocator.free(kept)
+    allocator.empty_cache()
+    advice = advice_on(client, allocator)
+    assert [name for name in advice if name.startswith("oom")] == [code]
+    assert advice[code]["saving_bytes"] == (saving and saving * MIB)
+    evidence = advice[code]["evidence"]
+    assert evidence["figures"]["shortfall_bytes"] == (size - device_free - 15) * MIB
+    assert evidence["figures"]["largest_free_bytes"] == 15 * MIB
+    assert [(case["source"], case["bytes"]) for case in evidence["cases"]] == [("net.py(1): forward", 5 * MIB)]
+
+
+def test_only_the_last_ten_failures_are_judged_and_a_setting_that_is_on_is_not_advised(client):
+    allocator = Allocator(expandable=True)
+    allocator.allocate(5 * MIB)
+    for _ in range(12):
+        allocator.fail(2 * MIB, 0)
+    profile = client.ready(client.send_bytes(allocator.pickled()))
+    advice = profile.items("/advice")
+    assert (len(profile.items("/memory/0/failures")), len(advice)) == (12, 10)
+    assert all("on already" in one["remedy"] for one in advice)
+
+
+def test_growth_names_the_line_that_leaks(client):
+    growth = advice_on(client, training(steps=5, layers=1, leak_bytes=3 * MIB))["memory-growth"]
+    assert growth["message"].startswith("Memory grows by 3.00 MiB a step, allocated at `train.py(43): train_step`.")
+    assert (growth["saving_bytes"], growth["evidence"]["measured_bytes"]) == (6 * MIB, 15 * MIB)
+
+
+@pytest.mark.parametrize(("steps", "leak_bytes", "outcome"), [(3, 0, "passed"), (2, MIB, "not_run")])
+def test_growth_needs_a_leak_and_three_steps(client, steps, leak_bytes, outcome):
+    rules = client.ready(client.send_bytes(training(steps, 1, leak_bytes).pickled())).items("/rules")
+    assert {rule["code"]: rule["outcome"] for rule in rules}["memory-growth"] == outcome
+
+
+def test_expandable_segments_save_what_the_allocator_would_not_reserve(client):
+    plain, expandable = Allocator(), Allocator(expandable=True)
+    for allocator in (plain, expandable):
+        for size in range(20, 60, 4):
+            allocator.free(allocator.allocate(size * MIB))
+    saved = sum(one.size for one in plain.segments) - sum(one.size for one in expandable.segments)
+    assert advice_on(client, plain)["expandable-segments"]["saving_bytes"] == saved > 0
+    assert advice_on(client, expandable) == {}

@@ -1,0 +1,130 @@
+"""The reader of pickles against Python's writer, and against files that are made to harm a loader."""
+
+import os
+import pickle
+import random
+import struct
+
+import numpy as np
+import pytest
+
+from npuscope.decoders.snapshot import confinement, opcodes
+from npuscope.decoders.snapshot.confinement import confined
+from npuscope.decoders.snapshot.pickles import Pickle, integers
+from npuscope.errors import BadInput
+from tests.synthetic.snapshots import Allocator, training
+
+START = b"\x80\x04}\x8c\x08segments"
+
+
+def opened(tmp_path, content, words=()):
+    (tmp_path / "file").write_bytes(content)
+    return Pickle(tmp_path / "file", words)
+
+
+def random_value(rng, made, depth):
+    choice = rng.randrange(8 if depth else 4)
+    if choice < 2:
+        return rng.choice([-1, 1]) * rng.getrandbits(rng.randrange(1, 60))
+    if choice < 4:
+        return rng.choice(["", "a", "size", "sizes", "模型", "x" * 300, True, False, None, 1.5, b"raw", 1 << 70])
+    if choice == 4 and made:
+        return rng.choice(made)
+    items = [random_value(rng, made, depth - 1) for _ in range(rng.choice([0, 1, 2, 3, 4] + [1200] * (depth == 1)))]
+    made.append(items if choice == 5 else tuple(items) if choice == 6 else dict(zip("abcd", items, strict=False)))
+    return made[-1]
+
+
+def assert_same(file, value, wanted):
+    values = np.array([value])
+    if isinstance(wanted, int) and wanted < 1 << 60:
+        assert integers(values, 1 << 61) == wanted
+    elif isinstance(wanted, str):
+        assert (file.texts(values)[1], file.places(values, ["size"]) == 0) == ([wanted], wanted == "size")
+    elif isinstance(wanted, list | tuple):
+        for item, its in list(zip(file.items(values)[0], wanted, strict=True))[::97]:
+            assert_same(file, item, its)
+    elif isinstance(wanted, dict):
+        for key, column in zip("abcd", file.members(values, *"abcd"), strict=True):
+            assert (column[0] == opcodes.MISSING) == (key not in wanted)
+            if key in wanted:
+                assert_same(file, column[0], wanted[key])
+    else:
+        assert value == opcodes.OTHER
+
+
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+def test_values_equal_what_python_wrote(tmp_path, protocol):
+    for seed in range(40):
+        value = random_value(random.Random(seed), [], 3)
+        file = opened(tmp_path, pickle.dumps([value, bytes(100_000)], protocol), [*"abcd", "size"])
+        assert_same(file, file.items(file.root)[0][0], value)
+
+
+def test_every_cut_is_refused_as_truncated(tmp_path):
+    allocator = Allocator()
+    allocator.allocate(100, "a.py(1): f")
+    content = allocator.pickled()
+    for length in range(1, len(content)):
+        with pytest.raises(BadInput, match="truncated"):
+            opened(tmp_path, content[:length])
+
+
+def shared_many_times():
+    block = {"size": 0, "state": "inactive"}
+    segment = {"address": 0, "total_size": 512, "blocks": [block] * 20_000}
+    return pickle.dumps({"segments": [segment] * 20_000})
+
+
+HOSTILE = {
+    "memo index of 2^28": (START + b"r" + struct.pack("<I", 1 << 28) + b".", "damaged at byte"),
+    "declared length of 2^36": (START + b"\x8e" + struct.pack("<Q", 1 << 36) + b".", "truncated"),
+    "declared length of 2^63": (START + b"\x8d" + struct.pack("<Q", 1 << 63) + b".", "truncated"),
+    "key of 500,000 nested tuples": (START + b"Ns)" + b"\x85" * 500_000 + b"Ns.", "nests or repeats"),
+    "key of tuples that double": (START + b"Ns)" + b"q\0h\0\x86" * 60 + b"Ns.", "no list of segments"),
+    "a million marks": (START + b"(" * 1_000_000 + b".", "nests or repeats"),
+    "unknown memo entry": (START + b"h\x07s.", "damaged at byte"),
+    "items with no mark": (START + b"Nu.", "damaged at byte"),
+    "a mark taken as a value": (START + b"(s.", "damaged at byte"),
+    "items added to a text": (START + b"Na.", "damaged at byte"),
+    "a list that holds itself": (START + b"]q\0h\0as.", "lacks its address"),
+    "one list shared many times": (shared_many_times(), "nests or repeats"),
+    "segments of the wrong type": (pickle.dumps({"segments": [1, "a"]}), "lacks its address"),
+    "nothing allocated": (pickle.dumps({"segments": [], "device_traces": [[]]}), "Nothing was allocated"),
+}
+
+
+@pytest.mark.parametrize(("content", "cause"), HOSTILE.values(), ids=HOSTILE)
+def test_a_hostile_file_is_refused_with_its_cause(client, content, cause):
+    reply = client.send_bytes(content, "memory.pickle")
+    assert (reply.status_code, cause in reply.json()["detail"]) == (422, True), reply.text
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_no_class_is_loaded_and_the_other_files_are_kept(client, tmp_path, protocol):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    (tmp_path / "bad.pickle").write_bytes(pickle.dumps({"segments": [Payload()]}, protocol))
+    (tmp_path / "good.pickle").write_bytes(training(1, 1).pickled(protocol))
+    profile = client.upload(tmp_path)
+    assert (profile.info["complete"], profile.info["counts"]["pools"]) == (False, 1)
+    assert "'posix.mkdir'" in profile.notes()["unreadable-file"]["message"]
+    assert not (tmp_path / "made").exists()
+
+
+def test_long_frame_texts_are_cut(client):
+    allocator = Allocator()
+    allocator.allocate(1, f"{'a' * 100_000}(1): {'b' * 5000}")
+    (block,) = client.ready(client.send_bytes(allocator.pickled())).items("/memory/0/lifetimes")
+    assert block["call_stack"] == [f"{'a' * 1000}(1): {'b' * 1000}"]
+
+
+def test_the_child_has_hard_limits_and_its_death_is_an_error(monkeypatch):
+    assert confined(lambda: len(bytearray(100 << 20)), 0) == 100 << 20
+    with pytest.raises(BadInput, match="more memory"):
+        confined(lambda: len(bytearray(1 << 30)), 1 << 20)
+    monkeypatch.setattr(confinement, "SPARE_SECONDS", 1)
+    with pytest.raises(BadInput, match="more time"):
+        confined(lambda: sum(range(1 << 60)), 0)
