@@ -27,6 +27,7 @@ class Peers:
     perfetto: Path | None
     msprof: Path | None
     analyze_python: Path | None
+    memsnapdump: Path | None
 
 
 @dataclass

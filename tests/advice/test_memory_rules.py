@@ -57,7 +57,7 @@ def test_growth_needs_a_leak_and_three_steps(client, steps, leak_bytes, outcome)
 
 
 def test_expandable_segments_save_what_the_allocator_would_not_reserve(client):
-    plain, expandable = Allocator(), Allocator(expandable=True)
+    plain, expandable = Allocator(pad=0), Allocator(pad=0, expandable=True)
     for allocator in (plain, expandable):
         for size in range(20, 60, 4):
             allocator.free(allocator.allocate(size * MIB))

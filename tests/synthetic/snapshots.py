@@ -4,7 +4,8 @@ import pickle
 import re
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 MIB = 1 << 20
 TORCH = "/opt/env/lib/python3.11/site-packages/torch"
@@ -180,3 +181,41 @@ def training(
         allocator.empty_cache()
         allocator.fail(1024 * MIB, 700 * MIB, "model.py(24): forward", *forward)
     return allocator
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"{module}.{name}")
+
+
+def read_plain(path: Path) -> Any:
+    """A real snapshot, without loading any class."""
+    with path.open("rb") as file:
+        return _PlainUnpickler(file).load()
+
+
+def repeated(snapshot: Record, least_entries: int) -> Record:
+    """Device 0's whole history, again and again. Between two copies, all is freed and given back."""
+    (history, *_), segments = snapshot["device_traces"], snapshot["segments"]
+    clearing = [
+        {"action": action, "addr": block["address"], "size": block["requested_size"], "stream": segment["stream"]}
+        for segment in segments
+        for block in segment["blocks"]
+        for action in ("free_requested", "free_completed") * (block["state"] != "inactive")
+    ]
+    clearing += [
+        {
+            "action": "segment_free",
+            "addr": segment["address"],
+            "size": segment["total_size"],
+            "stream": segment["stream"],
+        }
+        for segment in segments
+    ]
+    entries: list[Record] = []
+    while len(entries) < least_entries:
+        # As in a real file, entries have lists of frames of their own, unless one call recorded several.
+        lists = {id(entry["frames"]): list(entry["frames"]) for entry in history}
+        entries += [entry | {"frames": []} for entry in clearing if entries]
+        entries += [entry | {"frames": lists[id(entry["frames"])]} for entry in history]
+    return {"segments": segments, "device_traces": [entries]}

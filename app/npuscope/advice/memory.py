@@ -7,7 +7,7 @@ import pyarrow as pa
 from npuscope.advice.rule import SHOWN_CASES, Case, Evidence, Finding, NotApplicable
 from npuscope.advice.wording import percent, plural, size
 from npuscope.columns.arrays import equals, numbers
-from npuscope.decoders.phases import is_users
+from npuscope.decoders.phases import PYTHON, fitting, is_users
 from npuscope.schema.json_values import Row
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import HOST
@@ -47,8 +47,8 @@ def ranks_with(pools: list[PoolInfo]) -> list[int]:
 
 def own_line(frames: list[str]) -> str | None:
     """The innermost frame of the user's own code."""
-    own = is_users(pa.array(frames, pa.string())) & [".py(" in frame for frame in frames] if frames else []
-    return next((frame for frame, is_own in zip(frames, own, strict=True) if is_own), None)
+    texts = pa.array(frames, pa.string())
+    return next(iter(texts.filter(is_users(texts) & fitting(texts, PYTHON)).to_pylist()), None)
 
 
 def is_expandable(profile: Profile, pool: PoolInfo) -> bool:

@@ -1,7 +1,7 @@
 """Every table, declared once with its column docs.
 
 Decoders fill the tables up to `FAILURES`, with Unix nanoseconds and in any row order. The importer adds the columns
-that `STORED` lists, and counts times from the profile's origin. Unknown is null, never 0 or "N/A". 
+that `STORED` lists, and counts times from the profile's origin. Unknown is null, never 0 or "N/A".
 A row's id is its number.
 """
 

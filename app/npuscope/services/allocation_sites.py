@@ -18,7 +18,7 @@ from npuscope.columns.arrays import (
 )
 from npuscope.columns.forests import Forest, Paths
 from npuscope.columns.intervals import live_ranges
-from npuscope.columns.joins import distinct, find, innermost, lookup
+from npuscope.columns.joins import distinct, find, innermost, lookup, shared_keys
 from npuscope.decoders.phases import PHASE_NAMES, Phase, frame_phases, kinds_of, stack_phases
 from npuscope.importer.chains import Chains, chains_of
 from npuscope.schema.rows import PoolInfo
@@ -44,24 +44,20 @@ def with_sites(profile: Profile, pool: PoolInfo, lifetimes: pa.Table) -> pa.Tabl
 def _sites(profile: Profile, pool: PoolInfo, lifetimes: pa.Table) -> dict[str, pa.Array]:
     slices, (starts, ends) = profile.tables["slices"], live_ranges(lifetimes, "time")
     in_run = np.array([track.run == pool.run for track in profile.tracks])[profile.numbers("slices", "track")]
-    # The allocators that serve kernels are called on the queue's thread, after the operator has returned.
-    anchors = (
-        _enqueues(profile, pool, starts) if pool.allocator in (GRAPH_ENGINE, WORKSPACE) else np.full(len(starts), -1)
-    )
     instants = np.flatnonzero(in_run & equals(slices["name"], MEMORY_EVENT))
     instants = lookup(instants, find([profile.numbers("slices", "start_ns")[instants]], [starts]))
-    operators = np.flatnonzero(in_run & equals(slices["category"], FRAMEWORK_OPERATOR))
-    namesakes = _namesakes(profile, operators, lifetimes["name"], starts)
-    anchors = np.where(anchors >= 0, anchors, np.where(instants >= 0, instants, namesakes))
+    owners = _namesakes(profile, in_run, lifetimes["name"], starts, instants)
+    anchors = np.where(instants >= 0, instants, owners)
+    if pool.allocator in (GRAPH_ENGINE, WORKSPACE):
+        # These are called on the queue's thread, after the operator has returned.
+        enqueues = _enqueues(profile, pool, starts)
+        anchors, owners = np.where(enqueues >= 0, enqueues, anchors), np.where(enqueues >= 0, -1, owners)
 
     chains = chains_of(slices, profile.tracks, anchors)
     forest, nodes = Forest(chains.parents), slices.select(["name", "category", "stack"]).take(chains.slices)
-    is_operator, is_frame = equals(nodes["category"], FRAMEWORK_OPERATOR), equals(nodes["category"], PYTHON_FRAME)
-    operators_around = forest.innermost(np.where(is_operator, chains.slices, -1))[chains.ends]
-    tracks = profile.numbers("slices", "track")
-    is_namesake = (namesakes >= 0) & (tracks[namesakes] == tracks[anchors])
-    owners = np.where(is_namesake, namesakes, np.where(operators_around >= 0, operators_around, anchors))
-    stacks, phases = _stacks(profile, chains, forest, nodes, is_frame)
+    around = forest.innermost(np.where(equals(nodes["category"], FRAMEWORK_OPERATOR), chains.slices, -1))[chains.ends]
+    owners = np.where(owners >= 0, owners, np.where(around >= 0, around, anchors))
+    stacks, phases = _stacks(profile, chains, forest, nodes)
     kinds = kinds_of(phases, starts, ends)
     return {
         "call_stack": stacks,
@@ -71,12 +67,16 @@ def _sites(profile: Profile, pool: PoolInfo, lifetimes: pa.Table) -> dict[str, p
     }
 
 
-def _namesakes(profile: Profile, operators: Ints, names: pa.ChunkedArray, times: Ints) -> Ints:
-    """The files name an allocation's operator but no thread, so this takes the latest one of that name at that time."""
-    coded, known = contiguous(names), contiguous(profile.tables["slices"]["name"]).dictionary
-    codes = lookup(numbers(pc.index_in(coded.dictionary, known)), numbers(coded))
+def _namesakes(profile: Profile, in_run: Mask, names: pa.ChunkedArray, times: Ints, instants: Ints) -> Ints:
+    """The latest operator of each name that holds each time. Only Kineto's instants tell the thread too."""
+    slices, coded = profile.tables["slices"], contiguous(names)
+    operators = np.flatnonzero(in_run & equals(slices["category"], FRAMEWORK_OPERATOR))
+    wanted = lookup(numbers(pc.index_in(coded.dictionary, contiguous(slices["name"]).dictionary)), numbers(coded))
     name, start, duration = (profile.numbers("slices", one)[operators] for one in ("name", "start_ns", "duration_ns"))
-    return lookup(operators, innermost(name, start - 1, start + duration, codes, np.maximum(times, -1)))
+    if (instants >= 0).any():
+        tracks = profile.numbers("slices", "track")
+        name, wanted = shared_keys((name, tracks[operators]), (wanted, lookup(tracks, instants)))
+    return lookup(operators, innermost(name, start - 1, start + duration, wanted, np.maximum(times, -1)))
 
 
 def _enqueues(profile: Profile, pool: PoolInfo, times: Ints) -> Ints:
@@ -91,7 +91,7 @@ def _enqueues(profile: Profile, pool: PoolInfo, times: Ints) -> Ints:
     return lookup(numbers(queued["source"]), found)
 
 
-def _stacks(profile: Profile, chains: Chains, forest: Forest, nodes: pa.Table, is_frame: Mask) -> tuple[pa.Array, Ints]:
+def _stacks(profile: Profile, chains: Chains, forest: Forest, nodes: pa.Table) -> tuple[pa.Array, Ints]:
     """As for a task: the innermost stack that an operator recorded, or else the Python frames around it."""
     stacks = contiguous(profile.tables["stacks"]["frames"])
     has_frames = lookup(numbers(pc.list_value_length(stacks), 0), numbers(nodes["stack"]), 0) > 0
@@ -101,7 +101,7 @@ def _stacks(profile: Profile, chains: Chains, forest: Forest, nodes: pa.Table, i
     phases = stack_phases(contiguous(profile.tables["frames"]["name"]), stacks.take(within(ids)))[places]
 
     names = contiguous(nodes["name"].cast(TEXT))
-    paths, path_of_node = forest.paths(np.where(is_frame, numbers(names), -1))
+    paths, path_of_node = forest.paths(np.where(equals(nodes["category"], PYTHON_FRAME), numbers(names), -1))
     ids, places = distinct(path_of_node[chains.ends])
     traced = text(places, _path_texts(paths, ids, names.dictionary))
     node_phases = frame_phases(names.dictionary)[numbers(names)]

@@ -18,7 +18,7 @@ class Growth(NamedTuple):
     """What it had asked for and not freed, at the end of each compared step."""
     lifetime: int
     """Its latest block."""
-    count: int
+    block_count: int
 
 
 def step_ends(profile: Profile, pool: PoolInfo) -> Ints:

@@ -178,7 +178,9 @@ def list_lifetimes(profile: Profile, pool: int, query: LifetimeFilter) -> Select
     if query.open_ended is not None:
         conditions.append(numbers(lifetimes["end"].is_null()) == query.open_ended)
     return Selection(
-        lifetimes, conditions, expand=lambda row: with_members(profile, stored, with_stack_as_list(with_hex_address(row)))
+        lifetimes,
+        conditions,
+        expand=lambda row: with_members(profile, stored, with_stack_as_list(with_hex_address(row))),
     )
 
 

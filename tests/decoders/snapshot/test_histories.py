@@ -11,7 +11,7 @@ from tests.synthetic.snapshots import MIB, Allocator, training
 def random_history(seed, **options):
     """Also gives the allocator's state after each call, by the number of entries."""
     rng, allocator, live, pending, states = random.Random(seed), Allocator(**options), [], [], {}
-    allocator.allocate(512), allocator.allocate(512)  # These show the pad.
+    allocator.allocate(512, "run.py(9): f")  # This shows the pad.
     for _ in range(250):
         choice = rng.random()
         if choice < 0.5 or not live:

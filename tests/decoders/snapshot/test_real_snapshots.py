@@ -4,20 +4,11 @@ import pickle
 import pytest
 
 from tests.corpus import CORPUS, needs_corpus
+from tests.synthetic.snapshots import read_plain
 
 pytestmark = needs_corpus
 
 FILES = ["npu-train.pkl", "npu-leak.pkl", "npu-leak-expandable.pkl", "cuda-train.pickle", "cuda-legacy.pickle"]
-
-
-class PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module, name):
-        raise pickle.UnpicklingError(name)
-
-
-def loaded(name):
-    with (CORPUS / "snapshots" / name).open("rb") as file:
-        return PlainUnpickler(file).load()
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -52,7 +43,7 @@ def test_figures_and_final_state(client, name):
     assert found == {name: int(value) if value else None for name, value in row.items() if "vendor" not in name}
     assert len(growth) == ("leak" in name)
     assert (stacks["bytes"], "replay-mismatch" in profile.notes()) == (pool["peak_bytes"], False)
-    recorded = sorted(loaded(name)["segments"], key=lambda segment: segment["address"])
+    recorded = sorted(read_plain(CORPUS / "snapshots" / name)["segments"], key=lambda segment: segment["address"])
     for ours, theirs in zip(end["items"], recorded, strict=True):
         pieces = sorted(ours["blocks"] + ours["holes"], key=lambda piece: piece["offset_bytes"])
         assert int(ours["address"], 16) == theirs["address"]
@@ -71,7 +62,7 @@ def test_figures_and_final_state(client, name):
     ],
 )
 def test_a_failed_request_at_the_end_of_a_real_history(client, size, device_free, code, saving):
-    snapshot = loaded("npu-leak.pkl")
+    snapshot = read_plain(CORPUS / "snapshots/npu-leak.pkl")
     snapshot["device_traces"][0].append({"action": "oom", "size": size, "device_free": device_free, "stream": 0})
     advice = client.ready(client.send_bytes(pickle.dumps(snapshot))).items("/advice")
     (verdict,) = (one for one in advice if one["code"].startswith("oom"))

@@ -128,7 +128,7 @@ def _without_unused_addresses(addresses: Ints, segments: SegmentLives) -> Ints:
     """Segments lie gigabytes apart. Leaving out what none ever covers lets one picture show them all."""
     order = np.argsort(segments.address)
     if not len(order):
-        return addresses - addresses.min(initial=FOREVER)
+        return addresses - int(addresses.min(initial=FOREVER))
     starts = segments.address[order]
     covered = np.append(0, np.maximum.accumulate(starts + segments.size[order])[:-1])
     unused = np.cumsum(np.maximum(starts - covered, 0))

@@ -135,8 +135,8 @@ def _final_state(file: Pickle, dicts: Ints) -> tuple[Segments, Ints, FinalBlocks
     devices, addresses, totals, streams, kinds, expandable, pool_ids, block_lists = file.members(dicts, *_SEGMENT)
     devices, addresses, totals = integers(devices, 0), integers(addresses), integers(totals)
     block_dicts, counts = file.items(block_lists)
-    sizes, requests, states, frames, histories = file.members(block_dicts, *_BLOCK)
-    sizes, states, owners = integers(sizes), file.places(states, _STATES), np.repeat(np.arange(len(dicts)), counts)
+    sizes, requests, state_names, frames, histories = file.members(block_dicts, *_BLOCK)
+    sizes, states, owners = integers(sizes), file.places(state_names, _STATES), np.repeat(np.arange(len(dicts)), counts)
     is_sound = (devices >= 0) & (devices < MOST_DEVICES) & (addresses >= 0) & (totals > 0) & (totals < LARGEST_BLOCK)
     is_tiled = np.bincount(owners, sizes, len(dicts)) == totals
     if not (is_sound.all() and is_tiled.all() and (sizes >= 0).all() and (states >= 0).all()):
@@ -159,7 +159,8 @@ def _final_state(file: Pickle, dicts: Ints) -> tuple[Segments, Ints, FinalBlocks
     id_parts, lengths = file.items(pool_ids)
     private_pools = np.zeros(len(dicts), np.int64)
     if (lengths == 2).all():
-        private_pools = (integers(id_parts, 0).reshape(-1, 2) % (1 << 24)) @ [1 << 24, 1]
+        parts = integers(id_parts, 0) % (1 << 24)
+        private_pools[:] = parts[::2] << 24 | parts[1::2]
     is_small, is_expandable = file.places(kinds, ["small"]) == 0, integers(expandable) == 1
     segments = Segments(addresses, totals, integers(streams, 0), is_small, is_expandable, private_pools)
     return segments, devices, rows_of(blocks, states > 0), owners[states > 0]
