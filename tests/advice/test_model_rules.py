@@ -126,7 +126,7 @@ def transposed(is_changed):
 @pytest.mark.parametrize(
     ("code", "build", "remedy"),
     [
-        ("wide-input", wide_input, '--input_fp16_nodes="x"'),
+        ("wide-input", wide_input, "--input_fp16_nodes=x`"),
         ("wide-input", lambda is_changed: wide_input(is_changed, "DT_INT64", "DT_INT32"), "`x` as int32"),
         ("wide-output", wide_output, "--output_type=FP16"),
         ("held-tensor", computed_too_early, "Run `mask` just before `use`"),
@@ -144,6 +144,12 @@ def test_a_saving_is_what_the_changed_model_saves(code, build, remedy):
     assert remedy in (finding.remedy or all_rules()[code].remedy)
     assert finding.saving_basis == "estimate"
     assert code == "large-workspace" or code not in fired(build(True))
+
+
+def test_a_name_stays_text_in_the_option():
+    model = wide_input(False)
+    model.root.nodes[0].name = "$(x) y"
+    assert "--input_fp16_nodes='$(x) y'`" in fired(model)["wide-input"].remedy
 
 
 def test_an_input_that_is_also_read_as_it_is_must_stay_wide():
@@ -231,4 +237,4 @@ def test_real_models(name, codes):
     if name == "small-cnn.om":
         (finding,) = results["wide-input"].findings
         assert "52.5%" in finding.message
-        assert '--input_fp16_nodes="boxes_all;scores_all"' in finding.remedy
+        assert "--input_fp16_nodes='boxes_all;scores_all'" in finding.remedy

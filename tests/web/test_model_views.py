@@ -58,7 +58,7 @@ def test_why_a_real_model_is_large_and_what_to_change(tab, real):
     page = tab.view(real("small-cnn.om"), "model")
     expect(page.get_by_role("row", name=re.compile("^Inputs"))).to_contain_text("1.53 MiB")
     first = page.get_by_role("region", name="Make the arena smaller").get_by_role("listitem").first
-    expect(first).to_contain_text('--input_fp16_nodes="boxes_all;scores_all"')
+    expect(first).to_contain_text("--input_fp16_nodes='boxes_all;scores_all'")
     first.get_by_role("link", name="Show in the plan").click()
     expect(selection(page)).to_contain_text("boxes_all:0")
 

@@ -1,3 +1,4 @@
+import shlex
 from collections.abc import Iterator
 
 from npuscope.advice.model_savings import THRESHOLD, ModelSaving, model_rule, names_of, share_of_arena, type_name
@@ -14,8 +15,8 @@ def _message(saving: ModelSaving) -> str:
 
 def _remedies(saving: ModelSaving) -> Iterator[str]:
     if inputs := saving.of_kind("option"):
-        names = ";".join(edit["node"] for edit in inputs)
-        yield f'Build with `--input_fp16_nodes="{names}"`, and feed float16 data.'
+        names = shlex.quote(";".join(edit["node"] for edit in inputs))
+        yield f"Build with `--input_fp16_nodes={names}`, and feed float16 data."
         yield "atc ignores that option for a MindSpore model: export that with float16 inputs."
     others = saving.of_kind("model")
     for target in dict.fromkeys(edit["target"] for edit in others):
