@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from scripts.benchmark import cluster, commands, frames, imports, models, queries, reads, snapshots, wide
+from scripts.benchmark import cluster, commands, diagnosis, frames, imports, models, queries, reads, snapshots, wide
 from scripts.benchmark.bench import Bench, Peers
 from scripts.benchmark.results import HEADING, Results
 
@@ -27,6 +27,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "tables": reads.tables,
     "sql": queries.queries,
     "commands": commands.commands,
+    "diagnose": diagnosis.diagnosis,
     "page": frames.frames,
     "cluster": cluster.workers,
     "wide": wide.routes_and_commands,

@@ -90,3 +90,11 @@ def test_the_loader_leads_until_it_is_fixed():
     with npuscope.open(CORPUS / "gpu/resnet50-workers-0.json.gz") as profile:
         assert profile.get("/diagnosis")["headline"].startswith("The device waits for the DataLoader")
     assert "data-loader" not in fired(stored("gpu/resnet50-workers-4.json.gz"), "host")
+
+
+def test_waiting_for_a_rank_that_was_not_captured_does_not_hide_a_shared_fault():
+    with npuscope.open(CORPUS / "exports/torch-db-two-ranks") as profile:
+        advice = {one["code"]: one for one in profile.get("/diagnosis")["advice"]}
+    assert advice["host-bound"]["saving_ns"] < 10_000
+    assert 10_000_000 < advice["host-bound"]["shared_saving_ns"] <= advice["host-bound"]["measured_ns"]
+    assert (advice["host-bound"]["is_minor"], advice["layout-conversion"]["is_minor"]) == (False, True)

@@ -6,10 +6,14 @@ from npuscope.schema.json_values import Row
 MINOR_SHARE, LARGE_SHARE = 0.01, 0.2
 
 
+def best_saving_ns(advice: Row) -> int:
+    return max(advice["saving_ns"] or 0, advice["shared_saving_ns"] or 0)
+
+
 def is_minor(advice: Row, account: Row | None) -> bool:
     if account is None or advice["saving_ns"] is None or advice["saving_bytes"] or advice["is_failure"]:
         return False
-    return bool(advice["saving_ns"] < MINOR_SHARE * account["period_ns"])
+    return bool(best_saving_ns(advice) < MINOR_SHARE * account["period_ns"])
 
 
 def headline(diagnosis: Row) -> str:
@@ -31,6 +35,9 @@ def _verdict(diagnosis: Row) -> str:
         return first_sentence(stragglers["message"])
     if memory:
         return f"Memory peaks at {size(memory['peak_bytes'])}{_nothing_found(diagnosis, 'anything to fix')}"
+    if diagnosis["not_run"]:
+        reason = first_sentence(diagnosis["not_run"][0]["reason"])
+        return f"No rule could run: {reason[:1].lower()}{reason[1:]}"
     return "This profile has no device work and no memory data, so there is nothing to diagnose"
 
 
@@ -38,19 +45,27 @@ def _about_the_step(diagnosis: Row) -> str:
     """The best fix leads, unless a much larger loss has no fix."""
     account, period = diagnosis["account"], duration(diagnosis["account"]["period_ns"])
     whole = f"the {period} step" if account["basis"] == "step" else f"the capture's {period}"
-    best = next((one for one in diagnosis["advice"] if one["saving_ns"] and not one["is_minor"]), None)
+    best = next((one for one in diagnosis["advice"] if best_saving_ns(one) and not one["is_minor"]), None)
     loss = next((one for one in account["causes"] if one["cause"] != "compute" and one["share"] >= LARGE_SHARE), None)
-    if best and (loss is None or 2 * best["saving_ns"] >= loss["duration_ns"]):
-        return f"{first_sentence(best['message'])}; fixing that would save {_saving(best)} of {whole}"
+    if best and (loss is None or 2 * best_saving_ns(best) >= loss["duration_ns"]):
+        return f"{first_sentence(best['message'])}; fixing that would save {time_saved(best, f' of {whole}')}"
     largest = loss or account["causes"][0]
     spent = f"The device spends {percent(largest['share'])} of {whole} {CAUSE_PHRASES[largest['cause']]}"
     if best:
-        return f"{spent}; the best fix found, `{best['code']}`, would save {_saving(best)}"
+        return f"{spent}; the best fix found, `{best['code']}`, would save {time_saved(best)}"
     return spent + _nothing_found(diagnosis, "a fix that would save 1% of it")
 
 
-def _saving(advice: Row) -> str:
-    return f"{'at most' if advice['saving_basis'] == 'upper_bound' else 'about'} {duration(advice['saving_ns'])}"
+def needs_every_rank(advice: Row) -> bool:
+    """Most of its saving depends on ranks that the profile lacks."""
+    return bool((advice["shared_saving_ns"] or 0) > 2 * (advice["saving_ns"] or 0))
+
+
+def time_saved(advice: Row, of_what: str = "") -> str:
+    if needs_every_rank(advice):
+        return f"at most {duration(advice['shared_saving_ns'])}{of_what}, if the ranks not captured gain too"
+    bound = "at most" if advice["saving_basis"] == "upper_bound" else "about"
+    return f"{bound} {duration(advice['saving_ns'])}{of_what}"
 
 
 def _nothing_found(diagnosis: Row, what: str) -> str:

@@ -9,7 +9,7 @@ from npuscope.advice.cases import Costs, largest_cases
 from npuscope.advice.devices import Devices, devices_of, is_gpu_trace
 from npuscope.advice.needs import Need
 from npuscope.advice.rule import DeviceShare, Evidence, Finding, NotApplicable, NotRun
-from npuscope.advice.saving import replayed_saving
+from npuscope.advice.saving import replayed_saving, shared_saving
 from npuscope.advice.wording import duration, named_ranks, percent
 from npuscope.columns.arrays import Ints, Mask
 from npuscope.services.step_graph import graph_of
@@ -55,6 +55,7 @@ class Measured:
             message=message,
             remedy=remedy,
             saving_ns=replayed_saving(self.profile, change),
+            shared_saving_ns=shared_saving(self.profile, change),
             saving_basis="replay" if graph.tasks_are_linked else "upper_bound",
             evidence=self.evidence.model_copy(update={"figures": dict(figures or {})}),
         )

@@ -68,6 +68,7 @@ class Finding(_Record):
     """Whole sentences with the numbers. The first must stand alone, because it can be the diagnosis's headline."""
     evidence: Evidence = Evidence()
     saving_ns: int | None = None
+    shared_saving_ns: int | None = None
     saving_bytes: int | None = None
     saving_basis: Basis | None = None
     remedy: str | None = None

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
+from npuscope.advice.headline import best_saving_ns, time_saved
 from npuscope.advice.wording import CAUSE_PHRASES, duration, percent, plural, size
 from npuscope.runtime.printable import plain
 from npuscope.schema.json_values import Row
@@ -94,9 +95,10 @@ def _heading(advice: Row) -> str:
     name = f"{advice['title']} [{advice['code']}]"
     if advice["is_minor"] and advice["measured_ns"]:
         return f"{name}: takes {duration(advice['measured_ns'])}"
-    amounts = [write(advice[key]) for key, write in (("saving_ns", duration), ("saving_bytes", size)) if advice[key]]
+    if best_saving_ns(advice):
+        return f"{name}: saves {time_saved(advice)}"
     bound = "at most" if advice["saving_basis"] == "upper_bound" else "about"
-    return f"{name}: saves {bound} {' and '.join(amounts)}" if amounts else name
+    return f"{name}: saves {bound} {size(advice['saving_bytes'])}" if advice["saving_bytes"] else name
 
 
 def _case(case: Row) -> str:

@@ -1,11 +1,16 @@
 """npuscope diagnose"""
 
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from importlib import import_module
 
 import click
 
 from npuscope.cli.options import format_option, token_option, url_option
 from npuscope.cli.terminal import errors_as_messages
+from npuscope.runtime.garbage import collector_paused
 
 
 @click.command()
@@ -19,8 +24,28 @@ def diagnose(path_or_id: str, format: str, url: str, token: str | None) -> None:
     PATH_OR_ID is a file, a folder or an archive, which needs no server, or the id of a profile.
     """
     from npuscope.advice.text import as_text
-    from npuscope.cli.client import opened
+    from npuscope.cli.client import is_profile_id, opened
 
-    with errors_as_messages(), opened(path_or_id, url, token) as profile:
+    with errors_as_messages(), collector_paused(), ExitStack() as stack:
+        with nullcontext() if is_profile_id(path_or_id) else _importing_meanwhile():
+            profile = stack.enter_context(opened(path_or_id, url, token))
         diagnosis = profile.get("/diagnosis")
+        gc.freeze()  # or the exit would walk every object of the modules just loaded
     click.echo(json.dumps(diagnosis, indent=2) if format == "json" else as_text(diagnosis))
+
+
+@contextmanager
+def _importing_meanwhile() -> Iterator[None]:
+    """Loading the analysis takes as long as decoding 100 MB. Another process decodes, so this one has the time."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    import_module("npuscope.client.local")  # the decoding cannot start without it
+    from npuscope.services.declarations import declared_questions
+
+    loader = ThreadPoolExecutor(1)
+    loader.submit(declared_questions)
+    loader.submit(import_module, "npuscope.step_time.loops")
+    try:
+        yield
+    finally:
+        loader.shutdown(cancel_futures=True)

@@ -32,6 +32,10 @@ class Advice(BaseModel):
     message: str
     remedy: str = Field(description="What to change. Code is between backticks.")
     saving_ns: int | None = Field(description="What a mean step would gain. 0 if the device then waits for other work.")
+    shared_saving_ns: int | None = Field(
+        description="The most that it would gain if the ranks that the profile lacks have the same fault and get the "
+        "fix too. Null unless a collective waits for such a rank."
+    )
     saving_bytes: int | None
     saving_basis: Basis | None = Field(
         description="`replay`: the step was replayed with the fix. `upper_bound`: the measured cost, which the fix "
@@ -58,7 +62,9 @@ class AdvicePage(Page[Advice]):
     not_run: list[RuleOutcome] = Field(description="The rules whose inputs the profile lacks. They did not pass.")
 
 
-_KINDS = {"saving_ns": INT, "saving_bytes": INT, "measured_ns": INT, "share": REAL, "is_failure": FLAG}
+_AMOUNTS = "saving_ns", "saving_bytes", "shared_saving_ns", "measured_ns"
+"""In the order in which they rank the findings."""
+_KINDS = {**dict.fromkeys(_AMOUNTS, INT), "share": REAL, "is_failure": FLAG}
 
 
 @listing("/advice", AdvicePage, tag="analysis")
@@ -102,7 +108,7 @@ def _row(rule: Rule, finding: Finding) -> Row:
 
 
 def _priority(row: Row) -> tuple[int, ...]:
-    return tuple(-1 if row[name] is None else row[name] for name in ("saving_ns", "saving_bytes", "measured_ns"))
+    return tuple(-1 if row[name] is None else row[name] for name in _AMOUNTS)
 
 
 def _table(rows: list[Row], row_type: type[BaseModel]) -> pa.Table:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from npuscope.advice.headline import headline, is_minor
+from npuscope.advice.headline import best_saving_ns, headline, is_minor, needs_every_rank
 from npuscope.advice.registry import run_rules
 from npuscope.schema.json_values import Row, exact
 from npuscope.services.advice import Advice, AdviceFilter, list_advice
@@ -60,6 +60,7 @@ class MemoryPeak(BaseModel):
 
 class RankedAdvice(Advice):
     is_minor: bool = Field(description="It would save under 1% of the step.")
+    needs_every_rank: bool = Field(description="`shared_saving_ns` is over twice `saving_ns`, and is the one to show.")
 
 
 class MissingInput(BaseModel):
@@ -76,7 +77,9 @@ class Diagnosis(BaseModel):
     stragglers: StragglerVerdict | None = Field(description="Null if there are no collectives.")
     memory: MemoryPeak | None = Field(description="The pool with the highest peak.")
     plan_errors: int = Field(description="How many errors `/findings` has for the compiled memory plans.")
-    advice: list[RankedAdvice] = Field(description="Failures first, then as in `/advice`. At most 100.")
+    advice: list[RankedAdvice] = Field(
+        description="Failures first, then the largest saving of either kind. At most 100."
+    )
     passed: list[str] = Field(description="The rules that ran and found nothing.")
     not_run: list[MissingInput]
     limits: list[str] = Field(description="What the savings of this profile cannot take into account.")
@@ -87,7 +90,8 @@ def get_diagnosis(profile: Profile) -> Row:
     """Why the step takes as long as it does and what to fix first: one sentence, the account and the advice."""
     report, account = profile.manifest.report, _account(profile)
     listed = list_advice(profile, AdviceFilter())
-    advice = sorted(listed.items(listed.rows(None)), key=lambda one: not one["is_failure"])[:MOST_ADVICE]
+    advice = listed.items(listed.rows(None))
+    advice = sorted(advice, key=lambda one: (not one["is_failure"], -best_saving_ns(one)))[:MOST_ADVICE]
     diagnosis = {
         "complete": report.is_complete,
         "losses": [note.message for note in report.notes.values() if note.incomplete],
@@ -95,10 +99,12 @@ def get_diagnosis(profile: Profile) -> Row:
         "stragglers": None,
         "memory": _highest_peak(profile),
         "plan_errors": Counter(profile.tables["findings"]["severity"].to_pylist())["error"],
-        "advice": [one | {"is_minor": is_minor(one, account)} for one in advice],
+        "advice": [
+            one | {"is_minor": is_minor(one, account), "needs_every_rank": needs_every_rank(one)} for one in advice
+        ],
         "passed": [code for code, result in run_rules(profile).items() if result.outcome == "passed"],
         "not_run": _missing_inputs(listed.page_fields["not_run"]),
-        "limits": _limits(profile, advice),
+        "limits": _limits(advice),
     }
     return dict(exact({"headline": headline(diagnosis), **diagnosis}))
 
@@ -141,10 +147,13 @@ def _missing_inputs(rules: list[Row]) -> list[Row]:
     return [{"reason": reason, "switch": switch, "codes": some} for (reason, switch), some in codes.items()]
 
 
-def _limits(profile: Profile, advice: list[Row]) -> list[str]:
+def _limits(advice: list[Row]) -> list[str]:
     timed = [one for one in advice if one["saving_ns"] is not None]
     limits = {
         "Savings overlap, so do not add them.": len(timed) > 1,
         "Savings are predicted from this recording, which includes the profiler's own overhead.": bool(timed),
+        "The step waits for ranks that were not captured. A fix helps only as far as they get faster too.": any(
+            one["shared_saving_ns"] is not None for one in advice
+        ),
     }
     return [limit for limit, applies in limits.items() if applies]

@@ -66,7 +66,9 @@ function evidenceOf(context, { cases, figures }) {
 }
 
 /** @param {Api<"RankedAdvice">} advice */
-function saving({ saving_ns, saving_bytes, saving_basis, is_failure }) {
+function saving({ saving_ns, shared_saving_ns, saving_bytes, saving_basis, is_failure, needs_every_rank }) {
+  if (needs_every_rank)
+    return [muted("Saves at most"), h("strong", "", duration(shared_saving_ns)), muted("if all ranks gain")];
   if (is_failure && !saving_bytes) return badge("error", "Failure");
   if (saving_ns === null && saving_bytes === null) return muted("Saving unknown");
   const amount = saving_ns === null ? bytes(saving_bytes) : duration(saving_ns);
