@@ -47,6 +47,7 @@ def _values(client: httpx.Client, profile_id: str) -> dict[str, Any]:
         "lifetime": 0 if pool.get("lifetime_count") else None,
         "graph": graph.get("id"),
         "node": min(1, graph["node_count"] - 1) if graph else None,
+        "collective": first("/collectives").get("id"),
         "finding": first("/findings").get("id"),
         **dict.fromkeys(("base", "candidate"), profile_id if task else None),
     }

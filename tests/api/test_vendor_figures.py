@@ -19,7 +19,6 @@ STEP_COLUMNS = {
     "overlapped": "overlap_ns",
     "communicationnotoverlapped": "exposed_communication_ns",
     "free": "free_ns",
-    "bubble": "bubble_ns",
     "stage": "duration_ns",
     "preparing": "preparing_ns",
 }
@@ -60,6 +59,8 @@ def test_steps(client, path):
     is_exact = "torch-db" in str(path)
     for ours, theirs in zip(api.items("/steps"), expected, strict=True):
         assert ours["step"] == int(theirs["step"])
+        # The vendor's bubble is 0 even in a pipeline, whose calls are batches and not receives.
+        assert (float(theirs["bubble"]), ours["bubble_ns"] > 0) == (0, "llm-csv-only" in str(path))
         for column, name in STEP_COLUMNS.items():
             if column == "preparing" and "csv-only" in str(path):
                 assert ours[name] is None  # the host's side of the step is not in the folder

@@ -67,6 +67,15 @@ def raw_framework_files_beside_a_database(folder):
     kernel_database(folder / "ASCEND_PROFILER_OUTPUT/ascend_pytorch_profiler.db", KERNELS)
 
 
+def kernels_beside_their_summary(folder):
+    put(folder / "kernel_details.csv", kernel_csv(KERNELS))
+    link = {"Transport Type": "HCCS", "Transit Size(MB)": 2, "Transit Time(ms)": 0.1}
+    put(
+        folder / "communication_matrix.json",
+        json.dumps({"step": {"collective": {"allreduce-total@7210": {"0-1": link}}}}),
+    )
+
+
 def compiled_graph(folder):
     nodes = [{"name": "a", "outputs": [{"offset": 0, "size": 64}]}, {"name": "b", "inputs": ["a"]}]
     put(folder / "plan.json", json.dumps({"name": "g", "nodes": nodes}))
@@ -90,6 +99,7 @@ FIXTURES = [
     raw_capture,
     raw_capture_beside_its_trace,
     raw_framework_files_beside_a_database,
+    kernels_beside_their_summary,
     compiled_graph,
     allocator_snapshot,
 ]

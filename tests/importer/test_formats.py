@@ -28,6 +28,7 @@ SHOWN = {
     "tracks": "run process name role unit count",
     "tasks": "kind name task_type op_type stream_id step start_ns duration_ns launch operator",
     "transfers": "task operation plane source peer bytes transport",
+    "summary_links": "run operation source target transport bytes transfer_ns",
     "slices": "track name depth parent stack task",
     "stacks": "frames",
     "frames": "name",

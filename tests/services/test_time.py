@@ -17,6 +17,7 @@ from npuscope.services.steps import StepFilter, list_steps
 from tests.client import profile_of
 from tests.parts import EPOCH, host_slice, part_of, table_of, task
 
+MS = 10**6
 KINDS = ("compute", "compute", "communication", "other")
 
 
@@ -129,8 +130,8 @@ def test_a_task_belongs_to_the_step_that_launched_it():
 def rank(number, clock, sequence, computing, calls=2):
     tasks = []
     for call in range(calls):
-        at, name = clock + call * 100, f"hcom_allReduce__586_{sequence + call}_1"
-        tasks += [task(at, computing), task(at + computing, 100 - computing, name, "communication")]
+        at, name = clock + call * 100 * MS, f"hcom_allReduce__586_{sequence + call}_1"
+        tasks += [task(at, computing * MS), task(at + computing * MS, (100 - computing) * MS, name, "communication")]
     return part_of(tasks, rank=number)
 
 
@@ -138,12 +139,12 @@ def test_the_slowest_rank_is_found_despite_clocks_and_sequence_numbers():
     profile = profile_of(rank(0, 0, 0, 30), rank(1, 300 * 10**9, 5, 20), rank(2, -(10**9), 1, 90))
     steps = list_steps(profile, StepFilter()).page(PageQuery())["items"]
     assert [(row["step"], row["slowest"], row["wait_ns"], row["caused_wait_ns"]) for row in steps] == [
-        (None, False, 120, 0),
-        (None, False, 140, 0),
-        (None, True, 0, 260),
+        (None, False, 120 * MS, 0),
+        (None, False, 140 * MS, 0),
+        (None, True, 0, 260 * MS),
     ]
     collectives = list_collectives(profile, CollectiveFilter()).page(PageQuery())["items"]
-    assert [(row["last_rank"], row["wait_ns"], row["device_count"]) for row in collectives] == [(2, 130, 3)] * 2
+    assert [(row["last_rank"], row["wait_ns"], row["device_count"]) for row in collectives] == [(2, 130 * MS, 3)] * 2
 
 
 def test_collectives_are_not_paired_by_guesswork():

@@ -10,7 +10,10 @@ from fastapi.openapi.utils import get_openapi
 from npuscope.api.problems import MEDIA_TYPE, Problem
 
 EXAMPLES = files("npuscope.api") / "examples.json"
-SECTIONS = ["profiles", "tasks", "timeline", "analysis", "memory", "graphs", "checks", "sql", "tools", "downloads"]
+SECTIONS = [
+    *("profiles", "tasks", "timeline", "analysis", "communication"),
+    *("memory", "graphs", "checks", "sql", "tools", "downloads"),
+]
 PROBLEM_EXAMPLE = Problem(
     type="about:blank",
     title="Not Found",

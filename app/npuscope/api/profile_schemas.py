@@ -20,6 +20,9 @@ class Run(BaseModel):
     rank: int | None
     level: int | None = Field(description="The profiler's level, where the upload states it.")
     capture: int = Field(0, description="Runs that were profiled together share it. Only those are matched as peers.")
+    summary_only: bool = Field(
+        False, description="It has no device tasks, only summaries of its collectives and steps."
+    )
 
 
 class Device(BaseModel):

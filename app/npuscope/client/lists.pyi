@@ -47,6 +47,22 @@ class Lists:
         sort: str | None = None,
     ) -> pa.Table:
         """For each graph and code: whether the check passed, failed, did not apply, or could not run."""
+    def clocks(self, *, run: int | None = None, rank: int | None = None, sort: str | None = None) -> pa.Table:
+        """Each device's clock offset, from the collectives that it ends together with others."""
+    def collective_calls(
+        self,
+        *,
+        run: int | None = None,
+        rank: int | None = None,
+        device_id: int | None = None,
+        step: int | None = None,
+        collective: int | None = None,
+        name: str | None = None,
+        group: str | None = None,
+        operation: str | None = None,
+        sort: str | None = None,
+    ) -> pa.Table:
+        """Each collective on each device, with its bytes, transfer time and true wait."""
     def collectives(
         self,
         *,
@@ -54,6 +70,9 @@ class Lists:
         last_rank: int | None = None,
         last_run: int | None = None,
         name: str | None = None,
+        group: str | None = None,
+        operation: str | None = None,
+        with_ranks: bool | None = None,
         sort: str | None = None,
     ) -> pa.Table:
         """Collectives matched across ranks, with the rank that each waited for, the longest wait first."""
@@ -137,6 +156,10 @@ class Lists:
         """Idle gaps of the devices, the longest first, each with its cause, the task that ended it and its launch."""
     def graphs(self, *, sort: str | None = None) -> pa.Table:
         """Each model's root graph, followed by its subgraphs."""
+    def groups(
+        self, *, group: str | None = None, role: str | None = None, rank: int | None = None, sort: str | None = None
+    ) -> pa.Table:
+        """The groups that called collectives, with their roles and members, the most waiting first."""
     def lifetimes(
         self,
         pool: int,
@@ -151,6 +174,16 @@ class Lists:
         sort: str | None = None,
     ) -> pa.Table:
         """The pool's buffers, each with the range in which it is live."""
+    def links(
+        self,
+        *,
+        source_rank: int | None = None,
+        target_rank: int | None = None,
+        transport: str | None = None,
+        slow: bool | None = None,
+        sort: str | None = None,
+    ) -> pa.Table:
+        """Bytes and time between each pair of ranks, over all groups. Copies within a device are left out."""
     def memory(self, *, sort: str | None = None) -> pa.Table:
         """One pool for each static plan, compiled arena and run-time allocator."""
     def models(self, *, graph: int | None = None, sort: str | None = None) -> pa.Table:
@@ -193,6 +226,8 @@ class Lists:
         sort: str | None = None,
     ) -> pa.Table:
         """Kernel time by operator type and core, by name or by shape, the largest total first."""
+    def pipeline(self, *, rank: int | None = None, stage: int | None = None, sort: str | None = None) -> pa.Table:
+        """Each rank's pipeline stage and bubble. It is empty for a job without a pipeline."""
     def range(
         self,
         *,
@@ -234,6 +269,8 @@ class Lists:
         sort: str | None = None,
     ) -> pa.Table:
         """Computing, communication and free time per step and device. A device without marked steps has one row."""
+    def stragglers(self, *, rank: int | None = None, captured: bool | None = None, sort: str | None = None) -> pa.Table:
+        """The ranks that others wait for, the most waiting first. It is empty when no rank stands out."""
     def tasks(
         self,
         *,
@@ -282,3 +319,13 @@ class Lists:
         sort: str | None = None,
     ) -> pa.Table:
         """Host, device and counter lanes, in display order."""
+    def waits(
+        self,
+        *,
+        run: int | None = None,
+        rank: int | None = None,
+        device_id: int | None = None,
+        step: int | None = None,
+        sort: str | None = None,
+    ) -> pa.Table:
+        """For each rank and step: its time in transfers, how long it waited, and how long others waited for it."""

@@ -1,9 +1,6 @@
 """The environment variables that bear on performance. Any other can hold a secret, and is never kept."""
 
-from contextlib import suppress
-
-import orjson
-
+from npuscope.decoders.job import as_object, ascend_job
 from npuscope.limits import MIB
 from npuscope.schema.part import Part
 from npuscope.schema.text import to_text
@@ -25,21 +22,15 @@ def identify(file: UploadedFile, head: bytes) -> str | None:
 
 def decode(files: Files, context: DecodeContext) -> Part:
     with files[0].location.open("rb") as stream:
-        variables = _object(to_text(stream.read(16 * MIB))).get(KEY)
-    return Part(files[0].name, environment=performance_settings(variables))
+        metadata = as_object(to_text(stream.read(16 * MIB)))
+    return Part(files[0].name, environment=performance_settings(metadata.get(KEY)), job=ascend_job(metadata))
 
 
 def performance_settings(variables: object) -> dict[str, str]:
     """From an object, or its JSON. torch_npu records a variable that is not set as empty."""
-    found = _object(variables)
+    found = as_object(variables)
     return {
         name: str(found[name])[:_LONGEST_VALUE]
         for name in PERFORMANCE_SETTINGS
         if isinstance(found.get(name), str | int) and found[name] != ""
     }
-
-
-def _object(value: object) -> dict[str, object]:
-    with suppress(orjson.JSONDecodeError):
-        value = orjson.loads(value) if isinstance(value, str) else value
-    return value if isinstance(value, dict) else {}

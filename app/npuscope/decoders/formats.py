@@ -15,6 +15,8 @@ from npuscope.decoders.ge.read import read_models
 from npuscope.decoders.msprof import capture
 from npuscope.decoders.msprof import identify as raw
 from npuscope.decoders.snapshot import identify as snapshot
+from npuscope.decoders.summaries import identify as summary
+from npuscope.decoders.summaries import read as summaries
 from npuscope.decoders.trace import identify as trace
 from npuscope.schema.part import Part
 from npuscope.schema.upload import DecodeContext, Files, UploadedFile
@@ -54,6 +56,7 @@ _ALLOCATORS = (csv.OPERATOR_MEMORY, csv.MEMORY_RECORD)
 FORMATS = [
     Format(profiler_info.identify, exported(profiler_info.KIND), profiler_info.decode, {Content.SETTINGS}),
     Format(environment.identify, exported(environment.KIND), environment.decode, {Content.ENVIRONMENT}),
+    Format(summary.identify, summaries.of_a_run, summaries.decode, {Content.TRANSFERS}),
     Format(database.identify, exported(database.OF_FRAMEWORK), database.decode, {TASKS, DETAILS, KERNEL_STEPS}),
     Format(trace.identify, exported(trace.KIND, by_msprof=False), _decode_trace, {TASKS, Role.FRAMEWORK}),
     Format(csv.identify, exported(csv.KERNEL_DETAILS), decode_kernels, {DETAILS, KERNEL_STEPS}),

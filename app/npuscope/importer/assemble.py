@@ -14,13 +14,15 @@ from npuscope.importer.attribution import attribute
 from npuscope.importer.captures import captures_of
 from npuscope.importer.chains import asking_calls
 from npuscope.importer.clock import Clock, choose_clock
+from npuscope.importer.communication import communication_tables
 from npuscope.importer.flops.counting import flop_columns
 from npuscope.importer.graph_labels import label_graphs
 from npuscope.importer.lanes import lay_out_lanes
 from npuscope.importer.plausible import without_impossible_times
 from npuscope.importer.pools import store_pools, totals_as_counters
 from npuscope.importer.steps import with_steps
-from npuscope.importer.tasks import ordered_tasks, split_transfers
+from npuscope.importer.summary_runs import place_summaries
+from npuscope.importer.tasks import ordered_tasks
 from npuscope.schema import tables
 from npuscope.schema.args import Args
 from npuscope.schema.manifest import Manifest
@@ -38,14 +40,17 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
 
     The parts give up their largest tables, so that each is freed once it is sorted.
     """
+    only_summaries = [part for part in parts if part.summaries and part.is_empty]
+    parts = [part for part in parts if not (part.summaries and part.is_empty)]
     processes = sorted(
         (part for part in parts if not part.graph_tables), key=lambda part: (part.rank is None, part.rank or 0)
     )
     for part in processes:
         part.tasks = without_impossible_times(part, report)
-    runs = [Run(number, part.name, part.rank, part.level) for number, part in enumerate(processes)]
+    summarised = place_summaries(processes, only_summaries, report)
+    runs = summarised.runs
     compiled = [_as_run(part, None) for part in parts if part.graph_tables]
-    merged = merge_parts([*map(_as_run, processes, runs), *compiled])
+    merged = merge_parts([*map(_as_run, processes, runs), *compiled, _as_run(Part(""), None), summarised.lanes])
     label_graphs(merged)
     for part in (*parts, *processes):
         part.tasks, part.slices, part.counters = (
@@ -64,15 +69,16 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     calls = asking_calls(lanes, tracks)
     tasks, periods = with_steps(lanes["tasks"], lanes["slices"], calls, steps)
     devices = [
-        replace(device, run=run.id) for run, part in zip(runs, processes, strict=True) for device in part.devices
+        replace(device, run=run.id) for run, part in zip(runs, processes, strict=False) for device in part.devices
     ]
     origins, operator_flops = attribute(stored | lanes, tracks, Args(merged.args), calls)
     tasks = with_columns(tasks, **origins, **flop_columns(lanes, tracks, devices, operator_flops))
-    tasks, transfers = split_transfers(tasks)
-    runs = [replace(run, capture=capture) for run, capture in zip(runs, captures_of(runs, tasks), strict=True)]
+    communication = communication_tables(tasks, lanes["slices"], tracks, summarised, clock)
+    captures = captures_of(runs, tasks, communication["communication_calls"])
+    runs = [replace(run, capture=capture) for run, capture in zip(runs, captures, strict=True)]
     pools, pool_tables = store_pools(merged.pools, clock)
     stored |= lanes | pool_tables | merged.graph_tables
-    stored |= {"tasks": tasks, "transfers": transfers, "steps": steps, "periods": periods, "args": merged.args}
+    stored |= communication | {"steps": steps, "periods": periods, "args": merged.args}
     stored["settings"] = pa.Table.from_pylist(
         [
             {"run": run, "name": name, "value": value}
@@ -85,7 +91,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     stored |= {"runs": to_table(runs, Run), "devices": to_table(devices, Device)}
     stored |= {"tracks": to_table(tracks, Track), "pools": to_table(pools, PoolInfo)}
 
-    for run in set(range(len(runs))) - {track.run for track in tracks} - {pool.run for pool in pools}:
+    for run in set(range(len(processes))) - {track.run for track in tracks} - {pool.run for pool in pools}:
         _report_set_aside(processes[run].files, report)
     _note_ranks_without_kernels(runs, tasks, report)
     report.name_lost_files()
@@ -131,7 +137,7 @@ def _note_ranks_without_kernels(runs: list[Run], tasks: pa.Table, report: Report
     working = set(pc.unique(numbers(tasks["run"])[equals(tasks["kind"], COMPUTE)]).to_pylist())
     of_rank = Counter(runs[run].rank for run in working)
     most = max((count for rank, count in of_rank.items() if rank is not None), default=len(working))
-    for run in runs:
+    for run in (run for run in runs if not run.summary_only):
         is_lost = run.rank is not None and run.id not in working and of_rank[run.rank] < most
         report.note("rank-without-kernels", is_lost, rank=run.rank, run=run.name)
 

@@ -1,23 +1,21 @@
 """Finds which runs were profiled together. Only those are peers, whose collectives and steps can be matched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, contiguous, matches, numbers
+from npuscope.columns.arrays import Ints, equals, numbers
+from npuscope.columns.groups import group_by
 from npuscope.columns.joins import key, ordinals
 from npuscope.columns.sorting import rows_by_key
-from npuscope.schema.collectives import collective_series
+from npuscope.schema.collectives import LEFT_APART, POINT_TO_POINT
 from npuscope.schema.rows import Run
 
 SAME_END_NS, AGREEING_SHARE = 1_000_000, 0.9
 CLOCK_SKEW_NS = 600 * 10**9
 """Runs that share no collective are peers only if they start this close together."""
-_LEFT_APART = "(?i)broadcast|(^|[^a-z])reduce($|[^a-z])"
-"""Ranks leave these collectives at different times."""
 
 
 @dataclass
@@ -25,67 +23,79 @@ class _Outline:
     rank: int | None
     start: int
     steps: set[int]
-    series: Ints
-    """The keys of its first device's collectives, in ascending order."""
-    counts: Ints
-    """For each, how many its series has."""
+    groups: list[int]
+    calls: Ints
+    """For each collective of its first device, a key that the same call has on other ranks."""
     ends: Ints
+    durations: Ints
 
 
-def captures_of(runs: Sequence[Run], tasks: pa.Table) -> list[int]:
+@dataclass
+class _Capture:
+    start: int
+    ranks: set[int | None] = field(default_factory=set)
+    steps: set[int] = field(default_factory=set)
+    first_in_group: dict[int, _Outline] = field(default_factory=dict)
+
+    def add(self, run: _Outline) -> None:
+        self.ranks.add(run.rank)
+        self.steps |= run.steps
+        for group in run.groups:
+            self.first_in_group.setdefault(group, run)
+
+
+def captures_of(runs: Sequence[Run], tasks: pa.Table, calls: pa.Table) -> list[int]:
     """Each run's capture, numbered in time order. Time alone cannot decide, since hosts can be minutes apart."""
     if len(runs) < 2:
         return [0] * len(runs)
-    outlines, numbers_of = _outlines(runs, tasks), [0] * len(runs)
-    captures: list[list[_Outline]] = []
+    outlines, numbers_of = _outlines(runs, tasks, calls), [0] * len(runs)
+    captures: list[_Capture] = []
     for run, outline in sorted(outlines.items(), key=lambda item: item[1].start):
-        fits = {number: fit for number, members in enumerate(captures) if (fit := _fit(outline, members)) is not False}
+        fits = {number: fit for number, capture in enumerate(captures) if (fit := _fit(outline, capture)) is not False}
         if fits:
-            distances = {number: abs(captures[number][0].start - outline.start) for number in fits}
+            distances = {number: abs(captures[number].start - outline.start) for number in fits}
             numbers_of[run] = min(fits, key=lambda number: (fits[number] is None, distances[number]))
         else:
             numbers_of[run] = len(captures)
-            captures.append([])
-        captures[numbers_of[run]].append(outline)
+            captures.append(_Capture(outline.start))
+        captures[numbers_of[run]].add(outline)
     return numbers_of
 
 
-def _outlines(runs: Sequence[Run], tasks: pa.Table) -> dict[int, _Outline]:
-    starts, steps, devices = (numbers(tasks[name]) for name in ("start_ns", "step", "device_id"))
-    rows, series = collective_series(tasks)
-    ends_together = ~matches(contiguous(tasks["name"]).take(rows), _LEFT_APART)
-    rows, series = rows[ends_together], series[ends_together]
-    collectives_of_run, outlines = rows_by_key(numbers(tasks["run"])[rows]), {}
-    for run, its_tasks in rows_by_key(numbers(tasks["run"])).items():
-        own = collectives_of_run.get(run, rows[:0])
-        own = own[devices[rows[own]] == devices[rows[own[:1]]]] if len(own) else own
-        own = own[np.argsort(series[own], kind="stable")]
-        counts = np.unique(series[own], return_counts=True)[1]
-        ends = starts[rows[own]] + numbers(tasks["duration_ns"])[rows[own]]
-        its_steps = set(pc.unique(steps[its_tasks]).to_pylist()) - {-1}
-        outlines[run] = _Outline(
-            runs[run].rank, int(starts[its_tasks[0]]), its_steps, series[own], np.repeat(counts, counts), ends
-        )
+def _outlines(runs: Sequence[Run], tasks: pa.Table, calls: pa.Table) -> dict[int, _Outline]:
+    owners, starts, steps = (
+        np.append(numbers(tasks[name]), numbers(calls[name])) for name in ("run", "start_ns", "step")
+    )
+    in_step = group_by(owners, steps)
+    examples, first_starts = in_step.first_rows(), in_step.minima(starts)
+    calls = calls.filter(~equals(calls["operation"], *POINT_TO_POINT, *LEFT_APART))
+    run_of, devices, groups, durations = (
+        numbers(calls[name]) for name in ("run", "device_id", "process_group", "duration_ns")
+    )
+    series = key(groups, numbers(calls["operation"]), numbers(calls["step"]))
+    on_device = group_by(series, run_of, devices)
+    keys = key(series, on_device.sizes[on_device.of_row], ordinals(on_device.of_row))
+    ends, calls_of_run, outlines = numbers(calls["start_ns"]) + durations, rows_by_key(run_of), {}
+    for run, its_steps in rows_by_key(owners[examples]).items():
+        own = calls_of_run.get(run, examples[:0])
+        own = own[devices[own] == devices[own[:1]]] if len(own) else own
+        step_ids, start = set(steps[examples[its_steps]].tolist()) - {-1}, int(first_starts[its_steps].min())
+        its_groups = list(dict.fromkeys(groups[own].tolist()))
+        outlines[run] = _Outline(runs[run].rank, start, step_ids, its_groups, keys[own], ends[own], durations[own])
     return outlines
 
 
-def _fit(run: _Outline, members: list[_Outline]) -> bool | None:
-    """Whether the run belongs with the members. None if nothing speaks for or against it."""
-    if run.rank is not None and any(member.rank == run.rank for member in members):
-        return False
-    if (
-        run.steps
-        and any(member.steps for member in members)
-        and not any(run.steps & member.steps for member in members)
+def _fit(run: _Outline, capture: _Capture) -> bool | None:
+    """Whether the run belongs to the capture. None if nothing speaks for or against it."""
+    if (run.rank is not None and run.rank in capture.ranks) or (
+        run.steps and capture.steps and not run.steps & capture.steps
     ):
         return False
-    for member in members:
-        sides = (run, member)
-        keys = key(
-            *map(np.concatenate, zip(*((one.series, one.counts, ordinals(one.series)) for one in sides), strict=True))
-        )
-        _, ours, theirs = np.intersect1d(keys[: len(run.series)], keys[len(run.series) :], return_indices=True)
+    for member in filter(None, map(capture.first_in_group.get, run.groups)):
+        _, ours, theirs = np.intersect1d(run.calls, member.calls, assume_unique=True, return_indices=True)
         if len(ours):
             offsets = run.ends[ours] - member.ends[theirs]
-            return bool(np.mean(np.abs(offsets - np.sort(offsets)[len(offsets) // 2]) <= SAME_END_NS) >= AGREEING_SHARE)
-    return None if abs(run.start - members[0].start) <= CLOCK_SKEW_NS else False
+            # Behind a slow link, the ranks of a long collective do not end quite together.
+            allowed = np.maximum(np.minimum(run.durations[ours], member.durations[theirs]) // 2, SAME_END_NS)
+            return bool(np.mean(np.abs(offsets - np.sort(offsets)[len(offsets) // 2]) <= allowed) >= AGREEING_SHARE)
+    return None if abs(run.start - capture.start) <= CLOCK_SKEW_NS else False

@@ -8,7 +8,8 @@ from npuscope.decoders.ge.stages import final_stages
 from npuscope.decoders.snapshot.identify import KIND as SNAPSHOT
 from npuscope.importer.cut_copies import without_cut_copies
 from npuscope.importer.grouping import clear_doubts, group_runs, report_summaries_without_a_run
-from npuscope.importer.unread import SUMMARY, WRITE_AHEAD_LOG, is_doubtful, never_input, why_unclaimed
+from npuscope.importer.summary_sources import set_summaries_apart, with_summaries
+from npuscope.importer.unread import SUMMARY, SUMMARY_VERDICT, WRITE_AHEAD_LOG, is_doubtful, never_input, why_unclaimed
 from npuscope.schema.report import Report
 from npuscope.schema.upload import Source, UploadedFile
 
@@ -32,8 +33,11 @@ def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
         report.note("write-ahead-log", verdict.kind == WRITE_AHEAD_LOG, file=file.path)
         summaries += [file] if verdict.kind == SUMMARY else []
     snapshots = [Source(file.name, (file,)) for file in run_files if file.kind == SNAPSHOT]
-    runs = group_runs([file for file in run_files if file.kind != SNAPSHOT], report)
+    apart = set_summaries_apart([file for file in run_files if file.kind != SNAPSHOT])
+    runs, unplaced = with_summaries(without_cut_copies(group_runs(apart.run_files, report), report), apart.beside_runs)
+    runs += apart.sources
+    for file in unplaced:
+        report.skip(file.path, *SUMMARY_VERDICT)
     clear_doubts(doubtful, runs, report)
-    report_summaries_without_a_run(summaries, runs, report)
-    models = [Source(file.name, (file,)) for file in final_stages(graphs, report)]
-    return without_cut_copies(runs, report) + snapshots + models
+    report_summaries_without_a_run(summaries + unplaced, runs, report)
+    return runs + snapshots + [Source(file.name, (file,)) for file in final_stages(graphs, report)]

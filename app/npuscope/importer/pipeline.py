@@ -158,11 +158,11 @@ def decode(source: Source, context: DecodeContext) -> Part:
 
 
 def finish(parts: Sequence[Part], report: Report, tables: Path) -> Manifest:
-    parts = without_copies([part for part in parts if not part.is_empty], report)
+    parts = without_copies([part for part in parts if part.summaries or not part.is_empty], report)
     if not parts:
         raise _nothing_readable(report)
     manifest, assembled = assemble(parts, report)
-    if not any(manifest.summary["counts"].values()):
+    if not any(manifest.summary["counts"].values()) and not any(part.summaries for part in parts):
         raise _nothing_readable(report)
     write_tables(tables, manifest, assembled)
     return manifest

@@ -9,6 +9,7 @@ from npuscope.decoders.msprof.identify import CLOSE_MARKER
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.importer.graphs import graph_part
 from npuscope.importer.normalise import normalise
+from npuscope.importer.summary_sources import decode_summaries, has_only_summaries
 from npuscope.importer.task_details import join_tasks
 from npuscope.schema.part import Part, contents_of, merge_parts, only, with_devices
 from npuscope.schema.report import Report
@@ -40,10 +41,12 @@ class _Decoded:
 
 def decode_source(source: Source, context: DecodeContext) -> Part:
     """Raises BadInput only if nothing in the source can be read."""
+    if has_only_summaries(source):
+        return decode_summaries(source, context)
     decoded, failures = _decode_what_is_needed(source.files, context)
     part = _combine(decoded, context.report)
     _report_files(source.files, decoded, context.report)
-    if part.is_empty:
+    if part.is_empty and not part.summaries:
         causes = [*failures]
         causes += [note.message for one in decoded for note in one.report.notes.values() if note.severity != "info"]
         causes = causes or [f"{source.name} holds no events. Check that the profiled code ran."]
@@ -54,6 +57,7 @@ def decode_source(source: Source, context: DecodeContext) -> Part:
     ranks = [*(one.part.rank for one in decoded), *map(named_rank, source.files)]
     part.rank = next((rank for rank in ranks if rank is not None and 0 <= rank < 1 << 31), None)
     part.level = next((one.part.level for one in decoded if one.part.level is not None), None)
+    part.job = next((one.part.job for one in decoded if one.part.job), None)
     part.name, part.files = source.name, [file.path for file in source.files]
     return with_devices(part)
 
@@ -119,6 +123,9 @@ def _report_files(files: Files, decoded: list[_Decoded], report: Report) -> None
         for file in one.files:
             report.use(file.path, file.kind)
         report.absorb(one.report)
+    for one in decoded:
+        if not one.taken and one.format.provides == {Content.TRANSFERS}:
+            report.absorb(one.report)
     for format in FORMATS:
         titles = [one.part.name for one in used if one.taken & format.provides]
         reason = f"It repeats data that was read from {' and '.join(titles)}."

@@ -30,16 +30,6 @@ def ordered_tasks(tasks: pa.Table, clock: Clock) -> pa.Table:
     return with_columns(tasks, wait_ns=_waits(tasks), is_computing=is_computing, **pipes)
 
 
-def split_transfers(tasks: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """The tasks without their transfer columns, and the table of transfers."""
-    names = [name for name in tasks.column_names if name.startswith(tables.TRANSFER_PREFIX)]
-    rows = (
-        np.flatnonzero(numbers(tasks[f"{tables.TRANSFER_PREFIX}operation"].is_valid())) if names else np.empty(0, int)
-    )
-    columns = {name.removeprefix(tables.TRANSFER_PREFIX): tasks[name].take(rows) for name in names}
-    return tasks.drop_columns(names), pa.table({"id": np.arange(len(rows)), "task": rows, **columns})
-
-
 def _waits(tasks: pa.Table) -> pa.Array:
     """The gap since the device's previous kernel or collective ended, across streams. Other tasks have none."""
     is_other = equals(tasks["kind"], OTHER)

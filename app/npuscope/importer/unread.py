@@ -28,6 +28,9 @@ def _by_name(rules: Mapping[str, Verdict], file: UploadedFile) -> Verdict | None
     return next((verdict for name, verdict in rules.items() if re.search(f"(?i)(?:^|/)(?:{name})$", file.path)), None)
 
 
+SUMMARY_VERDICT = Verdict(
+    SUMMARY, "This is a summary of the events. npuscope computes such figures from the events themselves."
+)
 _MSPROF_OP = Verdict(
     "msprof_op",
     "This is output of `msprof op`, which profiles inside one kernel and is not read. Open it in MindStudio Insight, "
@@ -57,9 +60,7 @@ _NEVER_INPUT = {
 }
 _KNOWN_NAMES = {
     r"(op_statistic|api_statistic|communication_statistic|hccl_statistic|step_trace_time|operator_details|cluster_\w+)"
-    r"[^/]*\.(csv|json|db)|(analysis|communication_analyzer)\.db|communication(_matrix|_group)?\.json": Verdict(
-        SUMMARY, "This is a summary of the events. npuscope computes such figures from the events themselves."
-    ),
+    r"[^/]*\.(csv|json|db)|(analysis|communication_analyzer)\.db|communication(_matrix|_group)?\.json": SUMMARY_VERDICT,
     r"[^/]*-wal": Verdict(WRITE_AHEAD_LOG, "Changes in a database's write-ahead log are not applied."),
     r"[^/]*\.db-(shm|journal)": Verdict("intermediate", "SQLite's working file holds no profile data."),
     r"mindstudio_profiler_output/README\.txt": Verdict("metadata", "msprof's description of its files holds no data."),

@@ -45,6 +45,8 @@ LOSSES = {
     "Export the database again.",
     "csv-ragged-row": f"Rows of {{file}} are cut short or have extra fields, and were left out. {_AGAIN}.",
     "csv-incomplete-row": f"Rows of {{file}} have no readable {{what}}, and were left out. {_AGAIN}.",
+    "untimed-summary": "Some collectives in the summaries have no start or duration, and were left out. Export them "
+    "again.",
     "trace-truncated": "{file} was cut off while it was written. Its complete events are kept. What came later is "
     f"missing, which with torch_npu is often the device's side. {_EXPORT}",
     "trace-trailing-data": "{file} goes on after its list of events, and the rest was not read. Upload each trace as "
@@ -77,6 +79,8 @@ WARNINGS = {
     "lost-free": "Some addresses were allocated again with no free recorded. The earlier block ends at that "
     "allocation, so take the peak from the recorded totals.",
     "no-kernels": f"No kernel was recorded, so operators, steps and gaps are empty. {_PROFILE_THE_DEVICE}",
+    "retried-collectives": "Some collectives failed and were run again on {ranks}. Check the links and the HCCL log of "
+    "these ranks.",
     # Raw captures
     "damaged-metadata": f"{{file}} is empty or damaged, and was left out. {_AGAIN}.",
     "missing-metadata": f"{{folder}} has {{problem}} {_WHOLE}.",
@@ -119,6 +123,9 @@ INFORMATION = {
     "outside-steps": "Some kernels or collectives were launched outside every marked step. No step counts them.",
     "no-memory-data": "No allocations were recorded, so there are no memory pools. Capture with profile_memory=True in "
     "torch_npu, or msprof --task-memory=on, and upload the whole folder.",
+    "missing-ranks": "{present} of {world} ranks {are} in this upload; {missing} missing.",
+    "summary-only-ranks": "Only summaries were uploaded for {ranks}. They count in steps, collectives, links and "
+    "stragglers. Upload a rank's whole folder to see its kernels.",
     # Raw captures
     "undecoded-records": "{records} were not decoded.",
     "untimed-calls": "Some host calls have no recorded start or end, and were left out.",

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from npuscope.columns.arrays import Ints, Mask, null_where, numbers, shifted, stacked
 from npuscope.schema import tables
 from npuscope.schema.args import Args
+from npuscope.schema.collectives import Job, Summaries
 from npuscope.schema.rows import Device, PoolInfo, Track
 from npuscope.schema.vocabulary import GRAPH_ENGINE, HOST, WORKSPACE, Content, Role
 
@@ -30,6 +31,8 @@ class Part(Struct):
     level: int | None = None
     """The profiler's level, where the source states it. Level 0 records no types, shapes or PMU data."""
     environment: dict[str, str] = {}
+    job: Job | None = None
+    summaries: list[Summaries] = []
     devices: list[Device] = []
     tracks: list[Track] = []
     pools: list[Pool] = []
@@ -49,6 +52,13 @@ class Part(Struct):
     """`graphs` and the tables about them. Integer columns named `graph` or `*_graph` hold rows of `graphs`."""
 
     @property
+    def has_pieces(self) -> bool:
+        """Whether it says what its collectives moved. Level 0 lists their tasks with every field unknown."""
+        return (peers := tables.TRANSFER_PREFIX + "peer") in self.tasks.column_names and (
+            self.tasks[peers].null_count < len(self.tasks)
+        )
+
+    @property
     def is_empty(self) -> bool:
         return not (len(self.tasks) or len(self.slices) or len(self.counters) or self.pools or self.graph_tables)
 
@@ -63,6 +73,8 @@ def merge_parts(parts: Sequence[Part]) -> Part:
         rank=next((part.rank for part in parts if part.rank is not None), None),
         level=next((part.level for part in parts if part.level is not None), None),
         environment={name: value for part in reversed(parts) for name, value in part.environment.items()},
+        job=next((part.job for part in parts if part.job), None),
+        summaries=[one for part in parts for one in part.summaries],
         devices=list({device.id: device for part in reversed(parts) for device in part.devices}.values()),
     )
     events: dict[str, list[pa.Table]] = {name: [] for name in EVENT_TABLES}
@@ -108,6 +120,7 @@ def _content_of(item: Track | Pool) -> str:
 def contents_of(part: Part) -> set[str]:
     sizes = {Content.TASKS: len(part.tasks), Content.STEPS: len(part.steps), Content.GRAPHS: len(part.graph_tables)}
     sizes[Content.ENVIRONMENT] = len(part.environment)
+    sizes[Content.TRANSFERS] = len(part.summaries) + part.has_pieces
     return {*map(_content_of, part.tracks), *map(_content_of, part.pools), *(name for name in sizes if sizes[name])}
 
 
@@ -149,6 +162,7 @@ def only(part: Part, contents: set[str]) -> Part:
         flows=_relinked(part.flows, slice_rows, "source", "target"),
         counters=_relinked(part.counters, track_rows, "track"),
         steps=part.steps if Content.STEPS in contents else part.steps[:0],
+        summaries=part.summaries if Content.TRANSFERS in contents else [],
     )
 
 

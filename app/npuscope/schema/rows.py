@@ -22,6 +22,29 @@ class Run(Struct, frozen=True):
     rank: int | None
     level: Annotated[int | None, "The profiler's level. Level 0 records no types, shapes or PMU data."]
     capture: Annotated[int, "Runs that were profiled together share it. Only those are matched as peers."] = 0
+    summary_only: Annotated[bool, "True if it has no device tasks, only summaries of its collectives and steps."] = (
+        False
+    )
+
+
+class ProcessGroup(Struct, frozen=True):
+    """Ranks that call collectives together, as the files name them. Several captures can share a row."""
+
+    id: int
+    label: Annotated[str | None, "The last three digits of HCCL's hash, or NCCL's name."]
+    hash: Annotated[str | None, "HCCL's hash of the name."]
+    name: str | None
+    role: Annotated[str | None, "What the program calls it, such as `tp`, `dp` or `pp`."]
+    ranks: Annotated[tuple[int, ...], "Its members in order of position. Empty if no file states them."]
+
+
+class Parallelism(Struct, frozen=True):
+    """What a run states about its job."""
+
+    run: int
+    world_size: Annotated[int | None, "The number of ranks."]
+    stages: Annotated[int | None, "The number of pipeline stages."]
+    pipeline_group: Annotated[int | None, "Its pipeline's row in `process_groups`."]
 
 
 class Device(Struct, frozen=True):

@@ -17,7 +17,7 @@ INT, ROW, REAL, FLAG, BYTES = pa.int64(), pa.int32(), pa.float64(), pa.bool_(), 
 PMU_PREFIX = "pmu:"
 """Tasks take any number of float64 columns named this, then the vendor's CSV header: `pmu:aic_mac_time(us)`."""
 TRANSFER_PREFIX = "transfer:"
-"""Decoded tasks also take the columns of `TRANSFERS` under this prefix, until the importer moves them there."""
+"""Decoded tasks also take the columns of `TRANSFERS` and `GROUP_KEYS` under this prefix, for the importer."""
 
 
 def optional(name: str, kind: pa.DataType, doc: str = "") -> pa.Field:
@@ -69,6 +69,37 @@ TRANSFERS = _table(
     optional("bytes", INT),
     optional("transport", TEXT, "The engine, such as `SDMA`."),
     optional("link", TEXT, "The wire, such as `HCCS`."),
+    optional("is_payload", FLAG, "Whether an `RDMASend` posts data, and not a signal. A trace does not say."),
+)
+GROUP_KEYS = _table(
+    optional("lane", INT, "Any number that a device's collectives of one group share with their pieces."),
+    optional("group_hash", TEXT),
+)
+_OWNER = required("owner", INT)
+_SUMMARY_SIZES = (
+    optional("summary_bytes", INT, "What it moved between ranks, by its summary."),
+    optional("summary_link_ns", INT, "The time of those transfers, summed over all planes."),
+    optional("summary_transit_ns", INT, "Their time on the main plane alone."),
+    optional("summary_rdma_bytes", INT, "The part of `summary_bytes` that went by RDMA."),
+    optional("summary_rdma_ns", INT, "The part of `summary_link_ns` that RDMA took."),
+    optional("summary_transfer_count", INT, "How many transfers it made."),
+)
+SUMMARY_CALLS = _table(_OWNER, optional("step", INT), *_NAMED_SPAN, optional("group_hash", TEXT), *_SUMMARY_SIZES)
+SUMMARY_LINKS = _table(
+    _OWNER,
+    required("name", TEXT),
+    optional("group_hash", TEXT),
+    *(required(end, INT, "A position in the group, or a rank if `is_global`.") for end in ("source", "target")),
+    required("is_global", FLAG, "Whether `source` and `target` are ranks of the job."),
+    optional("transport", TEXT, "The wire, such as `HCCS`. `LOCAL` is a copy within the device."),
+    required("bytes", INT),
+    required("transfer_ns", INT, "The summed time of its transfers."),
+)
+SUMMARY_STEPS = _table(
+    _OWNER,
+    optional("step", INT),
+    optional("device_id", ROW),
+    *(optional(f"{part}_ns", INT) for part in ("computing", "communication", "overlap", "free", "preparing")),
 )
 SLICES = _table(
     required("track", ROW),
@@ -205,6 +236,10 @@ FINDINGS = _table(
 )
 
 _ID, _RUN, _POOL = required("id", ROW), required("run", ROW), required("pool", ROW)
+_IN_GROUP = (
+    required("operation", TEXT, "The type of collective, such as `allReduce`."),
+    required("process_group", ROW, "Its row in `process_groups`."),
+)
 STORED = {
     # By start.
     "tasks": _table(
@@ -232,7 +267,25 @@ STORED = {
         without=["listed_as"],
     ),
     # The small tasks that collectives run as.
-    "transfers": _table(_ID, required("task", ROW), *TRANSFERS),
+    "transfers": _table(
+        _ID,
+        required("task", ROW),
+        optional("call", ROW, "Its collective on this device, in `/collective-calls`."),
+        *TRANSFERS,
+    ),
+    # One row for each collective on each device, by run, device and start.
+    "communication_calls": _table(
+        _RUN,
+        optional("device_id", ROW),
+        optional("step", INT),
+        *_NAMED_SPAN,
+        optional("task", ROW, "Null if only a summary has it."),
+        required("slice", ROW),
+        *_IN_GROUP,
+        *_SUMMARY_SIZES,
+    ),
+    "summary_links": _table(_RUN, *_IN_GROUP, *SUMMARY_LINKS, without=["owner", "name", "group_hash"]),
+    "summary_steps": _table(_RUN, *SUMMARY_STEPS, without=["owner"]),
     # By track, depth and start. Each task has one too.
     "slices": _table(
         *SLICES,
@@ -270,12 +323,14 @@ STORED = {
 }
 """The tables of a stored profile. Those with few rows are declared as structs, in `rows.py`."""
 
+_PREFIXED = {(name := TRANSFER_PREFIX + one.name): optional(name, one.type) for one in (*TRANSFERS, *GROUP_KEYS)}
+
 
 def build(schema: pa.Schema, columns: Mapping[str, Any] | pa.Table) -> pa.Table:
     """A table from numpy arrays (masked means null), Arrow arrays or lists. Columns left out are all null."""
     given = dict(zip(columns.column_names, columns.columns, strict=True)) if isinstance(columns, pa.Table) else columns
     fields = [*schema, *(optional(name, REAL) for name in given if name.startswith(PMU_PREFIX))]
-    fields += [optional(name, one.type) for one in TRANSFERS if (name := TRANSFER_PREFIX + one.name) in given]
+    fields += [field for name, field in _PREFIXED.items() if name in given]
     if unknown := given.keys() - {field.name for field in fields}:
         raise KeyError(f"not in the schema: {sorted(unknown)}")
     length = len(next(iter(given.values()), ()))

@@ -1,22 +1,23 @@
-"""Matches collectives across devices, and finds who waited for whom.
+"""Collectives across their ranks, and each rank's call."""
 
-Hosts' clocks can differ by minutes, and sequence numbers differ between ranks after a warm-up, so neither is used.
-All members of a group call their collectives in the same order, and finish each one at the same time.
-"""
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from npuscope.columns.arrays import Ints, Mask, numbers
-from npuscope.columns.groups import Groups, group_by
+from npuscope.columns.arrays import equals, numbers, within
+from npuscope.columns.joins import rows_of
 from npuscope.columns.sorting import sort_order
-from npuscope.schema.collectives import collective_series
-from npuscope.schema.vocabulary import COMMUNICATION
-from npuscope.services.declarations import listing
-from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection
-from npuscope.services.tasks import of_kind
+from npuscope.schema.json_values import Row
+from npuscope.schema.tables import STORED
+from npuscope.services.communication.analysis import TIMES, Analysis, analysis_of
+from npuscope.services.declarations import listing, question, row_of
+from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection, Text, records
+from npuscope.services.tasks import DeviceFilter
 from npuscope.storage.profile import Profile
+
+Evidence = Literal["pieces", "summary", "times"]
 
 
 class CollectiveFilter(Filter):
@@ -24,91 +25,124 @@ class CollectiveFilter(Filter):
     last_rank: Integer | None = Field(None, description="Keeps the collectives that waited for this rank.")
     last_run: Integer | None = None
     name: NameFragment = None
+    group: Text | None = None
+    operation: Text | None = Field(None, description="The whole type, such as `allReduce`.")
+    with_ranks: bool = Field(True, description="With `false`, `ranks` is left empty, which suits very large groups.")
+
+
+class CallFilter(DeviceFilter):
+    collective: Integer | None = None
+    name: NameFragment = None
+    group: Text | None = None
+    operation: Text | None = None
+
+
+@row_of(
+    STORED["communication_calls"],
+    ["run", "device_id", "step", "name", "operation", "start_ns", "duration_ns", "task", "slice"],
+)
+class Call(BaseModel):
+    """One collective on one device. What is neither transfer nor wait is local copies and signalling."""
+
+    rank: int | None
+    collective: int = Field(description="Its id in `/collectives`.")
+    group: str | None = Field(description="Its `group` in `/groups`.")
+    evidence: Evidence = Field(description="What the sizes and times rest on. From a summary they are estimates.")
+    bytes: int | None = Field(description="What it moved between devices.")
+    transfer_ns: int | None = Field(description="The time in which any of its transfers ran.")
+    wait_ns: int | None = Field(
+        description="The time it waited for other ranks. Without pieces it is a lower bound if members are missing."
+    )
+    retry: bool | None = Field(description="It failed and was run again.")
+    relay: bool | None = Field(description="It borrowed another chip's network port.")
 
 
 class Collective(BaseModel):
-    """One collective on all its devices. They finish together, so the last to arrive spends the least time in it."""
+    """One collective on all its devices, or a send with its receive. The last to arrive spends least time in it."""
 
     id: int
-    name: str = Field(description="Its name on the device that arrived last.")
+    name: str = Field(description="Its name on the captured device that arrived last.")
     step: int | None
-    group: str | None
-    device_count: int
+    group: str | None = Field(description="Its `group` in `/groups`.")
+    role: str | None = Field(description="Its group's role, such as `dp`.")
+    operation: str = Field(description="Its type, such as `allReduce`.")
+    algorithm: str | None = Field(description="The levels of the topology, such as `MESH-RING`, used or not.")
+    size: int | None = Field(description="How many ranks take part.")
+    device_count: int = Field(description="How many of them are in the upload.")
+    seen_count: int = Field(description="Those, and the absent ranks whose arrival the pieces show.")
     shortest_ns: int
     longest_ns: int
-    wait_ns: int | None = Field(description="The time beyond `shortest_ns`, summed over the devices.")
-    last_run: int
-    last_rank: int | None = Field(description="The rank that the others waited for.")
+    remaining_ns: int = Field(description="From the last arrival that is seen to the end.")
+    wait_ns: int | None = Field(description="The time spent waiting, summed over the devices.")
+    transfer_ns: int | None = Field(description="The time in transfers, summed over the devices.")
+    bytes: int | None = Field(description="What was moved between devices, summed over them.")
+    payload_bytes: int | None = Field(description="The size of the whole tensor.")
+    algorithm_bandwidth: float | None = Field(description="`payload_bytes` over `remaining_ns`, in GB/s.")
+    bus_bandwidth: float | None = Field(description="That, scaled to what each rank's links carry, in GB/s.")
+    retry: bool | None = Field(description="It failed and was run again.")
+    relay: bool | None = Field(description="It borrowed another chip's network port.")
+    last_run: int | None
+    last_rank: int | None = Field(description="The rank that the others waited for. Null if that is unknown.")
     last_device_id: int | None
-    last_task: int
-    longest_task: int = Field(description="The task that waited longest.")
+    last_captured: bool | None = Field(description="Whether that rank is in the upload. Null if it is unknown.")
+    last_task: int | None
+    longest_task: int | None = Field(description="The task that waited longest. A summary has no tasks.")
+    longest_slice: int
+    ranks: list[Call] = Field(description="Its call on each captured device, in order of rank.")
 
 
 class Collectives(Page[Collective]):
-    unmatched: int = Field(description="Collective tasks that cannot be matched with one on another device.")
+    unmatched: int = Field(description="Calls that cannot be matched with one on another device.")
 
 
-@listing("/collectives", Collectives, tag="analysis")
+class AbsentMember(BaseModel):
+    position: int = Field(description="Its position in the group.")
+    rank: int | None
+    remaining_ns: int | None = Field(description="From its arrival to the end. Null if nobody had to wait for it.")
+
+
+class CollectiveDetails(Collective):
+    absent: list[AbsentMember] = Field(description="The members without a call here whose arrival the pieces show.")
+
+
+@listing("/collectives", Collectives, tag="communication")
 def list_collectives(profile: Profile, query: CollectiveFilter) -> Selection:
     """Collectives matched across ranks, with the rank that each waited for, the longest wait first."""
-    collectives = _collectives(profile)
-    unmatched = int(np.count_nonzero(of_kind(profile, COMMUNICATION))) - len(_matched(profile)[0])
-    return Selection(collectives, query.conditions(collectives), "-wait_ns", page_fields={"unmatched": unmatched})
+    analysis = analysis_of(profile)
+    table, members = analysis.collectives, analysis.matches.collectives
+    says_nothing = analysis.matches.is_ambiguous & equals(analysis.calls["evidence"], TIMES)
+    conditions = [*query.conditions(table, skip=["with_ranks"]), members.sums(says_nothing) == 0]
+    return Selection(
+        table,
+        conditions,
+        "-wait_ns",
+        expand=lambda row: row | {"ranks": _calls(profile, analysis, row["id"]) if query.with_ranks else []},
+        page_fields={"unmatched": int(np.count_nonzero(members.sizes == 1))},
+    )
 
 
-def waits_by_task(profile: Profile, tasks: Ints, firsts: Ints) -> tuple[Mask, Ints, Ints]:
-    """For each group of tasks: whether any is matched, how long they waited, and how long others waited for them.
-
-    The groups begin at the positions `firsts`. Together they must include every collective.
-    """
-    (rows, matches), collectives = _matched(profile), _collectives(profile)
-    sizes = np.diff(firsts, append=len(tasks))
-    group_of_task = np.empty(len(profile.tables["tasks"]), np.int64)
-    if len(rows):
-        group_of_task[tasks] = np.repeat(np.arange(len(firsts)), sizes)
-    waiting, awaited = (Groups(group_of_task[chosen], sizes) for chosen in (rows, numbers(collectives["last_task"])))
-    waits = profile.numbers("tasks", "duration_ns")[rows] - numbers(collectives["shortest_ns"])[matches.of_row]
-    return waiting.maxima(waits) >= 0, waiting.sums(waits), awaited.sums(numbers(collectives["wait_ns"]))
+@question("/collectives/{collective}", CollectiveDetails, tag="communication")
+def get_collective(profile: Profile, collective: int) -> Row:
+    """One collective across its ranks, with the arrivals of those that are not in the upload."""
+    analysis = analysis_of(profile)
+    row = Selection(analysis.collectives).item(collective, "collective")
+    absent = rows_of(analysis.arrivals.absent, analysis.arrivals.absent.collective == collective)
+    ranks = within(analysis.layout.of_parties("rank")[absent.party])
+    table = pa.table({"position": absent.position, "rank": ranks, "remaining_ns": within(absent.remaining)})
+    return row | {"ranks": _calls(profile, analysis, collective), "absent": table.sort_by("position").to_pylist()}
 
 
-def _collectives(profile: Profile) -> pa.Table:
-    def compute() -> pa.Table:
-        rows, matches = _matched(profile)
-        durations = profile.numbers("tasks", "duration_ns")[rows]
-        shortest, longest = matches.minima(durations), matches.maxima(durations)
-        last_tasks = rows[matches.rows_holding(durations, shortest)]
-        last = profile.tables["tasks"].select(["name", "step", "group", "run", "rank", "device_id"]).take(last_tasks)
-        return pa.table(
-            {
-                **{name: last[name] for name in ("name", "step", "group")},
-                "device_count": matches.sizes,
-                "shortest_ns": shortest,
-                "longest_ns": longest,
-                "wait_ns": matches.sums(durations) - shortest * matches.sizes,
-                **{f"last_{name}": last[name] for name in ("run", "rank", "device_id")},
-                "last_task": last_tasks,
-                "longest_task": rows[matches.rows_holding(durations, longest)],
-            }
-        )
-
-    return profile.remember("collectives", compute)
+@listing("/collective-calls", Page[Call], tag="communication")
+def list_collective_calls(profile: Profile, query: CallFilter) -> Selection:
+    """Each collective on each device, with its bytes, transfer time and true wait."""
+    calls = analysis_of(profile).calls
+    return Selection(calls, query.conditions(calls))
 
 
-def _matched(profile: Profile) -> tuple[Ints, Groups]:
-    """The tasks that could be matched across devices, and their grouping into collectives."""
-
-    def compute() -> tuple[Ints, Groups]:
-        rows, kinds = collective_series(profile.tables["tasks"])
-        run, device = (profile.numbers("tasks", key)[rows] for key in ("run", "device_id"))
-        series = group_by(kinds, numbers(profile.tables["runs"]["capture"])[run])
-        members = group_by(series.of_row, run, device)
-        counts = members.sizes[members.of_row]
-        # If two devices recorded different numbers of calls in a series, their nth calls may not be the same one.
-        fewest, most = series.minima(counts), series.maxima(counts)
-        is_matched = ((fewest == most) & (series.sizes > most))[series.of_row]
-        ordinals = np.empty(len(rows), np.int64)
-        firsts = np.cumsum(members.sizes) - members.sizes
-        ordinals[sort_order(members.of_row)] = np.arange(len(rows)) - np.repeat(firsts, members.sizes)
-        return rows[is_matched], group_by(series.of_row[is_matched], ordinals[is_matched])
-
-    return profile.remember("matched collectives", compute)
+def _calls(profile: Profile, analysis: Analysis, collective: int) -> list[Row]:
+    members = analysis.matches.collectives
+    order, stops = profile.remember(
+        "calls by collective",
+        lambda: (sort_order(members.of_row, numbers(analysis.calls["rank"])), np.cumsum(members.sizes)),
+    )
+    return records(analysis.calls, order[stops[collective] - members.sizes[collective] : stops[collective]])

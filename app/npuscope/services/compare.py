@@ -177,6 +177,11 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         for note in profile.manifest.report.notes.values()
     }
     caveats |= {
+        f"The {role} is incomplete: {run.name} has only summaries. Upload its kernels, or leave it out.": True
+        for role, (profile, _) in sides.items()
+        for run in [run for run in profile.runs if run.summary_only][:3]
+    }
+    caveats |= {
         "Steps are not marked on both sides, so the span of the work is compared, not step time.": not per_step,
         f"The candidate does the base's work {repetitions:.3g} times over, so its times are scaled. Without steps, it "
         "is unknown whether it was captured for longer or does more work. Mark steps to tell.": repetitions != 1,
@@ -259,7 +264,7 @@ def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
     devices = group_by(*(profile.numbers("tasks", key)[rows] for key in ("run", "device_id")))
 
     splits = list_steps(profile, StepFilter()).table
-    splits = splits.filter(splits["step"].is_valid())
+    splits = splits.filter((numbers(splits["step"]) >= 0) & (numbers(splits["start_ns"]) >= 0))
     captures, periods = numbers(profile.tables["runs"]["capture"])[numbers(splits["run"])], numbers(splits["period_ns"])
     peers = group_by(captures, numbers(splits["step"]))
     longest = splits.take(np.sort(peers.rows_holding(periods, peers.maxima(periods))))
@@ -271,7 +276,7 @@ def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
         divisor=len((group_by(devices.of_row, steps[rows]) if per_step else devices).sizes),
         span_ns=0 if per_step else _longest_span(profile),
         outside=_Calls(len(outside), int(outside.sum())),
-        complete=profile.manifest.report.is_complete,
+        complete=profile.manifest.report.is_complete and not any(run.summary_only for run in profile.runs),
     )
 
 

@@ -9,6 +9,7 @@ from npuscope.schema import report as stored
 from npuscope.schema.json_values import Row
 from npuscope.schema.report import Severity
 from npuscope.schema.vocabulary import COMMUNICATION, COMPUTE
+from npuscope.services.communication.reporting import note_communication
 from npuscope.services.declarations import question
 from npuscope.services.tasks import any_kernel_has, of_kind
 from npuscope.storage.profile import Profile
@@ -55,7 +56,8 @@ def get_report(profile: Profile) -> Row:
 def _empty_views(profile: Profile) -> list[stored.Note]:
     """Why a view is empty, and which profiler switch fills it. Graphs and memory files alone fill no timeline."""
     report = stored.Report()
-    if len(profile.tables["slices"]):
+    note_communication(profile, report)
+    if len(profile.tables["slices"]) and not all(run.summary_only for run in profile.runs):
         _note_missing_kernel_facts(profile, report)
         report.note("no-memory-data", not profile.pools and profile.manifest.report.is_complete)
     elif len(graphs := profile.tables["graphs"]) and not profile.pools:

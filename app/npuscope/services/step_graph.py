@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from npuscope.columns.arrays import numbers
-from npuscope.services.collectives import _matched
+from npuscope.columns.arrays import equals, numbers
+from npuscope.services.communication.analysis import PIECES, analysis_of
 from npuscope.step_time.collectives import Waits
 from npuscope.step_time.graph import Graph, build_graph
 from npuscope.storage.profile import Profile
@@ -31,7 +31,11 @@ def graph_of(profile: Profile) -> Graph:
 
 
 def _waits(profile: Profile) -> Waits:
-    rows, matches = _matched(profile)
-    durations = numbers(profile.tables["tasks"]["duration_ns"])[rows]
-    waits = durations - matches.minima(durations)[matches.of_row]
-    return Waits(rows, waits, np.zeros(len(rows), np.bool_), matches.of_row, np.zeros(len(rows), np.bool_))
+    analysis = analysis_of(profile)
+    calls = analysis.calls.filter(analysis.calls["task"].is_valid())
+    tasks, waits, matches = (numbers(calls[name]).astype(np.int64) for name in ("task", "wait_ns", "collective"))
+    last_has_task = numbers(analysis.collectives["last_task"].is_valid())[matches]
+    is_measured, is_matched = equals(calls["evidence"], PIECES), analysis.matches.collectives.sizes[matches] > 1
+    # A lone call's summary only bounds its wait.
+    waits = np.where(is_measured | is_matched | last_has_task, waits, -1)
+    return Waits(tasks, waits, is_measured, matches, last_has_task)

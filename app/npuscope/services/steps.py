@@ -13,7 +13,7 @@ from npuscope.columns.intervals import union_lengths
 from npuscope.columns.sorting import sort_order
 from npuscope.schema.tables import STORED
 from npuscope.schema.vocabulary import COMMUNICATION
-from npuscope.services.collectives import waits_by_task
+from npuscope.services.communication.by_step import with_communication, with_summarised_steps
 from npuscope.services.declarations import listing, row_of
 from npuscope.services.paging import Page, Selection
 from npuscope.services.tasks import PLACE, DeviceFilter, name_matches, of_kind, sorted_groups, starts_and_ends
@@ -37,8 +37,8 @@ class Step(BaseModel):
     """`computing_ns`, `exposed_communication_ns` and `free_ns` add up to `duration_ns`."""
 
     window: Window = Field(description="The rule that set the start and end.")
-    start_ns: int
-    end_ns: int
+    start_ns: int | None = Field(description="Null for a rank that has only summaries, like `end_ns`.")
+    end_ns: int | None
     duration_ns: int
     period_ns: int | None = Field(
         description="The step time: from the end of the previous step to the end of this one, whatever the `window`. "
@@ -52,14 +52,14 @@ class Step(BaseModel):
     overlap_ns: int = Field(description="Communication while computing.")
     exposed_communication_ns: int = Field(description="Communication while not computing.")
     free_ns: int
-    bubble_ns: int | None = Field(description="The summed time of pipeline receives.")
+    bubble_ns: int | None = Field(description="Waits for other pipeline stages, outside kernels.")
     preparing_ns: int | None = Field(description="From the start of the host's step to the first kernel or collective.")
-    kernel_count: int
-    collective_count: int
+    kernel_count: int | None
+    collective_count: int | None
     wait_ns: int | None = Field(description="Time in collectives spent waiting for other devices.")
     caused_wait_ns: int | None = Field(description="Time that other devices spent waiting for this one.")
     slowest: bool | None = Field(
-        description="It is the device that delays this step most. Null if no other device has the step."
+        description="Of the ranks in `/stragglers`, it delays this step most. Null if no other device has the step."
     )
 
 
@@ -97,7 +97,6 @@ def _steps(profile: Profile, window: Window) -> pa.Table:
         end = np.where(has_next, np.maximum(end, np.roll(start, -1)), end)
     first_work = np.minimum.reduceat(np.where(works, starts, _NEVER), firsts)
     host_starts = _host_starts(profile, steps)
-    is_matched, waited, caused = waits_by_task(profile, rows, firsts)
     steps = with_columns(
         steps,
         window=repeated_text(window, len(steps)),
@@ -109,18 +108,14 @@ def _steps(profile: Profile, window: Window) -> pa.Table:
         overlap_ns=computing + communication - busy,
         exposed_communication_ns=busy - computing,
         free_ns=end - start - busy,
-        bubble_ns=summed((ends - starts) * (communicates & name_matches(profile, "^hcom_receive").take(rows))),
         preparing_ns=null_where(first_work - host_starts, (host_starts < 0) | (first_work == _NEVER)),
         kernel_count=summed(computes),
         collective_count=summed(communicates),
-        wait_ns=null_where(waited, ~is_matched),
-        caused_wait_ns=null_where(caused, ~is_matched),
     )
     # Tasks outside a device's marked steps lie before, between and after them. They have no window, and get no row.
     steps = steps.filter(is_marked | (devices.sizes[devices.of_row] == 1))
     steps = steps.take(sort_order(numbers(steps["step"])))
-    captures = numbers(profile.tables["runs"]["capture"])[numbers(steps["run"])]
-    return with_columns(steps, slowest=_slowest(steps, captures), **_periods(profile, steps))
+    return with_communication(profile, with_summarised_steps(profile, with_columns(steps, **_periods(profile, steps))))
 
 
 def _periods(profile: Profile, steps: pa.Table) -> dict[str, pa.ChunkedArray]:
@@ -137,14 +132,3 @@ def _host_starts(profile: Profile, steps: pa.Table) -> Ints:
     same = group_by(*(np.concatenate([numbers(steps[key]), numbers(marks[key])]) for key in ("run", "step")))
     earliest = same.minima(np.concatenate([np.full(len(steps), _NEVER), numbers(marks["start_ns"])]))
     return np.where(earliest == _NEVER, -1, earliest)[same.of_row[: len(steps)]]
-
-
-def _slowest(steps: pa.Table, captures: Ints) -> pa.Array:
-    """Marks the device that caused the most waiting or, if none did, the one with most computing and free time."""
-    peers = group_by(captures, numbers(steps["step"]))
-    caused = numbers(steps["caused_wait_ns"], 0)
-    own_time = numbers(steps["computing_ns"]) + numbers(steps["free_ns"])
-    scores = np.where(peers.maxima(caused)[peers.of_row] > 0, caused, own_time)
-    slowest = np.zeros(len(steps), np.bool_)
-    slowest[peers.rows_holding(scores, peers.maxima(scores))] = True
-    return null_where(slowest, peers.sizes[peers.of_row] == 1)

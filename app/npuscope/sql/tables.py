@@ -19,6 +19,8 @@ from npuscope.storage.profile import Profile
 _OWNER_TABLES = {"pool": "pools", "graph": "graphs"}
 _LISTED_AS_STORED = ("tasks", "lifetimes", "nodes")
 """Their lists only filter the stored rows, which have more columns and need no copy."""
+_BEHIND_LISTS = {"communication_calls", "summary_links", "summary_steps"}
+"""`collective_calls`, `links` and `steps` give their rows, with ranks and in one form."""
 _DESCRIPTIONS = {
     "counters": "The samples of each counter track.",
     "devices": "The devices of each run.",
@@ -83,7 +85,7 @@ def table_names() -> Names:
         if listing.reply and has_owner and not needs_parameter and name not in _LISTED_AS_STORED:
             is_ambiguous = listing.ids and name in DECLARED
             lists[f"{listing.path.split('/')[1]}_{name}" if is_ambiguous else name] = listing
-    return Names(sorted(DECLARED.keys() - lists.keys()), lists)
+    return Names(sorted(DECLARED.keys() - lists.keys() - _BEHIND_LISTS), lists)
 
 
 def listed_table(profile: Profile, name: str) -> pa.Table:

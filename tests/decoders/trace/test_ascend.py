@@ -153,7 +153,7 @@ def test_collectives_come_once_and_without_addresses(tmp_path, address):
     events += [piece(EPOCH_NS, 8), piece(EPOCH_NS, 9), piece(EPOCH_NS + 10**6, 8)]
     result = decode(tmp_path, events + ASCEND + named(COMMUNICATION, "HCCL", threads, "NPU"))
     assert rows(result.part.tasks, "name", "kind", "task_id", "group", "op_type") == [
-        ("SDMA", "other", 8, None, None),
+        ("Memcpy", "other", 8, None, None),
         ("Memcpy", "other", 9, None, None),
         ("Memcpy", "other", 8, None, None),
         ("hcom_allReduce__5_0_1", "communication", None, "60000_0_17", "hcom_allReduce_"),

@@ -12,10 +12,11 @@ from npuscope.schema.upload import UploadedFile
 KERNEL_DETAILS, OP_SUMMARY, TASK_TIME = "kernel_details", "op_summary", "task_time"
 OPERATOR_MEMORY, MEMORY_RECORD, STATIC_PLAN = "operator_memory", "memory_record", "static_op_mem"
 MODULE_MEMORY, DEVICE_MEMORY, ITERATIONS = "npu_module_mem", "npu_mem", "step_trace"
+STEP_TIMES = "step_trace_time"
 
 _TITLE_LINES = 50
 _DELIMITERS = ",;\t|"
-_COULD_BE_HEADER = re.compile(r"[^{\[]*?(name|component|event|iteration)", re.IGNORECASE)
+_COULD_BE_HEADER = re.compile(r"[^{\[]*?(name|component|event|iteration|computing)", re.IGNORECASE)
 """Spares parsing JSON, which can be one line of thousands of commas."""
 _UNIT = re.compile(r"\(([^()]*)\)$")
 
@@ -33,6 +34,7 @@ _SIGNATURES = (
     (DEVICE_MEMORY, {"event", "timestamp", "hbm", "ddr"}),
     (STATIC_PLAN, {"opname", "graphid", "nodeindexstart", "nodeindexend", "size"}),
     (ITERATIONS, {"iterationid", "iterationend", "iterationtime"}),
+    (STEP_TIMES, {"step", "computing", "communication", "free"}),
 )
 
 

@@ -16,6 +16,7 @@ TABLES: dict[str, Columns] = {
     "ENUM_MEMORY": _ENUM,
     "ENUM_HCCL_DATA_TYPE": _ENUM,
     "ENUM_HCCL_LINK_TYPE": _ENUM,
+    "ENUM_HCCL_RDMA_TYPE": _ENUM,
     "ENUM_HCCL_TRANSPORT_TYPE": _ENUM,
 }
 

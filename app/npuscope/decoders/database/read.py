@@ -14,6 +14,7 @@ from npuscope.decoders.database import host as db_host
 from npuscope.decoders.database import labels as db_labels
 from npuscope.decoders.database import memory as db_memory
 from npuscope.decoders.database.sqlite import DAMAGED, MAGIC, Columns, Database, open_database, stored_tables
+from npuscope.decoders.job import ascend_job
 from npuscope.errors import BadInput
 from npuscope.schema.args import Args
 from npuscope.schema.part import Part, merge_parts, used_devices
@@ -112,6 +113,7 @@ def _identify_run(part: Part, database: Database) -> None:
     stated = database.read("META_DATA")
     facts = dict(zip(stated["name"].to_pylist(), stated["value"].to_pylist(), strict=True))
     part.environment = environment.performance_settings(facts.get(environment.KEY))
+    part.job = ascend_job(facts)
 
 
 def _report_tables(database: Database, file: UploadedFile, report: Report) -> None:

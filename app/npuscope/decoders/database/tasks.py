@@ -10,6 +10,7 @@ from npuscope.columns.arrays import (
     Ints,
     Mask,
     contiguous,
+    equals,
     first_known,
     json_objects,
     null_where,
@@ -26,6 +27,7 @@ from npuscope.decoders.database.labels import Labels
 from npuscope.decoders.database.sqlite import Columns, Database, Rows
 from npuscope.schema import tables
 from npuscope.schema.args import pack_args
+from npuscope.schema.collectives import group_hash
 from npuscope.schema.part import Part, merge_parts
 from npuscope.schema.privacy import without_addresses
 from npuscope.schema.report import Report
@@ -45,17 +47,19 @@ TABLES: dict[str, Columns] = {
     },
     "COMMUNICATION_SCHEDULE_TASK_INFO": _integers("name globalTaskId taskType opType"),
     "COMMUNICATION_TASK_INFO": _integers(
-        "name globalTaskId taskType planeId groupName srcRank dstRank transportType size dataType linkType opId"
+        "name globalTaskId taskType planeId groupName srcRank dstRank transportType size dataType linkType opId "
+        "rdmaType"
     ),
     "MEMCPY_INFO": _integers("globalTaskId size"),
     "COMMUNICATION_OP": {
         **_SPAN,
-        **_integers("opName connectionId groupName opId dataType algType count opType deviceId rankSize"),
+        **_integers("opName connectionId groupName opId dataType algType count opType deviceId rankSize relay retry"),
     },
     "TASK_PMU_INFO": {"globalTaskId": "integer", "name": "integer", "value": "real"},
 }
 
 _TRANSFER_ARGS = fields.TRANSFER_ARGS | {"plane": "plane"}
+_LANE = tables.TRANSFER_PREFIX + "lane"
 
 
 def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -> Part:
@@ -72,16 +76,21 @@ def read_tasks(database: Database, labels: Labels, host: Host, report: Report) -
         details[field] = first_known(details[field], take(labels(scheduled[name]), schedule))
     runtime_types = labels(runs["taskType"])
     range_names = contiguous(host.part.slices["name"].take(host.user_ranges.of(runs["connectionId"])))
-    names = first_known(
-        take(labels(kernels["name"]), kernel), take(labels(scheduled["name"]), schedule), range_names, runtime_types
-    )
     copies = database.read("MEMCPY_INFO")
     copied = take(within(copies["size"]), row_of(copies["globalTaskId"], runs["globalTaskId"]))
     args = {name: take(column, piece) for name, column in _piece_args(pieces, labels).items()}
     transfers = {tables.TRANSFER_PREFIX + name: args[member] for name, member in _TRANSFER_ARGS.items()}
     args["size(Byte)"] = pc.coalesce(args["size(Byte)"], copied)
+    own_names = take(labels(kernels["name"]), kernel), take(labels(scheduled["name"]), schedule), args["task type"]
+    names = first_known(*own_names, range_names, runtime_types)
 
-    collectives = _collectives(timed(database.read("COMMUNICATION_OP"), report), runs, labels, host)
+    calls = timed(database.read("COMMUNICATION_OP"), report)
+    collectives = _collectives(calls, runs, labels, host)
+    if len(pieces["opId"]):
+        lanes = pc.coalesce(take(calls["groupName"], row_of(calls["opId"], pieces["opId"])), pieces["groupName"])
+        posts = _enum(pieces["rdmaType"], "ENUM_HCCL_RDMA_TYPE", labels)
+        is_payload = pa.array(equals(posts, "RDMA_SEND_PAYLOAD"), mask=numbers(posts.is_null()))
+        transfers |= {_LANE: take(lanes, piece), tables.TRANSFER_PREFIX + "is_payload": take(is_payload, piece)}
     columns = {
         "listed_as": fields.listed(kernel >= 0, Listing.KERNEL),
         "name": fields.named(names),
@@ -131,6 +140,10 @@ def _groups(ids: pa.Array, labels: Labels) -> pa.Array:
     return relabel(labels(ids), public)
 
 
+def _hashes(ids: pa.Array, labels: Labels) -> pa.Array:
+    return relabel(labels(ids), lambda names: pa.array(map(group_hash, names.to_pylist()), pa.string()))
+
+
 def _enum(ids: pa.Array, table: str, labels: Labels) -> pa.Array:
     """Early releases have no such tables, and use string ids."""
     names = labels(ids, table if labels.has(table) else "STRING_IDS")
@@ -162,12 +175,15 @@ def _collectives(rows: Rows, runs: Rows, labels: Labels, host: Host) -> Part:
         "device_id": fields.device_ids(devices),
         "op_type": labels(rows["opType"]),
         "group": _groups(rows["groupName"], labels),
+        _LANE: rows["groupName"],
+        tables.TRANSFER_PREFIX + "group_hash": _hashes(rows["groupName"], labels),
     }
     args = {
         "data_type": _enum(rows["dataType"], "ENUM_HCCL_DATA_TYPE", labels),
         "alg_type": labels(rows["algType"]),
         "count": within(rows["count"]),
         "rank_size": fields.valid_id(within(rows["rankSize"])),
+        **{flag: within(rows[flag], stop=2) for flag in ("relay", "retry")},
     }
     return _tasks(rows, columns, args, host)
 

@@ -20,6 +20,8 @@ from npuscope.decoders.msprof.strings import NO_TEXT
 from npuscope.schema import tables
 from npuscope.schema.vocabulary import Listing
 
+_PAYLOAD = 1
+
 
 class Collectives:
     """Every argument has one row per piece, in time order."""
@@ -56,7 +58,12 @@ class Collectives:
         rows = np.full(len(self._transfer), -1)
         rows[self._transfer >= 0] = places
         named = details | {TRANSFER_ARGS["operation"]: self._strings.column(self._strings.of_hashes(records["name"]))}
-        transfers = {tables.TRANSFER_PREFIX + name: take(named[key], rows) for name, key in TRANSFER_ARGS.items()}
+        columns = {name: named[key] for name, key in TRANSFER_ARGS.items()}
+        columns |= {
+            "is_payload": pa.array(records["rdma_type"] == _PAYLOAD),
+            "lane": pa.array(_lanes(records["group"])),
+        }
+        transfers = {tables.TRANSFER_PREFIX + name: take(column, rows) for name, column in columns.items()}
         return lookup(self._builder.args(details), rows), transfers
 
     def columns(self, starts: Ints, ends: Ints, wrappers: Ints) -> tuple[dict[str, Any], Ints]:
@@ -94,6 +101,8 @@ class Collectives:
             "duration_ns": last_ends - starts[firsts],
             "op_type": strings.column(np.where(op_types == NO_TEXT, call_names, op_types)),
             "group": strings.column(strings.of_groups(group_hashes)),
+            tables.TRANSFER_PREFIX + "lane": _lanes(own_groups),
+            tables.TRANSFER_PREFIX + "group_hash": strings.column(strings.convert(group_hashes, str)),
             "args": within(
                 self._args(host.collectives, rows, lookup(host.transfers["rank_count"], self._transfer[firsts]))
             ),
@@ -131,6 +140,10 @@ class Collectives:
 
     def _name(self, values: Column, names: dict[int, str]) -> pa.Array:
         return self._strings.column(self._strings.convert(values, names.get))
+
+
+def _lanes(hashes: Column) -> Ints:
+    return (hashes % (1 << 62)).astype(np.int64)
 
 
 def _places_in_group(calls: Ints, groups: Column) -> Ints:

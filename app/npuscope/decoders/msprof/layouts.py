@@ -96,6 +96,7 @@ HCCL_INFO = _additional(
     data_type=("<u4", 124),
     link=("<u4", 128),
     transport=("<u4", 132),
+    rdma_type=("<u4", 136),
 )
 MC2_COMM_INFO = _additional("mc2_comm_info", group=("<u8", 24), stream=("<u4", 44))
 TASK_MEMORY_INFO = _additional(

@@ -16,6 +16,7 @@ from npuscope.decoders.trace.batch import Batch
 from npuscope.decoders.trace.labels import label, labels, mended, split_labels
 from npuscope.decoders.trace.scan.keys import FIRST_INTEGER
 from npuscope.schema.args import Args
+from npuscope.schema.collectives import Job
 
 
 class Signature(NamedTuple):
@@ -96,6 +97,7 @@ class Trace:
     flow_ids: RawValues
     samples: Samples
     rank: int | None
+    job: Job | None
 
     def per_signature(self, function: Callable[[Signature], Any], kind: Any = np.bool_) -> Any:
         return np.array([function(signature) for signature in self.signatures], kind)
@@ -128,6 +130,7 @@ class _Columns:
 class TraceBuilder:
     def __init__(self) -> None:
         self.rank: int | None = None
+        self.job: Job | None = None
         self._signature = cache(lambda joined: Signature(*split_labels(joined, len(Signature._fields))))
         self._signatures: dict[Signature, int] = {}
         self._series: dict[tuple[int, bytes, bytes], int] = {}
@@ -199,6 +202,7 @@ class TraceBuilder:
             flow_ids=self._flow_ids,
             samples=Samples(series, *self._samples.arrays()),
             rank=self.rank,
+            job=self.job,
         )
 
 

@@ -10,6 +10,7 @@ from io import BufferedIOBase
 import numpy as np
 
 from npuscope.columns.arrays import Ints
+from npuscope.decoders.job import as_object, kineto_job
 from npuscope.decoders.trace.events import Trace, TraceBuilder
 from npuscope.decoders.trace.identify import EVENTS_KEY, HEADER_BYTES, KIND, first_character
 from npuscope.decoders.trace.pieces import Outcome, PieceReader
@@ -73,17 +74,17 @@ def _read_file(file: UploadedFile, builder: TraceBuilder, reader: PieceReader, r
     if base := _BASE_TIME.search(header + trailer):
         _add_base_time(builder.times_since(lengths), int(base[1]))
     if builder.rank is None:
-        builder.rank = _rank(header + trailer)
+        info = _distributed_info(header + trailer)
+        builder.rank, builder.job = rank if type(rank := info.get("rank")) is int else None, kineto_job(info)
 
 
-def _rank(wrapper: bytes) -> int | None:
+def _distributed_info(wrapper: bytes) -> dict[str, object]:
     if not (key := _DISTRIBUTED_INFO.search(wrapper)):
-        return None
+        return {}
     try:
-        rank = json.JSONDecoder().raw_decode(to_text(wrapper[key.end() :]))[0].get("rank")
+        return as_object(json.JSONDecoder().raw_decode(to_text(wrapper[key.end() :]))[0])
     except (ValueError, RecursionError):
-        return None
-    return rank if type(rank) is int else None
+        return {}
 
 
 def _header(stream: BufferedIOBase) -> bytes:

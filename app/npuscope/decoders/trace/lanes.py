@@ -1,9 +1,11 @@
 """What each process and thread of a trace is: its name, its device, and whether its events are device tasks."""
 
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -12,6 +14,7 @@ from npuscope.decoders.file_names import named_device
 from npuscope.decoders.trace.events import Signature, Trace
 from npuscope.decoders.trace.labels import label
 from npuscope.decoders.trace.scan.output import ASYNC
+from npuscope.schema.collectives import group_hash
 from npuscope.schema.privacy import without_addresses
 from npuscope.schema.rows import Track
 from npuscope.schema.vocabulary import HEADINGS, PYTHON_FRAME, Role
@@ -121,6 +124,22 @@ class Lanes:
     def group(self, signature: Signature) -> str | None:
         match = _GROUP.fullmatch(self._threads.get((signature.pid, signature.tid), ""))
         return without_addresses(match[1]) or None if match else None
+
+    def group_hash(self, signature: Signature) -> str | None:
+        match = _GROUP.fullmatch(self._threads.get((signature.pid, signature.tid), ""))
+        return group_hash(match[1]) if match else None
+
+    def group_lane(self, signature: Signature) -> int | None:
+        """A number that a group's lane shares with its planes, which are the lanes after it."""
+        if not signature.tid.isdecimal() or len(signature.tid) > 18:
+            return None
+        place = bisect_right(self._group_lanes, (signature.pid, int(signature.tid))) - 1
+        return place if place >= 0 and self._group_lanes[place][0] == signature.pid else None
+
+    @cached_property
+    def _group_lanes(self) -> list[tuple[str, int]]:
+        numbered = (one for one in self._trace.signatures if one.tid.isdecimal() and len(one.tid) <= 18)
+        return sorted({(one.pid, int(one.tid)) for one in numbered if self.lane(one) == Lane.COLLECTIVE})
 
     def _rank_tag(self, pid: str) -> str:
         """What the processes of one rank share in a merged trace: what the merging tool added, or the host's pid."""

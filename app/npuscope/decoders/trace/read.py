@@ -54,6 +54,7 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
     part = Part(
         name=files[0].name,
         rank=trace.rank,
+        job=trace.job,
         tasks=task_table,
         slices=slice_table.result(),
         args=trace.args.objects.blocks,

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, Mask, null_where, numbers, stacked, take, text
+from npuscope.columns.arrays import Ints, Mask, first_known, null_where, numbers, stacked, take, text
 from npuscope.columns.joins import distinct_rows
 from npuscope.decoders.fields import TRANSFER_ARGS
 from npuscope.decoders.trace.args import MemberColumns
@@ -61,6 +61,8 @@ class TaskReader:
         plane_rows = np.full(len(on_streams), -1)
         plane_rows[twin[is_repeat]] = np.flatnonzero(is_repeat)
         streams |= {key: take(planes[key], plane_rows) for key in planes if key.startswith(tables.TRANSFER_PREFIX)}
+        if is_repeat.any():
+            streams["name"] = first_known(take(planes["name"], plane_rows), streams["name"])
         planes = {key: column.take(np.flatnonzero(~is_repeat)) for key, column in planes.items()}
         groups = [
             streams,
@@ -90,6 +92,7 @@ class TaskReader:
         transfers = {name: args[key] for name, key in TRANSFER_ARGS.items() if name != "plane"}
         transfers |= {name: _id(transfers[name]) for name in ("source", "peer", "bytes")}
         transfers["plane"] = self._by_signature(rows, self._lanes.plane)
+        transfers["lane"] = self._by_signature(rows, self._lanes.group_lane)
         return self._common(rows, np.full(len(rows), _NEITHER)) | {
             **{tables.TRANSFER_PREFIX + name: column for name, column in transfers.items()},
             "stream_id": _id(args["stream id"]),
@@ -104,7 +107,10 @@ class TaskReader:
         columns = self._common(rows, np.full(len(rows), _COLLECTIVE))
         names, args = columns["name"], self._args(rows)
         types = pc.struct_field(pc.extract_regex(names.dictionary, f"(?P<type>{_COLLECTIVE_TYPE.pattern})"), 0)
+        hashes = [self._lanes.group_hash(one) for one in self._trace.signatures]
         return columns | {
+            tables.TRANSFER_PREFIX + "lane": self._by_signature(rows, self._lanes.group_lane),
+            tables.TRANSFER_PREFIX + "group_hash": text(self._spans.signature[rows], hashes),
             "model_id": _id(args["model id"]),
             _CALL_ID: numbers(_id(args["connection_id"])),
             "op_type": text(numbers(names), types),

@@ -97,7 +97,7 @@ function splitTable({ to }, lines) {
     return h(
       "span",
       "row",
-      link(label, to("timeline", { window: [start_ns, end_ns], run })),
+      link(label, to("timeline", { window: [start_ns ?? 0, end_ns ?? 0], run })),
       slowest && badge("warning", "Slowest"),
     );
   };

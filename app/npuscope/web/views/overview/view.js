@@ -34,7 +34,7 @@ function timeFigures({ profile, counts, to }, steps) {
         "Step time",
         duration(length),
         stepCount > 1 ? `Mean of ${plural(stepCount, "step")}` : "One step",
-        to("timeline", { window: [steps[0].start_ns, steps[0].end_ns] }),
+        to("timeline", { window: [steps[0].start_ns ?? 0, steps[0].end_ns ?? 0] }),
       ),
     length > 0 &&
       figure(
@@ -58,13 +58,13 @@ export async function view(context) {
     api.all("/checks", {}),
     api.get("/findings", { sort: "severity", limit: ROWS }),
     api.get("/graphs", { limit: ROWS }),
-    profile.devices.length > 1 ? api.get("/collectives", { limit: ROWS }) : null,
+    profile.devices.length > 1 ? api.get("/collectives", { limit: ROWS, with_ranks: false }) : null,
   ]);
   const marked = allSteps.items.filter(({ step }) => step !== null);
   const steps = marked.length ? marked : allSteps.items;
   const [highest] = pools.items;
   const verdict = checks.length > 0 && verdictOf(checks, findings.items, profile);
-  const waits = collectives?.items.filter((collective) => collective.wait_ns) ?? [];
+  const waits = collectives?.items.filter(({ wait_ns, last_captured }) => wait_ns && last_captured !== null) ?? [];
   return h(
     "div",
     "page",
