@@ -9,7 +9,19 @@ from pathlib import Path
 
 import psutil
 
-from scripts.benchmark import cluster, commands, diagnosis, frames, imports, models, queries, reads, snapshots, wide
+from scripts.benchmark import (
+    cluster,
+    commands,
+    diagnosis,
+    frames,
+    imports,
+    models,
+    queries,
+    reads,
+    snapshots,
+    step_time,
+    wide,
+)
 from scripts.benchmark.bench import Bench, Peers
 from scripts.benchmark.results import HEADING, Results
 
@@ -26,6 +38,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "timeline": reads.timeline,
     "tables": reads.tables,
     "sql": queries.queries,
+    "step-time": step_time.step_time,
     "commands": commands.commands,
     "diagnose": diagnosis.diagnosis,
     "page": frames.frames,
@@ -43,13 +56,15 @@ def main() -> None:
     parser.add_argument("--msprof", type=Path, help="a checkout of Ascend/msprof")
     parser.add_argument("--analyze-python", type=Path, help="a Python that has msprof-analyze")
     parser.add_argument("--memsnapdump", type=Path, help="scripts/MemSnapDump in a checkout of Ascend/msinsight")
+    parser.add_argument("--hta-python", type=Path, help="a Python that has HolisticTraceAnalysis")
     parser.add_argument("--corpus", type=Path, default=os.environ.get("NPUSCOPE_CORPUS") or None)
     options = parser.parse_args()
 
     os.umask(0o027)  # msprof refuses folders that others can write
     hardware = f"{os.cpu_count()} cores, {platform.machine()}, {psutil.virtual_memory().total / 2**30:.0f} GiB"
     print(f"{hardware}, Python {platform.python_version()}\n\n{HEADING}")
-    peers, results = Peers(options.perfetto, options.msprof, options.analyze_python, options.memsnapdump), Results()
+    peers = Peers(options.perfetto, options.msprof, options.analyze_python, options.memsnapdump, options.hta_python)
+    results = Results()
     for section in options.only:
         with tempfile.TemporaryDirectory(prefix="npuscope-benchmark-") as folder:
             SECTIONS[section](Bench(Path(folder), options.scale, options.runs, peers, options.corpus, results))

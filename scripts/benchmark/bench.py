@@ -28,6 +28,7 @@ class Peers:
     msprof: Path | None
     analyze_python: Path | None
     memsnapdump: Path | None
+    hta_python: Path | None
 
 
 @dataclass

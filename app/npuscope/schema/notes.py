@@ -119,6 +119,10 @@ INFORMATION = {
     "--ai-core=on --aic-metrics=PipeUtilization, or aic_metrics=AiCMetrics.PipeUtilization at level 1 in torch_npu.",
     "no-host-calls": "No kernel is linked to a host call. Capture with msprof --ascendcl=on --task-time=l1, or with "
     "ProfilerActivity.CPU in torch_npu, and upload the trace or database too: CSV files hold no host side.",
+    "no-runtime-calls": "The trace has no runtime calls, as at level 0, so a step's account counts compiling and "
+    f"allocating as host-dispatch. {_LEVEL_1}",
+    "unknown-waits": "Some collectives have no pieces and no match on another rank, so a step's account counts their "
+    f"waiting as transfer. {_LEVEL_1}",
     "no-steps": "No steps were marked, so each device is one step. In torch_npu, give a schedule and call prof.step().",
     "outside-steps": "Some kernels or collectives were launched outside every marked step. No step counts them.",
     "no-memory-data": "No allocations were recorded, so there are no memory pools. Capture with profile_memory=True in "

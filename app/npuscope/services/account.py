@@ -70,4 +70,6 @@ def time_by_cause(profile: Profile, runs: NDArray[Any], device_ids: NDArray[Any]
     def compute() -> account.DeviceTime:
         return account.device_time(graph_of(profile))
 
+    if not len(starts):
+        return np.zeros((0, len(CAUSES)), np.int64)
     return profile.remember("device time", compute).by_cause(runs, device_ids, starts, ends)

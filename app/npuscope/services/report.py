@@ -11,6 +11,7 @@ from npuscope.schema.report import Severity
 from npuscope.schema.vocabulary import COMMUNICATION, COMPUTE
 from npuscope.services.communication.reporting import note_communication
 from npuscope.services.declarations import question
+from npuscope.services.step_graph import note_limits_of_the_account
 from npuscope.services.tasks import any_kernel_has, of_kind
 from npuscope.storage.profile import Profile
 
@@ -84,6 +85,7 @@ def _note_missing_kernel_facts(profile: Profile, report: stored.Report) -> None:
     else:
         report.note("no-pipe-metrics", lacks("limiting_pipe"))
     report.note("no-host-calls", lacks("launch", "operator"))
+    note_limits_of_the_account(profile, report)
     report.note("no-steps", lacks("step"))
     devices = group_by(profile.numbers("tasks", "run")[work], profile.numbers("tasks", "device_id")[work])
     steps = profile.numbers("tasks", "step")[work]

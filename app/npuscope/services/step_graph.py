@@ -5,8 +5,10 @@ from typing import Literal
 import numpy as np
 
 from npuscope.columns.arrays import equals, numbers
+from npuscope.schema.report import Report
+from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.communication.analysis import PIECES, analysis_of
-from npuscope.step_time.collectives import Waits
+from npuscope.step_time.collectives import LOGGED_WAIT, Waits
 from npuscope.step_time.graph import Graph, build_graph
 from npuscope.storage.profile import Profile
 
@@ -28,6 +30,17 @@ CauseName = Literal[
 
 def graph_of(profile: Profile) -> Graph:
     return profile.remember("step graph", lambda: build_graph(profile, _waits(profile)))
+
+
+def note_limits_of_the_account(profile: Profile, report: Report) -> None:
+    """The causes that this profile cannot tell apart. Finding them needs no graph."""
+    tasks = profile.tables["tasks"]
+    report.note("no-runtime-calls", tasks["launch"].null_count == len(tasks) > tasks["launch_lead_ns"].null_count)
+    if (is_unknown := equals(tasks["kind"], COMMUNICATION)).any():
+        known, runs = _waits(profile), numbers(tasks["run"])
+        is_unknown[known.tasks[known.wait_ns >= 0]] = False
+        is_logged = np.isin(runs[is_unknown], runs[equals(tasks["name"], LOGGED_WAIT)])
+        report.note("unknown-waits", np.count_nonzero(~is_logged))
 
 
 def _waits(profile: Profile) -> Waits:

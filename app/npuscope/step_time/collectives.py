@@ -15,6 +15,7 @@ from npuscope.storage.profile import Profile
 
 NO_WAIT_NS = 100_000
 """The rank that comes last still exchanges signals for about this long."""
+LOGGED_WAIT, LOGGED_TRANSFER = "Notify Wait", "SDMA"
 _ROUNDING_NS = 2
 
 
@@ -52,6 +53,10 @@ def collectives_of(profile: Profile, devices: Devices, work: Work, known: Waits,
         stated[unmeasured[logged >= 0]] = logged[logged >= 0]
     waits = np.clip(stated, 0, work.ends[rows] - work.starts[rows])
     members = group_by(np.where(matches < 0, -1 - np.arange(len(rows)), matches))
+    # A member whose own links are done waits for the slowest link. That is still the transfer, and no peer is late.
+    transfers = work.ends[rows] - work.starts[rows] - waits
+    excess = members.maxima(transfers * (stated >= 0))[members.of_row] - transfers
+    waits -= np.minimum(excess, waits) * (excess > NO_WAIT_NS)
     least = members.minima(waits)[members.of_row]
     is_absent = (least > NO_WAIT_NS) & ~lookup(known.last_is_captured, places, False)
     return Collectives(rows, waits, members.of_row, least, is_absent, int(np.count_nonzero(stated < 0)))
@@ -62,7 +67,7 @@ def _logged_waits(profile: Profile, devices: Devices, collectives: Work, axis: A
     tasks = profile.tables["tasks"]
     starts, streams = numbers(tasks["start_ns"]), numbers(tasks["stream_id"])
     ends = starts + numbers(tasks["duration_ns"])
-    waits, moves = (np.flatnonzero(equals(tasks["name"], name)) for name in ("Notify Wait", "SDMA"))
+    waits, moves = (np.flatnonzero(equals(tasks["name"], name)) for name in (LOGGED_WAIT, LOGGED_TRANSFER))
     keys = shared_keys((collectives.devices, collectives.stream_ids), (devices.of_task[waits], streams[waits]))
     owners = latest(keys[0], collectives.starts, keys[1], starts[waits] + _ROUNDING_NS)
     waits, owners = waits[owners >= 0], owners[owners >= 0]

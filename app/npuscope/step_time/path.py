@@ -24,6 +24,8 @@ class Path(NamedTuple):
     tasks: Ints
     host_slices: Ints
     lanes: Ints
+    offsets: Ints
+    """What to add to its times to get those on its own run's clock."""
 
 
 def critical_path(graph: Graph, wanted: Ints) -> Path:
@@ -48,18 +50,22 @@ def critical_path(graph: Graph, wanted: Ints) -> Path:
     causes = np.where(pieces.nodes < 0, np.int8(Cause.UNKNOWN), graph.causes[pieces.nodes])
     on_lane = causes == ON_LANE
 
-    off = rows_of(pieces, ~on_lane)
-    work, nothing = graph.work_at(off.nodes), np.full(len(off.nodes), -1)
-    runs = graph.devices.runs[np.where(work < 0, periods.devices[own[~on_lane]], lookup(graph.work.devices, work))]
-    tasks = lookup(graph.work.tasks, work)
-    on_device = Path(own[~on_lane], off.starts, off.ends, causes[~on_lane], runs, tasks, nothing, nothing)
-    on_host = _on_host(graph, rows_of(pieces, on_lane), own[on_lane])
-    path = appended(on_device, on_host)
+    on_device = _on_device(graph, rows_of(pieces, ~on_lane), own[~on_lane], causes[~on_lane])
+    path = appended(on_device, _on_host(graph, rows_of(pieces, on_lane), own[on_lane]))
     path = rows_of(path, sort_order(path.periods, path.starts))
     is_new = first_of_group(path.periods, path.causes, path.runs, path.tasks, path.host_slices, path.lanes)
     return rows_of(path, is_new)._replace(
         starts=axis.times(path.starts[is_new]), ends=axis.times(path.ends[np.roll(is_new, -1)])
     )
+
+
+def _on_device(graph: Graph, pieces: Pieces, periods: Ints, causes: Codes) -> Path:
+    work, rows, nothing = graph.work, graph.work_at(pieces.nodes), np.full(len(periods), -1)
+    times = np.concatenate([work.starts, work.ends, work.starts[graph.collectives.work] + graph.collectives.waits])
+    times = lookup(times, np.where(rows < 0, -1, pieces.nodes - graph.nodes["starts"]))
+    offsets = np.where(rows < 0, 0, times - graph.host.axis.times(pieces.ends) - (pieces.reached - pieces.ends))
+    runs = graph.devices.runs[np.where(rows < 0, graph.periods.devices[periods], lookup(work.devices, rows))]
+    return Path(periods, pieces.starts, pieces.ends, causes, runs, lookup(work.tasks, rows), nothing, nothing, offsets)
 
 
 def _on_host(graph: Graph, pieces: Pieces, periods: Ints) -> Path:
@@ -90,4 +96,6 @@ def _on_host(graph: Graph, pieces: Pieces, periods: Ints) -> Path:
     dequeues = lookup(lanes.dequeues, holding(lanes.dequeue_starts, lanes.dequeue_starts + 1, lanes.points[nodes]))
     found = np.where((dequeues >= 0) & (graph.edges.previous[nodes] != nodes - 1), dequeues, found)
     runs, no_tasks = host.run_of_lane[own_lanes], np.full(len(own), -1)
-    return Path(periods[own], starts + shifts[own], ends + shifts[own], causes, runs, no_tasks, found, own_lanes)
+    offsets = host.axis.times(starts) - host.axis.times(starts + shifts[own])
+    starts, ends = starts + shifts[own], ends + shifts[own]
+    return Path(periods[own], starts, ends, causes, runs, no_tasks, found, own_lanes, offsets)

@@ -127,7 +127,7 @@ class Finished:
         floors = self._ends.searchsorted(self._axis.points(groups, np.full(len(groups), -1)))
         streams = np.full(len(found), -1) if other_than is None else other_than.astype(np.int64)
         find_last_done(self._launched, self._streams, self._stream_runs, floors, before.copy(), streams, found)
-        return np.where(found < 0, -1, self._order[found])
+        return lookup(self._order, found)
 
 
 def _streams_of_first_pieces(profile: Profile, devices: Devices, collectives: Ints, is_other: Mask) -> Ints:

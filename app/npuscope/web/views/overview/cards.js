@@ -74,11 +74,15 @@ export function gapCard({ api, to, signal, profile }) {
 export function waitCard({ to, profile }, collectives) {
   const list = table(
     [
-      { title: "Collective", kind: "name", cell: (row) => link(row.name, to("timeline", { slice: row.longest_slice })) },
+      {
+        title: "Collective",
+        kind: "name",
+        cell: (row) => link(row.name, to("timeline", { slice: row.longest_slice })),
+      },
       { title: "Step", kind: "number", cell: (row) => count(row.step), known: (row) => row.step },
       {
         title: "Waited for",
-        cell: (row) => 
+        cell: (row) =>
           link(
             row.last_run === null ? `Rank ${row.last_rank}` : runName(profile, row.last_run),
             to("communication", { collective: row.id }),

@@ -38,6 +38,8 @@ export class Lanes {
   headings = h("span");
   /** Lets the ruler follow the selected range. */
   ondraw = () => {};
+  /** Draws over the slices, and under the selection. @type {(pen: Pen, top: number, bottom: number) => void} */
+  overlay = () => {};
   painter = new SlicePainter();
   /** @type {DrawnLane[]} Pinned lanes come first, as they lie on top. */
   #drawn = [];
@@ -136,7 +138,7 @@ export class Lanes {
       pen.fillRect(0, edge - 1, width, 1);
     }
     for (const [source, target] of this.arrows) {
-      const [from, to] = [this.#boxOf(source), this.#boxOf(target)];
+      const [from, to] = [this.boxOf(source), this.boxOf(target)];
       if (from && to) drawArrow(pen, from, to, width);
     }
     this.labels.show([...pinned, ...scrolling], edge);
@@ -177,6 +179,7 @@ export class Lanes {
       bottom,
     );
     for (const drawn of lanes) if (drawn.lane.track.kind === "counter") drawCounter(pen, drawn, span, width);
+    this.overlay(pen, top, bottom);
     this.#drawSelection(pen, lanes, top, bottom);
     pen.restore();
     return lanes;
@@ -197,13 +200,13 @@ export class Lanes {
       [this.hovered, 1],
       [this.selected, 2],
     ])) {
-      const box = slice && lanes.some(({ lane }) => lane.track.id === slice.track) && this.#boxOf(slice);
+      const box = slice && lanes.some(({ lane }) => lane.track.id === slice.track) && this.boxOf(slice);
       if (box) drawOutline(pen, box, width, thickness);
     }
   }
 
-  /** @param {SlicePlace} slice */
-  #boxOf({ track, depth, start_ns, duration_ns }) {
+  /** @param {Omit<SlicePlace, "id">} slice */
+  boxOf({ track, depth, start_ns, duration_ns }) {
     const lane = this.layout.lanes.get(track);
     if (!lane) return null;
     const [left, right] = [start_ns, start_ns + duration_ns].map(

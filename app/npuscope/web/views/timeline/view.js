@@ -14,6 +14,7 @@ import { explainedEmpty } from "../notes.js";
 import { Lanes } from "./lanes.js";
 import { Layout } from "./layout.js";
 import { drawBand } from "./marks.js";
+import { CriticalPath } from "./path.js";
 import { bindPointer } from "./pointer.js";
 import { sliceSearch } from "./search.js";
 import { Selection } from "./selection.js";
@@ -77,6 +78,7 @@ export async function view(context) {
   const devices = tracks.filter((track) => track.holds_tasks);
   const strip = overviewStrip(api, devices.length ? devices : tracks.filter((track) => track.kind === "slices"), span);
   const search = sliceSearch(context, lanes, selection);
+  const path = new CriticalPath(context, lanes, selection, devices);
   const keys = {
     f: () => selection.zoom(),
     Escape: () => selection.clear(),
@@ -97,9 +99,10 @@ export async function view(context) {
   return h(
     "div",
     "workspace timeline",
-    toolbar(search.element, spacer(), windowLength, trace, chartControls([span], keys, HELP, signal)),
+    toolbar(search.element, path.control, spacer(), windowLength, trace, chartControls([span], keys, HELP, signal)),
     h("div", "band strip", h("span", "", devices.length ? "Device activity" : "Activity"), strip.element),
     h("div", "band ruler", lanes.headings, ruler.element),
+    path.band,
     lanes.element,
     resizer(selection.panel, "height"),
     selection.panel,
