@@ -6,6 +6,7 @@ from npuscope.cli.check import check
 from npuscope.cli.cluster import copy_folder, worker
 from npuscope.cli.compare import compare
 from npuscope.cli.diagnose import diagnose
+from npuscope.cli.mcp import mcp
 from npuscope.cli.open import open_paths
 from npuscope.cli.serve import serve
 from npuscope.cli.sql import sql
@@ -13,7 +14,7 @@ from npuscope.cli.upload import upload
 
 
 @click.group(
-    commands=[open_paths, serve, upload, diagnose, sql, check, compare, worker, copy_folder],
+    commands=[open_paths, serve, upload, diagnose, sql, check, compare, mcp, worker, copy_folder],
     context_settings={"max_content_width": 120},
 )
 @click.version_option(package_name="npuscope", message="npuscope %(version)s")

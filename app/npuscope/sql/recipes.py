@@ -29,7 +29,7 @@ _QUERIES = {
         SELECT arg_max(slice, duration_ns) AS slice, name, input_shapes, count(*) AS count,
                quantile_disc(duration_ns, 0.5) AS median_ns, max(duration_ns) AS max_ns
         FROM tasks
-        WHERE kind = 'compute'
+        WHERE kind = 'compute' AND input_shapes IS NOT NULL
         GROUP BY name, input_shapes
         HAVING count(*) > 1
         ORDER BY max_ns - median_ns DESC

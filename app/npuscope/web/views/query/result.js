@@ -2,7 +2,7 @@
 
 import { h } from "../../core/dom.js";
 import { count, duration, plural } from "../../core/format.js";
-import { card, muted } from "../../ui/content.js";
+import { badge, card, muted } from "../../ui/content.js";
 import { link } from "../../ui/controls.js";
 import { tableDownloads } from "../../ui/download.js";
 import { empty } from "../../ui/states.js";
@@ -11,6 +11,7 @@ import { table } from "../../ui/table.js";
 const SLICE_COLUMN = /^(parent|launch|operator|link|forward|source|target|(\w+_)?slice)(_\d+)?$/;
 const TASK_COLUMN = /^(\w+_)?task(_\d+)?$/;
 const LONGEST_CELL = 200;
+const LONGEST_TITLE = 4000;
 
 /**
  * What the integers of a column refer to. A bare `id` is known only by the columns beside it.
@@ -30,11 +31,11 @@ function shown(value, name) {
   if (value === null) return muted("null");
   if (typeof value === "number" && name.endsWith("_ns")) return h("span", { title: duration(value) }, count(value));
   const text = typeof value === "string" ? value : JSON.stringify(value);
-  return text.length > LONGEST_CELL ? h("span", { title: text }, `${text.slice(0, LONGEST_CELL)}…`) : text;
+  return h("span", { class: "cell", title: text.slice(0, LONGEST_TITLE) }, text.slice(0, LONGEST_CELL));
 }
 
 /** @param {Context} context @param {string} query @param {Api<"SqlResult">} result @param {number} ms */
-export function resultCard({ api, to }, query, { columns: names, rows, truncated }, ms) {
+export function resultCard({ api, to, profile }, query, { columns: names, rows, truncated }, ms) {
   /** @type {import("../../ui/table.js").Column<unknown[]>[]} */
   const columns = names.map((name, place) => {
     const target = referent(name, names);
@@ -49,6 +50,7 @@ export function resultCard({ api, to }, query, { columns: names, rows, truncated
   });
   const size = truncated ? `The first ${count(rows.length)} rows. A download has them all` : plural(rows.length, "row");
   const downloads = tableDownloads((format) => api.url("/sql.{format}", { format }), { query });
-  const aside = h("div", "row wide", muted(`${size} · ${count(Math.round(ms))} ms`), downloads);
+  const warning = profile.complete === false && badge("warning", link("The profile is incomplete", to("report")));
+  const aside = h("div", "row wide", warning, muted(`${size} · ${count(Math.round(ms))} ms`), downloads);
   return card("Result", aside, rows.length ? h("div", "capped", table(columns, rows)) : empty("No rows"));
 }
