@@ -14,9 +14,12 @@ DOWNLOAD_ONLY = {"rank", "process", "track_name", "unit"}
 def check_agreement(local, remote):
     assert local.summary == remote.summary
     in_sql = {listing.name: name for name, listing in table_names().lists.items()} | {"curve": "totals"}
-    owners = {"pool": local.summary["counts"]["pools"], "graph": local.summary["counts"]["graphs"]}
+    owners = {
+        "pool": local.sql("SELECT id FROM pools WHERE NOT is_sum LIMIT 3")["id"].to_pylist(),
+        "graph": local.graphs()["id"].to_pylist()[:3],
+    }
     for name, listing in declared_lists().items():
-        for ids in [(number,) for number in range(min(owners[listing.ids[0]], 3))] if listing.ids else [()]:
+        for ids in [(number,) for number in owners[listing.ids[0]]] if listing.ids else [()]:
             try:
                 table = getattr(local, name)(*ids, sort="id")
             except (BadRequest, NotFound):  # It needs a parameter, or does not apply here.

@@ -57,7 +57,7 @@ def test_the_tools_say_what_the_api_says(agent, demo, local):
     assert dict(zip(json.loads(names), json.loads(first), strict=True)).items() <= operators[0].items()
     assert agent.ask("query", profile=demo, sql="SELECT count(*) AS n FROM runs") == 'Rows: 1.\n["n"]\n[2]'
     assert "duration_ns BIGINT" in agent.ask("schema", profile=demo, table="gaps")
-    assert "left out" not in agent.ask("schema", profile=demo)
+    assert "Ask for less" not in agent.ask("schema", profile=demo)
     assert agent.ask("compare", base=demo, candidate=demo, fail_over=5).endswith("No regression past 5%.")
     assert "error[overlap]" in agent.ask("check", model=demo)
 

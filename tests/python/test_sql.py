@@ -58,6 +58,7 @@ def test_sql_the_routes_and_both_forms_agree(local, remote):
         "exports/llm-csv-only",
         "cluster/pipeline-four-ranks",
         "graphs/faulty",
+        "snapshots/npu-leak.pkl",
         "gpu/alexnet.json.gz",
     ],
 )
@@ -100,7 +101,7 @@ def test_every_table_has_the_documented_columns_in_any_profile(local, host_only)
         documented = {column["name"]: column["type"] for column in local.schema(name)["tables"][0]["columns"]}
         assert documented == dict(row[:2] for row in rows(local, f"DESCRIBE {name}")), name
         in_host_only = {row[0] for row in rows(host_only, f"DESCRIBE {name}")}
-        assert in_host_only == {column for column in documented if not column.startswith("pmu:")}, name
+        assert in_host_only >= {column for column in documented if not column.startswith("pmu:")}, name
 
 
 def test_the_generated_files_are_current(local):

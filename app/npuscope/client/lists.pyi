@@ -114,6 +114,8 @@ class Lists:
         """The host work, tasks and waits that the end of a step depended on, in time order, for each device."""
     def curve(self, pool: int, *, sort: str | None = None) -> pa.Table:
         """Every change of the pool's totals."""
+    def failures(self, pool: int, *, sort: str | None = None) -> pa.Table:
+        """The requests that ran out of memory, oldest first. Each is judged by the allocator's state at that moment."""
     def findings(
         self,
         *,
@@ -171,6 +173,7 @@ class Lists:
         max_size_bytes: int | None = None,
         name: str | None = None,
         open_ended: bool | None = None,
+        kind: str | None = None,
         sort: str | None = None,
     ) -> pa.Table:
         """The pool's buffers, each with the range in which it is live."""
@@ -246,6 +249,10 @@ class Lists:
         sort: str | None = None,
     ) -> pa.Table:
         """Every advice rule and its outcome. One that was not run says what it lacks and how to record that."""
+    def segments(
+        self, pool: int, *, at: int | None = None, resolution_bytes: int | None = None, sort: str | None = None
+    ) -> pa.Table:
+        """What a snapshot's allocator holds at its end, or at `at`: the segments by address, with blocks and holes."""
     def settings(self, *, run: int | None = None, sort: str | None = None) -> pa.Table:
         """The environment variables that bear on performance. Any others can hold secrets, and are never stored."""
     def slices(
@@ -258,6 +265,8 @@ class Lists:
         sort: str | None = None,
     ) -> pa.Table:
         """The slices that reach into a window of some tracks, as one file."""
+    def stacks(self, pool: int, *, at: int | None = None, kind: str | None = None, sort: str | None = None) -> pa.Table:
+        """The blocks that are live at the peak, or at `at`, grouped by call stack and kind. The largest comes first."""
     def steps(
         self,
         *,

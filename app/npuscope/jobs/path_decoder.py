@@ -1,16 +1,18 @@
 """The process that decodes for `paths.py`. It starts the workers, which a user's script or notebook cannot do."""
 
+import gc
 import threading
 from contextlib import suppress
 
 from npuscope.errors import NpuscopeError
-from npuscope.importer.pipeline import TABLES, ingest
 from npuscope.jobs.isolation import Cancelled, Isolation, warm_up
 from npuscope.runtime.children import parent_connection
 
 
 def main() -> None:
     warm_up()
+    from npuscope.importer.pipeline import TABLES, ingest  # while the workers' process loads it too
+
     parent, sending = parent_connection(), threading.Lock()
 
     def send(message: object) -> None:
@@ -29,3 +31,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    gc.freeze()  # The parent waits for this process to end, and a last collection would only delay that.

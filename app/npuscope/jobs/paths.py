@@ -1,4 +1,9 @@
-"""Decodes files where they lie, with no server, and caches their tables."""
+"""Decodes files where they lie, with no server, and caches their tables.
+
+Arrow is imported only once the decoder has been started, so that both processes load their libraries at once.
+"""
+
+from __future__ import annotations
 
 import hashlib
 import os
@@ -6,18 +11,21 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from npuscope.errors import BadInput, DiskFull, WorkerCrashed
+from npuscope.errors import BadInput, DiskFull, Unavailable, WorkerCrashed
 from npuscope.limits import Limits
 from npuscope.runtime.children import start_child
 from npuscope.schema.upload import UploadedFile
 from npuscope.settings import LocalSettings
 from npuscope.storage.data_folder import TABLES, naming_a_full_disk
-from npuscope.storage.profile import Profile
 from npuscope.storage.table_cache import KEY_LENGTH, cache_entry
-from npuscope.storage.table_files import StaleTables
 from npuscope.storage.upload_files import list_paths
+
+if TYPE_CHECKING:
+    from npuscope.storage.profile import Profile
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -38,13 +46,21 @@ def decoded_paths(
     if not files:
         raise BadInput("There are no files to read: the folder is empty.")
     with cache_entry(cache, key, settings.cache_bytes) as (entry, trim):
-        try:
-            profile = Profile(entry / TABLES, verify=True)
-        except StaleTables:
+        if not (entry / TABLES).exists() or (profile := _sound_profile(entry)) is None:
             _build(files, entry, settings.max, progress)
-            profile = Profile(entry / TABLES)
+            if (profile := _sound_profile(entry)) is None:
+                raise Unavailable(f"The tables in {entry} were removed or damaged as they were written. Try again.")
             trim()
         yield profile, files
+
+
+def _sound_profile(entry: Path) -> Profile | None:
+    from npuscope.storage.profile import Profile
+    from npuscope.storage.table_files import StaleTables
+
+    with suppress(StaleTables):
+        return Profile(entry / TABLES, verify=True)
+    return None
 
 
 def _key(files: list[UploadedFile], limits: Limits) -> str:
@@ -75,6 +91,7 @@ def _decode(files: list[UploadedFile], scratch: Path, limits: Limits, progress: 
     child, connection = start_child("npuscope.jobs.path_decoder", os.environ)
     with child, connection:
         try:
+            import_module("npuscope.storage.profile")
             connection.send((files, scratch, limits))
             while isinstance(message := connection.recv(), float):
                 progress(message)

@@ -11,7 +11,7 @@ from npuscope.schema.tables import BYTES, STORED
 
 ARGS = "args"
 _RENAMED = {"steps": "step_marks"}  # `steps` is the analysis, as in the API
-_OWNERS = {"lifetimes": "pool", "nodes": "graph"}
+_OWNERS = {"nodes": "graph"}
 """The API numbers these rows within their owner."""
 _STRUCTS = {"runs": schema_of(Run), "devices": schema_of(Device), "pools": schema_of(PoolInfo)}
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,21 +17,26 @@ from npuscope.sql.recipes import RECIPES, Recipe
 from npuscope.sql.stored import ARGS, DECLARED, stored_table
 from npuscope.storage.profile import Profile
 
-_OWNER_TABLES = {"pool": "pools", "graph": "graphs"}
-_LISTED_AS_STORED = ("tasks", "lifetimes", "nodes")
+_OWNERS: dict[str, Callable[[Profile], Iterable[int]]] = {
+    "pool": lambda profile: [pool.id for pool in profile.pools if not pool.is_sum],  # A sum repeats others' rows.
+    "graph": lambda profile: range(len(profile.tables["graphs"])),
+}
+_LISTED_AS_STORED = ("tasks", "nodes")
 """Their lists only filter the stored rows, which have more columns and need no copy."""
 _BEHIND_LISTS = {"communication_calls", "summary_links", "summary_steps"}
 """`collective_calls`, `links` and `steps` give their rows, with ranks and in one form."""
 _DESCRIPTIONS = {
     "counters": "The samples of each counter track.",
     "devices": "The devices of each run.",
+    "failed_requests": "The requests that ran out of memory, as recorded. `failures` judges them.",
     "flows": "The timeline's arrows. `launch` and `operator` end on a task's slice. Other kinds are the source's own.",
     "frames": "The distinct frames of all call stacks.",
-    "lifetimes": "The buffers of each memory pool. `id` counts within the pool.",
+    "memory_segments": "Every extent that a segment of a snapshot's allocator ever had.",
     "nodes": "The operators of each compiled graph. `id` counts within the graph.",
     "periods": "The stretch of each device's time that belongs to each step.",
     "pools": "Static plans, compiled arenas and run-time allocators.",
     "runs": "The profiled processes.",
+    "savings": "The changes that would shrink a compiled model, with a row for each tensor that one touches.",
     "slices": "Everything on the timeline that has a start and a duration, on the host and on devices.",
     "stacks": "Call stacks, each a list of ids in `frames`.",
     "step_marks": "The steps as the host or the device marked them.",
@@ -81,9 +87,9 @@ def table_names() -> Names:
     lists = {}
     for name, listing in declared_lists().items():
         needs_parameter = any(field.is_required() for field in listing.filter.model_fields.values())
-        has_owner = set(listing.ids) <= _OWNER_TABLES.keys()
+        has_owner = set(listing.ids) <= _OWNERS.keys()
         if listing.reply and has_owner and not needs_parameter and name not in _LISTED_AS_STORED:
-            is_ambiguous = listing.ids and name in DECLARED
+            is_ambiguous = name in DECLARED and not set(listing.ids) <= set(DECLARED[name].names)
             lists[f"{listing.path.split('/')[1]}_{name}" if is_ambiguous else name] = listing
     return Names(sorted(DECLARED.keys() - lists.keys() - _BEHIND_LISTS), lists)
 
@@ -94,7 +100,7 @@ def listed_table(profile: Profile, name: str) -> pa.Table:
     if not listing.ids:
         return whole_table(listing.download(profile, query=listing.filter()), None)
     (owner,), pieces = listing.ids, []
-    for number in range(len(profile.tables[_OWNER_TABLES[owner]])):
+    for number in _OWNERS[owner](profile):
         with suppress(NotFound, BadRequest):  # the list does not apply to this kind of pool
             pieces.append((number, whole_table(listing.download(profile, number, query=listing.filter()), None)))
     owned = [
