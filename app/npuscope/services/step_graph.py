@@ -1,5 +1,6 @@
 """A profile's dependency graph, which is built when it is first asked for."""
 
+import threading
 from typing import Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from npuscope.columns.arrays import equals, numbers
 from npuscope.schema.report import Report
 from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.communication.analysis import PIECES, analysis_of
+from npuscope.services.tasks import of_kind
 from npuscope.step_time.collectives import LOGGED_WAIT, Waits
 from npuscope.step_time.graph import Graph, build_graph
 from npuscope.storage.profile import Profile
@@ -29,14 +31,15 @@ CauseName = Literal[
 
 
 def graph_of(profile: Profile) -> Graph:
-    return profile.remember("step graph", lambda: build_graph(profile, _waits(profile)))
+    with profile.remember("step graph's lock", threading.Lock):  # A page asks several questions at once.
+        return profile.remember("step graph", lambda: build_graph(profile, _waits(profile)))
 
 
 def note_limits_of_the_account(profile: Profile, report: Report) -> None:
     """The causes that this profile cannot tell apart. Finding them needs no graph."""
     tasks = profile.tables["tasks"]
     report.note("no-runtime-calls", tasks["launch"].null_count == len(tasks) > tasks["launch_lead_ns"].null_count)
-    if (is_unknown := equals(tasks["kind"], COMMUNICATION)).any():
+    if (is_unknown := of_kind(profile, COMMUNICATION).copy()).any():
         known, runs = _waits(profile), numbers(tasks["run"])
         is_unknown[known.tasks[known.wait_ns >= 0]] = False
         is_logged = np.isin(runs[is_unknown], runs[equals(tasks["name"], LOGGED_WAIT)])
@@ -44,6 +47,9 @@ def note_limits_of_the_account(profile: Profile, report: Report) -> None:
 
 
 def _waits(profile: Profile) -> Waits:
+    if not of_kind(profile, COMMUNICATION).any():
+        nothing = np.empty(0, np.int64)
+        return Waits(nothing, nothing, nothing > 0, nothing, nothing > 0)
     analysis = analysis_of(profile)
     calls = analysis.calls.filter(analysis.calls["task"].is_valid())
     tasks, waits, matches = (numbers(calls[name]).astype(np.int64) for name in ("task", "wait_ns", "collective"))
