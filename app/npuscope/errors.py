@@ -4,6 +4,9 @@
 class NpuscopeError(Exception):
     """A failure that users can act on."""
 
+    report: dict[str, list[dict[str, object]]] | None = None
+    """The `files` and `notes` of the import report, if the import came that far."""
+
 
 class BadInput(NpuscopeError):
     """Uploaded bytes are empty, damaged or of an unsupported kind."""

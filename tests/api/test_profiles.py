@@ -75,6 +75,33 @@ def test_source_paths_lose_the_users_name(client):
     assert "ada/" not in client.get(f"{profile.url}/trace.json").text
 
 
+@pytest.mark.parametrize(
+    ("name", "for_curl", "for_browsers"),
+    [
+        ("run 1", "run_1", "run%201"),
+        ("训练", None, "%E8%AE%AD%E7%BB%83"),
+        ("x" * 290, None, None),
+        ("训" * 90, None, None),
+    ],
+)
+def test_the_id_names_a_download_where_the_name_cannot(client, name, for_curl, for_browsers):
+    profile = client.ready(client.send_bytes(trace_bytes(), "训.trace.json"))
+    profile_id = client.patch(profile.url, json={"name": name}).json()["id"]
+    plain, encoded = (f"{title or profile_id}-tasks.csv" for title in (for_curl, for_browsers))
+    header = client.get(f"{profile.url}/tasks.csv").headers["content-disposition"]
+    assert header == f"attachment; filename=\"{plain}\"; filename*=UTF-8''{encoded}"
+    assert f'"{profile_id}.trace.json"' in client.get(f"{profile.url}/upload").headers["content-disposition"]
+
+
+def test_a_failed_profile_keeps_the_start_of_its_report_without_private_text(client):
+    files = [("file", (f"mnt/home/ada/photo{number:03}.jpg", b"\xff\xd8 no")) for number in range(120)]
+    refusal = client.post("/api/v1/profiles?wait=true", files=files).json()["detail"]
+    reply = client.get(f"/api/v1/profiles/{refusal.split()[-1].rstrip('.')}/failure")
+    assert [file["path"][-7:] for file in reply.json()["files"]] == [f"{number:03}.jpg" for number in range(100)]
+    assert all(file["reason"] for file in reply.json()["files"])
+    assert "ada/" not in reply.text
+
+
 def test_a_file_name_stays_text_in_the_download_header(client):
     profile = client.ready(client.send_bytes(trace_bytes(), 'a"; x=\r\nSet-Cookie: 训.json'))
     reply = client.get(f"{profile.url}/upload")

@@ -11,6 +11,7 @@ from npuscope.schema.args import pack_args
 from npuscope.schema.part import Part
 from npuscope.schema.rows import track_with_role
 from npuscope.schema.vocabulary import Role
+from npuscope.services.launches import get_callers
 from npuscope.services.paging import PageQuery
 from npuscope.services.ranges import get_range
 from npuscope.services.search import SearchQuery, search_slices
@@ -70,7 +71,12 @@ def test_range_statistics_match_brute_force(seed):
             if other["track"] == row["track"] and order(profile, other) > order(profile, row):
                 own -= set(range(other["start_ns"], end(other)))
         selves[row["name"]] += len(own)
-    found = get_range(profile, WindowFilter(track=[0, 1], start_ns=low, end_ns=high)).page(PageQuery())["items"]
+    page = get_range(profile, WindowFilter(track=[0, 1], start_ns=low, end_ns=high)).page(PageQuery())
+    found, cut = page["items"], Counter(row["name"] for row in inside if row["start_ns"] < low or end(row) > high)
+    assert (page["busy_ns"], page["cut_count"]) == (selves.total(), cut.total())
+    durations = {row["id"]: row["duration_ns"] for row in inside}
+    for row in found:
+        assert (row["cut_count"], row["longest_uncut_ns"]) == (cut[row["name"]], durations[row["longest_slice"]])
     assert {row["name"]: (row["count"], row["total_ns"], row["self_ns"]) for row in found} == {
         name: (counts[name], totals[name], selves[name]) for name in counts
     }
@@ -129,6 +135,10 @@ def test_a_kernel_leads_back_to_its_operator_across_threads():
     details = get_task(profile, 0)
     assert [call["name"] for call in details["host_calls"]] == ["launch", "Dequeue", "Enqueue", "aten::add"]
     assert details["call_stack"] == ["a.py(1): f", "b.py(2): g"]
+    for place, call in enumerate(details["host_calls"][:-1], 1):
+        rest = {"host_calls": details["host_calls"][place:]} | {key: details[key] for key in ("operator", "call_stack")}
+        assert get_callers(profile, call["id"]) == rest
+    assert get_callers(profile, details["operator"]["id"]) == {"host_calls": [], "operator": None, "call_stack": []}
     served = get_slice(profile, details["operator"]["id"])["args"]
     assert (served["big"], served["deep"], served["ok"]) == ("123456789012345678901234", [{"x": "1e999"}], 1.5)
     assert served["Call stack"] == "a.py(1): f;\r\nb.py(2): g"

@@ -19,21 +19,21 @@ def windows(random, span):
         yield start, start + int(random.integers(1, span)), int(random.choice([1, 7, 100, 5000]))
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_each_pixel_gives_its_longest_slice_and_its_count(seed):
+@pytest.mark.parametrize(("seed", "q"), list(enumerate([None] * 8 + ["N1", "7", "n149", "n", "absent"])))
+def test_each_pixel_gives_its_longest_slice_and_its_count(seed, q):
     random = np.random.default_rng(seed)
     starts, durations = random.integers(0, 100_000, 3000).tolist(), random.integers(0, 150, 3000).tolist()
     profile = profile_of(
         part_of(slices=[host_slice(*item, f"n{item[1]}") for item in zip(starts, durations, strict=True)])
     )
-    stored = profile.tables["slices"].to_pylist()
+    stored = [row for row in profile.tables["slices"].to_pylist() if (q or "").lower() in row["name"]]
     for start, end, width in windows(random, 100_000):
         pixels = defaultdict(list)
         for row in stored:
             if start <= row["start_ns"] < end or row["start_ns"] < start < row["start_ns"] + row["duration_ns"]:
                 pixels[row["depth"], max(row["start_ns"] - start, 0) * width // (end - start)].append(row)
         longest = [(max(rows, key=lambda row: row["duration_ns"]), len(rows)) for _, rows in sorted(pixels.items())]
-        (lane,) = get_timeline(profile, TimelineQuery(start_ns=start, end_ns=end, width=width), Limits())["tracks"]
+        (lane,) = get_timeline(profile, TimelineQuery(start_ns=start, end_ns=end, width=width, q=q), Limits())["tracks"]
         names = [lane["names"][code] for code in lane["name"]]
         assert list(zip(lane["depth"], lane["start_ns"], names, lane["count"], strict=True)) == [
             (row["depth"], row["start_ns"], row["name"], count) for row, count in longest

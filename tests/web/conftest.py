@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from scripts.browser import MISSING, chromium, find_chromium, settle
+from tests.corpus import TWO_RANKS
 from tests.live import live_server
 
 expect.set_options(timeout=20_000)
@@ -36,6 +37,11 @@ class Tab:
     def expect_refusal(self, status):
         """Chromium itself logs each refused request as an error."""
         self._expected.append(f"Failed to load resource: .*{status}")
+
+    def lose(self, requests, times=1):
+        """The next requests that match get no answer."""
+        self.expect_refusal("ERR_FAILED")
+        self.page.route(requests, lambda route: route.abort(), times=times)
 
     def unexpected_errors(self):
         return [error for error in self.errors if not any(re.match(pattern, error) for pattern in self._expected)]
@@ -70,6 +76,18 @@ class Tab:
               return found;
             }""",
             colour,
+        )
+
+    def columns_of(self, name, y, colours):
+        """Where one line of a canvas has any of these colours of the theme."""
+        return self.canvas(name).evaluate(
+            """(canvas, [y, colours]) => {
+              const wanted = colours.map((colour) => getComputedStyle(canvas).getPropertyValue(`--${colour}`));
+              const { data } = canvas.getContext("2d").getImageData(0, y, canvas.width, 1);
+              const hex = (x) => [0, 1, 2].map((at) => data[4 * x + at].toString(16).padStart(2, "0")).join("");
+              return [...Array(canvas.width).keys()].filter((x) => wanted.includes(`#${hex(x)}`));
+            }""",
+            [y, colours],
         )
 
     def download(self, button):
@@ -110,7 +128,7 @@ def ask(api, demo):
     return lambda path, **params: api.get(f"/profiles/{demo}{path}", params=params).raise_for_status().json()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def upload(api):
     def send(folder):
         paths = [path for path in folder.rglob("*") if path.is_file()]
@@ -118,6 +136,25 @@ def upload(api):
         return api.post("/profiles?wait=true", files=files).raise_for_status().json()["id"]
 
     return send
+
+
+@pytest.fixture(scope="session")
+def two_ranks(upload):
+    """A real capture. Its tests are marked `needs_corpus`."""
+    return upload(TWO_RANKS)
+
+
+@pytest.fixture
+def ask_real(api, two_ranks):
+    return lambda path, **params: api.get(f"/profiles/{two_ranks}{path}", params=params).raise_for_status().json()
+
+
+@pytest.fixture(scope="session")
+def guarded(tmp_path_factory):
+    """A server with the tokens `f+ull` and `reader`."""
+    tokens = {"NPUSCOPE_TOKEN": "f+ull", "NPUSCOPE_READ_TOKEN": "reader"}
+    with live_server(tmp_path_factory.mktemp("guarded"), env=tokens) as running:
+        yield running
 
 
 @pytest.fixture

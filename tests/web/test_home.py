@@ -1,11 +1,11 @@
 import re
+from urllib.parse import parse_qs, urlsplit
 
 from playwright.sync_api import expect
 
 from npuscope.demo.capture.work import Kernel
 from npuscope.demo.capture.write import write_capture
-from scripts.browser import settle
-from tests.live import live_server
+from tests.web.decoding import STATUS, still_decoding
 
 WORK = [Kernel("projection", "MatMul"), Kernel("bias", "Add")]
 
@@ -54,41 +54,66 @@ def test_search_rename_and_delete(tab, api, upload, tmp_path):
     assert api.get(f"/profiles/{profile}").status_code == 404
 
 
-def test_an_upload_that_cannot_be_read_says_why(tab):
+def test_an_upload_that_cannot_be_read_has_a_report_a_download_and_a_delete(tab, api):
     page = tab.open("")
-    rubbish = {"name": "holiday.jpg", "mimeType": "image/jpeg", "buffer": b"\xff\xd8 not a profile"}
-    page.locator("input[type=file][multiple]").set_input_files(rubbish)
-    expect(page.get_by_role("list", name="Uploads").get_by_role("alert")).to_contain_text("holiday.jpg")
-    page.get_by_role("link", name="holiday.jpg").click()
+    files = [{"name": f"holiday{day}.jpg", "mimeType": "image/jpeg", "buffer": b"\xff\xd8 no"} for day in range(9)]
+    page.locator("input[type=file][multiple]").set_input_files(files)
+    expect(page.get_by_role("list", name="Uploads").get_by_role("alert")).to_contain_text("holiday0.jpg")
+    page.get_by_role("button", name="Cancel or dismiss").click()
+    page.get_by_role("row", name="Failed").first.get_by_role("link").click()
     expect(page.get_by_role("alert")).to_contain_text("This upload could not be decoded")
+    expect(page.get_by_role("region", name="Files").locator("td.name")).to_have_text([file["name"] for file in files])
+    assert b"holiday8.jpg" in tab.download("The upload").path().read_bytes()
+    profile = page.url.rpartition("/")[2]
+    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page).to_have_url(re.compile("#/$"))
+    assert api.get(f"/profiles/{profile}").status_code == 404
 
 
-def test_tokens_sign_in_stay_out_of_addresses_and_limit_what_is_done(tab, tmp_path):
-    write_capture(tmp_path / "private", WORK)
-    with live_server(tmp_path / "data", env={"NPUSCOPE_TOKEN": "f+ull", "NPUSCOPE_READ_TOKEN": "reader"}) as guarded:
-        tab.url, addresses = guarded.url, []
-        tab.page.on("request", lambda request: addresses.append(request.url.partition("#")[0]))
-        tab.expect_refusal("40[13]")
-        page = tab.open("")
-        page.get_by_label("Token").fill("wrong")
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("alert")).to_contain_text("did not accept")
+def test_cancelling_while_it_decodes_leaves_no_profile(tab, api, tmp_path):
+    write_capture(tmp_path / "unwanted", WORK)
+    page = tab.open("")
+    page.route(STATUS, still_decoding)
+    page.locator("input[webkitdirectory]").set_input_files(tmp_path / "unwanted")
+    expect(page.get_by_role("list", name="Uploads")).to_contain_text("Decoding")
+    with page.expect_response(lambda reply: reply.request.method == "DELETE"):
+        page.get_by_role("button", name="Cancel or dismiss").click()
+    assert api.get("/profiles", params={"name": "unwanted"}).json()["total"] == 0
 
-        tab.open("#token=f+ull")
-        expect(page.get_by_text("No profiles yet")).to_be_visible()
-        expect(page.get_by_text("msprof --output")).to_be_visible()
-        assert "token" not in page.url
-        page.locator("input[webkitdirectory]").set_input_files(tmp_path / "private")
-        page.get_by_role("link", name="Operators", exact=True).click()
-        page.reload()
-        page.get_by_role("button", name="Sign out").click()
 
-        page.get_by_label("Token").fill("reader")
-        page.keyboard.press("Enter")
-        assert "MatMul" in tab.download("CSV").path().read_text()
-        page.get_by_role("link", name="npuscope").click()
-        page.get_by_role("button", name="Delete private").click()
-        page.get_by_role("button", name="Delete", exact=True).click()
-        expect(page.get_by_role("dialog")).to_contain_text("read-only")
-        settle(page)
-        assert not [address for address in addresses if "ull" in address or "reader" in address]
+def test_a_link_to_a_deleted_profile_and_a_blank_name_get_plain_words(tab, api, upload, tmp_path):
+    write_capture(tmp_path / "short-lived", WORK)
+    profile = upload(tmp_path / "short-lived")
+    page = tab.open("")
+    page.get_by_role("button", name="Rename short-lived").click()
+    page.keyboard.type("   \n")
+    expect(page.get_by_role("alert")).to_have_text("Type a name for the profile.")
+    tab.expect_refusal(404)
+    for gone in ("0123456789ab", profile):
+        tab.view(profile, "report")
+        api.delete(f"/profiles/{gone}")
+        expect(tab.view(gone).get_by_role("alert")).to_contain_text("may have been deleted")
+        expect(page.locator("body")).not_to_contain_text(re.compile("short-lived|Timeline|api/v1"))
+
+
+def test_back_finds_the_rows_and_the_place_in_the_list(tab, api, demo):
+    """The list is made long in the replies, as 250 uploads would take a minute."""
+    profile = api.get(f"/profiles/{demo}").json()
+
+    def long_list(route):
+        first = int(parse_qs(urlsplit(route.request.url).query).get("cursor", ["0"])[0])
+        items = [profile | {"name": f"copy {number}"} for number in range(first, min(first + 100, 250))]
+        route.fulfill(json={"items": items, "total": 250, "next": str(first + 100) if first < 200 else None})
+
+    tab.page.route(re.compile(r"/profiles\?"), long_list)
+    page = tab.open("")
+    page.get_by_role("button", name="Show more").click()
+    row = page.get_by_role("link", name="copy 170", exact=True)
+    row.scroll_into_view_if_needed()
+    place = row.bounding_box()
+    row.click()
+    expect(page.get_by_role("region", name="Top operators")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_text("200 of 250")).to_be_attached()
+    assert row.bounding_box() == place

@@ -140,14 +140,3 @@ def test_a_pinned_lane_stays_on_top_and_in_the_link(tab, demo, kernel):
     expect(page.get_by_role("button", name="Rank 0")).to_have_attribute("aria-expanded", "false")
     pinned = page.get_by_role("button", name="Unpin Stream 2").bounding_box()
     assert pinned["y"] == tab.canvas(LANES).bounding_box()["y"]
-
-
-def test_a_failed_request_says_so_and_can_be_tried_again(tab, demo):
-    tab.expect_refusal("ERR_FAILED")
-    page = tab.view(demo, "timeline?window=10000000,10100000")
-    page.route("**/timeline?*", lambda route: route.abort(), times=1)
-    page.keyboard.press("0")
-    expect(page.get_by_text("The server did not answer")).to_be_visible()
-    with page.expect_response("**/timeline?*"):
-        page.get_by_role("button", name="Try again").click()
-    expect(page.get_by_text("The server did not answer")).to_be_hidden()

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+from npuscope.services.report import Note, ReportedFile
 from npuscope.storage.catalogue import Entry, Status
 
 Name = Annotated[
@@ -68,6 +69,11 @@ class Profile(BaseModel):
     @classmethod
     def of(cls, entry: Entry) -> "Profile":
         return cls.model_validate(vars(entry) | (entry.summary or {}))
+
+
+class Failure(BaseModel):
+    files: list[ReportedFile]
+    notes: list[Note]
 
 
 class Renaming(BaseModel):

@@ -13,7 +13,7 @@ from npuscope.api.observation import Metrics, Observation
 from npuscope.api.openapi import openapi_document
 from npuscope.api.pages import mount_pages
 from npuscope.api.problems import map_errors
-from npuscope.api.routes import compare, operations, profiles, sql, tools, uploads
+from npuscope.api.routes import access, compare, operations, profiles, sql, tools, uploads
 from npuscope.api.routes.questions import question_router
 from npuscope.api.turns import Turns
 from npuscope.storage.library import Library
@@ -36,9 +36,10 @@ def create_app(library: Library, rules: AccessRules) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.library, app.state.metrics, app.state.stopping = library, Metrics(library), lambda: False
-    app.state.uploads = UnfinishedUploads(library)
+    app.state.uploads, app.state.rules = UnfinishedUploads(library), rules
     for router in (profiles.router, uploads.router, question_router(), sql.router, compare.router, tools.router):
         app.include_router(router, prefix="/api/v1", dependencies=[Depends(refuse_repeats)])
+    app.include_router(access.router, prefix="/api/v1")
     app.include_router(operations.router)
     mount_pages(app)
     app.openapi = functools.cache(lambda: openapi_document(app))  # type: ignore[method-assign]

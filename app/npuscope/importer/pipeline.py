@@ -26,7 +26,7 @@ from npuscope.limits import Limits
 from npuscope.runtime.resources import usable_cores
 from npuscope.schema.manifest import Manifest
 from npuscope.schema.part import Part
-from npuscope.schema.privacy import public
+from npuscope.schema.privacy import public, public_report
 from npuscope.schema.report import Report, located
 from npuscope.schema.upload import DecodeContext, Source, UploadedFile
 from npuscope.storage.parts import load_part, save_part
@@ -183,4 +183,6 @@ def _nothing_readable(report: Report) -> BadInput:
     more = f" And {len(causes) - CAUSES_SHOWN:,} more." if len(causes) > CAUSES_SHOWN else ""
     kind = LimitExceeded if any(note.code == "over-limit" for note in notes) else BadInput
     formats = "" if errors else f" {FORMATS_READ}"
-    return kind(f"Nothing in the upload could be read. {' '.join(public(causes[:CAUSES_SHOWN]))}{more}{formats}")
+    error = kind(f"Nothing in the upload could be read. {' '.join(public(causes[:CAUSES_SHOWN]))}{more}{formats}")
+    error.report = public_report(report).beginning()
+    return error

@@ -71,7 +71,8 @@ class Outcomes:
         if isinstance(error, WorkerCrashed | StoreRefused) and earlier_crashes + 1 < MOST_CRASHES:
             return self.record(crashes=earlier_crashes + 1)
         entry = self._catalogue.get(self._id)
-        state = {"status": "ready", "progress": 1.0} if entry and entry.has_tables else {"status": "failed"}
+        failed: dict[str, Any] = {"status": "failed", "summary": {"failure": error.report}}
+        state = {"status": "ready", "progress": 1.0} if entry and entry.has_tables else failed
         if self.record(error=message, error_kind=type(error).__name__, **state):
             log.info("decoding failed", extra={"profile": self._id, "cause": message})
         return False

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, SupportsInt
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from npuscope.schema import notes
@@ -20,6 +20,7 @@ _GROUPS: list[tuple[dict[str, str], Severity, bool]] = [
     (notes.INFORMATION, "info", False),
 ]
 _LOST_FILES_NAMED = 100
+_KEPT_OF_A_FAILURE = 100
 
 
 class FileEntry(Struct):
@@ -90,6 +91,12 @@ class Report(Struct):
         notes, self.notes = self.notes.values(), {}
         for note in notes:
             self._add(replace(note, message=located(note.message, files)) if note.incomplete else note)
+
+    def beginning(self) -> dict[str, list[dict[str, object]]]:
+        """The first files and notes, losses first. This is small enough to keep in a failed profile's entry."""
+        files = sorted(self.files.values(), key=lambda file: (not file.is_loss, file.path))
+        notes = sorted(self.notes.values(), key=lambda note: not note.incomplete)
+        return {"files": to_builtins(files[:_KEPT_OF_A_FAILURE]), "notes": to_builtins(notes[:_KEPT_OF_A_FAILURE])}
 
     def absorb(self, other: "Report") -> None:
         self.files.update(other.files)

@@ -1,17 +1,51 @@
-"""Finds the host calls that launched a device task."""
+"""Finds the host calls that launched a device task, or that led to another host call."""
 
 import pyarrow as pa
+from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import contiguous
 from npuscope.schema.json_values import Row
 from npuscope.schema.rows import Track
 from npuscope.schema.vocabulary import FORWARD_TO_BACKWARD, FRAMEWORK_OPERATOR, PYTHON_FRAME, Role
-from npuscope.services.slices import arrows_at, enclosing, slice_records, stack_frames, track_of
-from npuscope.storage.profile import Profile
+from npuscope.services.declarations import question
+from npuscope.services.slices import Slice, arrows_at, enclosing, slice_records, stack_frames, track_of
+from npuscope.storage.profile import Profile, require_row
 
 MOST_THREADS = 8
 _THREAD_ROLES = (Role.FRAMEWORK, Role.CANN)
 """A thread has a track in each of these roles. Its CANN calls lie within the slices of its framework track."""
+
+
+class Callers(BaseModel):
+    host_calls: list[Slice] = Field(description="Innermost first, across a thread's tracks and across task queues.")
+    operator: Slice | None = Field(description="The framework operator among them.")
+    call_stack: list[str] = Field(description="The Python frames of those calls, innermost first.")
+
+
+@question("/slices/{slice}/callers", Callers, tag="timeline")
+def get_callers(profile: Profile, slice: int) -> Row:
+    """The host calls that led to a slice. From a launch, they go on to the operator of the task that it launched."""
+    require_row(profile.tables["slices"], slice, "slice")
+    task = _task_launched_by(profile, slice)
+    launch = _chain(profile, _callers(profile, slice)) if task is None else launch_of(profile, task)
+    calls = [call for call in launch["host_calls"] if call["id"] != slice]
+    operator = launch["operator"] if launch["operator"] in calls else None
+    return {"host_calls": calls, "operator": operator, "call_stack": call_stack(profile, calls)}
+
+
+def _task_launched_by(profile: Profile, slice_id: int) -> int | None:
+    targets = profile.numbers("flows", "target")[arrows_at(profile, "source", slice_id)]
+    tasks = profile.numbers("slices", "task")[targets]
+    tasks = tasks[tasks >= 0]
+    launched = tasks[profile.numbers("tasks", "launch")[tasks] == slice_id]
+    return int(launched[0]) if len(launched) else None
+
+
+def _chain(profile: Profile, slices: list[int]) -> Row:
+    """With no task to name it, the operator is the outermost one."""
+    calls = slice_records(profile, slices)
+    operators = (call for call in reversed(calls) if call["category"] == FRAMEWORK_OPERATOR)
+    return {"host_calls": calls, "operator": next(operators, None)}
 
 
 def launch_of(profile: Profile, task: int) -> Row:

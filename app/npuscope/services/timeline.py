@@ -16,7 +16,8 @@ from npuscope.runtime.resources import usable_cores
 from npuscope.schema import rows as stored
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.services.declarations import listing, question, row_of
-from npuscope.services.paging import Filter, Integer, Page, Selection
+from npuscope.services.paging import Filter, Integer, NameFragment, Page, Selection
+from npuscope.services.search import longest_matches
 from npuscope.services.slices import WindowFilter
 from npuscope.storage.profile import Profile, pick
 
@@ -35,6 +36,7 @@ class TrackListFilter(Filter):
 
 class TimelineQuery(WindowFilter):
     width: Width = 1000
+    q: NameFragment = None
 
 
 @row_of(stored.schema_of(stored.Track), _FIELDS)
@@ -100,7 +102,7 @@ def get_timeline(profile: Profile, query: TimelineQuery, limits: Limits) -> Row:
         )
 
     def lane(track: stored.Track) -> Row:
-        return (_counter if track.kind == "counter" else _slices)(profile, track, edges)
+        return _counter(profile, track, edges) if track.kind == "counter" else _slices(profile, track, edges, query.q)
 
     # Long lanes mostly wait for memory, which threads can do side by side. Short ones would only take turns.
     is_long = len(tracks) >= _LEAST_LANES and sum(track.count for track in tracks) > _LONG_LANE * len(tracks)
@@ -129,7 +131,7 @@ def sample_ranges(times: Ints, first: int, stop: int, edges: Ints) -> tuple[Ints
     return _filled_ranges(np.append(max(bounds[0] - 1, first), bounds))
 
 
-def _slices(profile: Profile, track: stored.Track, edges: Ints) -> Row:
+def _slices(profile: Profile, track: stored.Track, edges: Ints, q: str | None) -> Row:
     starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
     ranges = []
     for first, stop in pairwise(track.bounds):
@@ -139,7 +141,12 @@ def _slices(profile: Profile, track: stored.Track, edges: Ints) -> Row:
             bounds[0] = earlier
         ranges.append(_filled_ranges(bounds))
     firsts, stops = np.concatenate(ranges, axis=1)
-    rows = largest_rows(durations, profile.numbers("longest_slices", "row"), firsts, stops)
+    depths = np.repeat(np.arange(len(ranges)), [len(depth_firsts) for depth_firsts, _ in ranges])
+    if q:
+        filled, rows, counts = longest_matches(profile, q, firsts, stops)
+        depths = depths[filled]
+    else:
+        rows, counts = largest_rows(durations, profile.numbers("longest_slices", "row"), firsts, stops), stops - firsts
     codes, names = np.unique(profile.numbers("slices", "name")[rows], return_inverse=True)
     return {
         "id": track.id,
@@ -147,8 +154,8 @@ def _slices(profile: Profile, track: stored.Track, edges: Ints) -> Row:
         "slice": rows,
         "start_ns": starts[rows],
         "duration_ns": durations[rows],
-        "depth": np.repeat(np.arange(len(ranges)), [len(depth_firsts) for depth_firsts, _ in ranges]),
-        "count": stops - firsts,
+        "depth": depths,
+        "count": counts,
         "name": names,
         "names": contiguous(profile.tables["slices"]["name"]).dictionary.take(codes).to_pylist(),
     }

@@ -1,11 +1,14 @@
 /** Shows the view that the address names. */
 
 import { Address } from "./core/address.js";
+import { adoptToken } from "./core/api.js";
+import { keepScrolling } from "./core/bookmarks.js";
 import { fill, h } from "./core/dom.js";
 import { Latest, messageOf } from "./core/tasks.js";
 import { startTheme } from "./core/theme.js";
-import { adoptTokenFromLink, token } from "./core/token.js";
+import { takeTokenFromAddress, token } from "./core/token.js";
 import { button, link, textButton } from "./ui/controls.js";
+import { toast } from "./ui/dialogs.js";
 import { header } from "./ui/header.js";
 import { failed, loading } from "./ui/states.js";
 import { compareView } from "./views/compare/view.js";
@@ -23,24 +26,33 @@ const main = h("main");
 async function viewFor(visit) {
   const { path } = visit.address;
   const [, id, view] = /^\/profiles\/([\w-]+)(?:\/(\w*))?$/.exec(path) ?? [];
+  // Between the views of one profile the tabs stay, so that they neither flicker nor lose the focus.
+  if (!place.querySelector(`.tabs[data-profile="${id}"]`)) fill(place);
   if (id) return profileView(visit, id, view ?? "");
-  fill(place);
   if (path === "/") return homeView(visit);
   if (path === "/compare") return compareView(visit);
   throw new Error("There is no page at this address.");
 }
 
 async function show() {
-  adoptTokenFromLink();
   const signal = visits.next();
+  const given = takeTokenFromAddress();
   document.title = "npuscope";
   document.querySelector("dialog")?.close();
-  fill(session, token.get() && textButton("Sign out", signOut));
   fill(main, loading());
-  const content = await viewFor({ address: new Address(), signal, place, main, reload: show }).catch((error) =>
-    failed("This page could not be shown", messageOf(error), button("Try again", show), link("All profiles", "#/")),
-  );
-  if (!signal.aborted) fill(main, content);
+  if (given) await adoptToken(given).catch(toast);
+  if (signal.aborted) return;
+  fill(session, token.get() && textButton("Sign out", signOut));
+  try {
+    const content = await viewFor({ address: new Address(), signal, place, main, reload: show });
+    signal.throwIfAborted();
+    fill(main, content);
+    keepScrolling(main, signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    const actions = [button("Try again", show), link("All profiles", "#/")];
+    fill(main, failed("This page could not be shown", messageOf(error), actions));
+  }
 }
 
 function signOut() {

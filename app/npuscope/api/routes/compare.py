@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from npuscope.api.dependencies import CurrentLibrary
-from npuscope.api.replies import TABLE_FILE, table_file
+from npuscope.api.replies import TABLE_FILE, attachment, table_file
 from npuscope.services.compare import CompareOptions, Comparison, compare
 from npuscope.services.paging import PageQuery, Sort, Text
 from npuscope.services.table_export import Format
@@ -41,4 +41,5 @@ def download_comparison(
     """The change per operator."""
     comparison = compare(library.open(query.base), library.open(query.candidate), query)
     name = f"{library.get(query.base).name}-vs-{library.get(query.candidate).name}"
-    return table_file(comparison.operators, query.sort, name, format)
+    headers = attachment(name, f"{query.base}-vs-{query.candidate}", f".{format}")
+    return table_file(comparison.operators, query.sort, format, headers)

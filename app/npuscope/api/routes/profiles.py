@@ -1,6 +1,7 @@
 """Uploading, listing, renaming and deleting."""
 
 import asyncio
+import re
 import time
 from contextlib import suppress
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from npuscope.api.dependencies import CurrentLibrary, ProfileId
-from npuscope.api.profile_schemas import Name, Profile, Renaming
+from npuscope.api.profile_schemas import Failure, Name, Profile, Renaming
 from npuscope.api.replies import BINARY, attachment
 from npuscope.api.upload_body import receive_body
 from npuscope.errors import Unavailable
@@ -26,6 +27,7 @@ router = APIRouter(prefix="/profiles", tags=["profiles"])
 
 FORM = {"type": "object", "properties": {"file": {"type": "array", "items": BINARY}}, "required": ["file"]}
 UPLOAD_BODY = {"application/octet-stream": {"schema": BINARY}, "multipart/form-data": {"schema": FORM}}
+EXTENSIONS = re.compile(r"(\.[A-Za-z0-9]{1,8}){1,2}\Z")
 SORTABLE = ("created_at", "name", "status", "upload_bytes", "id")
 
 
@@ -90,6 +92,14 @@ def get_profile(library: CurrentLibrary, profile_id: ProfileId) -> Profile:
     return Profile.of(library.get_first_in_line(profile_id))
 
 
+@router.get("/{profile_id}/failure", response_model=Failure)
+def get_failure(library: CurrentLibrary, profile_id: ProfileId) -> Any:
+    """The first 100 files and notes of a failed profile's report. Without such a report, both are empty."""
+    entry = library.get(profile_id)
+    report = (entry.summary or {}).get("failure") if entry.status == "failed" else None
+    return report or {"files": [], "notes": []}
+
+
 @router.patch("/{profile_id}")
 def rename_profile(library: CurrentLibrary, profile_id: ProfileId, renaming: Renaming) -> Profile:
     return Profile.of(library.rename(profile_id, renaming.name))
@@ -115,4 +125,6 @@ def rebuild_profile(library: CurrentLibrary, profile_id: ProfileId) -> Profile:
 def download_upload(library: CurrentLibrary, profile_id: ProfileId) -> StreamingResponse:
     """The bytes that were uploaded: the file itself, or a tar archive of several."""
     name, size, blocks = kept_upload(library, profile_id)
-    return StreamingResponse(blocks, 200, attachment(name) | {"Content-Length": str(size)}, "application/octet-stream")
+    title = EXTENSIONS.sub("", name)
+    headers = attachment(title, profile_id, name.removeprefix(title)) | {"Content-Length": str(size)}
+    return StreamingResponse(blocks, 200, headers, "application/octet-stream")

@@ -53,8 +53,8 @@ def _add_download(router: APIRouter, listing: Listing[...]) -> None:
 
     def endpoint(library: Library, profile_id: str, format: Format, query: Any, **ids: int) -> StreamingResponse:
         selection = listing.download(library.open(profile_id), query=query, **ids)
-        name = "-".join([library.get(profile_id).name, table, *map(str, ids.values())])
-        return table_file(selection, query.sort, name, format)
+        ending = "-".join(["", table, *map(str, ids.values())]) + f".{format}"
+        return table_file(selection, query.sort, format, attachment(library.get(profile_id).name, profile_id, ending))
 
     ids, query = dict.fromkeys(listing.ids, int), listing.download_query()
     description = f"Every row of `{listing.path}`, as one file." if listing.reply else inspect.getdoc(listing.function)
@@ -77,5 +77,5 @@ def download_trace(
 ) -> StreamingResponse:
     """A window of some tracks as a Chrome trace, with arrows and counters. Times count from the profile's origin."""
     chunks = stream_trace(library.open(profile_id), query)
-    headers = attachment(f"{library.get(profile_id).name}-trace.json")
+    headers = attachment(library.get(profile_id).name, profile_id, "-trace.json")
     return StreamingResponse(chunks, media_type="application/json", headers=headers)

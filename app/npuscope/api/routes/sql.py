@@ -57,7 +57,7 @@ def download_sql(
     request: Request, library: CurrentLibrary, profile_id: ProfileId, format: FileFormat, body: SqlDownload
 ) -> Response:
     """A query's whole result, as one file."""
-    headers = attachment(f"{library.get(profile_id).name}-query.{format}")
+    headers = attachment(library.get(profile_id).name, profile_id, f"-query.{format}")
     return Response(_run(request, library, profile_id, body, format), 200, headers, _MEDIA_TYPES[format])
 
 

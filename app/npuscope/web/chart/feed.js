@@ -1,6 +1,7 @@
 /** Keeps a chart supplied while its window moves: one request at a time, dropped as soon as it is of no use. */
 
 import { fill, h } from "../core/dom.js";
+import { isOutage } from "../core/retry.js";
 import { Latest, messageOf } from "../core/tasks.js";
 import { textButton } from "../ui/controls.js";
 
@@ -10,6 +11,7 @@ import { textButton } from "../ui/controls.js";
 /** A request takes in this much of a window to either side, so that a pan has something to show at once. */
 const MARGIN = 0.4;
 const STALE_ZOOM = 24;
+const REST_MS = 1500;
 
 /** The whole numbers around a span. @param {Span} span @returns {Range} */
 export function withMargin(span) {
@@ -36,7 +38,9 @@ export class Feed {
   element = h("div", { class: "feed", role: "status", "aria-busy": "true" });
   /** @type {(() => boolean) | null} Whether the request under way has become stale. */
   #pending = null;
-  #failed = false;
+  /** The timer of the pause after a failure. */
+  #resting = 0;
+  #missedFrame = false;
 
   /** @param {AbortSignal} signal @param {() => unknown} redraw */
   constructor(signal, redraw) {
@@ -50,32 +54,47 @@ export class Feed {
    *   The request that the frame lacks, if any.
    */
   supply(need) {
-    if (this.#failed || (this.#pending && !this.#pending())) return;
+    this.#missedFrame = this.#resting !== 0;
+    if (this.#resting || (this.#pending && !this.#pending())) return;
     const wanted = need();
     this.#pending = wanted?.stale ?? null;
     if (this.element.ariaBusy !== String(!!wanted)) this.element.ariaBusy = String(!!wanted);
-    if (!wanted) return this.latest.cancel();
+    if (!wanted) {
+      if (this.element.hasChildNodes()) fill(this.element);
+      return this.latest.cancel();
+    }
     const signal = this.latest.next();
     wanted.load(signal).then(
       () => {
         if (signal.aborted) return;
         this.#pending = null;
+        fill(this.element);
         this.redraw();
       },
       (error) => signal.aborted || this.#fail(error),
     );
   }
 
-  /** @param {unknown} error */
+  /** After a pause it tries again: by itself in an outage, or else once the chart is used. @param {unknown} error */
   #fail(error) {
-    this.#pending = null;
-    this.#failed = true;
-    this.element.ariaBusy = "false";
-    const retry = () => {
-      this.#failed = false;
-      fill(this.element);
-      this.redraw();
+    const wake = (redraw = true) => {
+      clearTimeout(this.#resting);
+      this.#resting = 0;
+      if (redraw) this.redraw();
     };
-    fill(this.element, h("p", "", messageOf(error), " ", textButton("Try again", retry)));
+    this.#pending = null;
+    this.#resting = setTimeout(() => wake(isOutage(error) || this.#missedFrame), REST_MS);
+    this.#missedFrame = false;
+    this.element.ariaBusy = "false";
+    fill(
+      this.element,
+      h(
+        "p",
+        "",
+        messageOf(error),
+        " ",
+        textButton("Try again", () => wake()),
+      ),
+    );
   }
 }

@@ -48,9 +48,14 @@ export function onPointer(surface, { drag, click, hover }) {
   canvas.addEventListener("pointerleave", (event) => hover?.(null, event));
 }
 
+/** A wheel may count in lines. @param {WheelEvent} event @param {number} delta */
+export function wheelPixels(event, delta) {
+  return delta * (event.deltaMode ? LINE_PX : 1);
+}
+
 /** The factor by which a turn of the wheel scales a span. @param {WheelEvent} event */
 export function wheelFactor(event) {
-  return Math.exp(clamp(event.deltaY * (event.deltaMode ? LINE_PX : 1), -40, 40) / 130);
+  return Math.exp(clamp(wheelPixels(event, event.deltaY), -40, 40) / 130);
 }
 
 /**
@@ -61,7 +66,7 @@ export function onWheel(surface, span, zooms) {
   /** @param {WheelEvent} event */
   const turn = (event) => {
     if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
-      span.pan(((event.deltaX || event.deltaY) * (event.deltaMode ? LINE_PX : 1)) / surface.width);
+      span.pan(wheelPixels(event, event.deltaX || event.deltaY) / surface.width);
     } else if (zooms(event)) span.zoom(wheelFactor(event), surface.locate(event).x / surface.width);
     else return;
     event.preventDefault();

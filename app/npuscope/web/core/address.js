@@ -85,7 +85,7 @@ export class Address {
 
   #write() {
     if (location.hash !== this.#shown || location.hash === this.href) return;
-    history.replaceState(null, "", this.href);
+    history.replaceState(history.state, "", this.href);
     this.#shown = location.hash;
   }
 }

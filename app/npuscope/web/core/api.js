@@ -1,9 +1,13 @@
 /** The public API. Routes, parameters and replies are type-checked against the OpenAPI document. */
 
-import { authorization } from "./token.js";
+import { isOutage, UNREACHABLE } from "./retry.js";
+import { pause } from "./tasks.js";
+import { authorization, token } from "./token.js";
 
-export const UNREACHABLE = "The server did not answer. Check that it is still running, then try again.";
 const LONGEST_PAGE = 10_000;
+const RETRIES_MS = [200, 800];
+/** A problem's last sentence may name a route to call, which is of no use on the page. */
+const REMEDY_FOR_PROGRAMS = / (GET \/api\/v1\/|See \/docs |Poll it ).*/;
 
 /**
  * The error for a refused request, with the status as its `cause`. A 401 also raises the page's `unauthorized` event.
@@ -13,8 +17,8 @@ const LONGEST_PAGE = 10_000;
  */
 export function refusal(status, body, mediaType) {
   if (status === 401) dispatchEvent(new Event("unauthorized"));
-  const isProblem = mediaType === "application/problem+json";
-  return new Error(isProblem ? JSON.parse(body).detail : `The server answered ${status}.`, { cause: status });
+  const detail = mediaType === "application/problem+json" ? JSON.parse(body).detail : `The server answered ${status}.`;
+  return new Error(detail.replace(REMEDY_FOR_PROGRAMS, ""), { cause: status });
 }
 
 /**
@@ -31,22 +35,32 @@ export function apiUrl(route, params = {}) {
   return `api/v1${route}?${query}`.replace(/\?$/, "");
 }
 
+/** @param {AbortSignal} [signal] @returns {(error: unknown) => never} */
+const unreachable = (signal) => (error) => {
+  throw signal?.aborted ? error : new Error(UNREACHABLE);
+};
+
 /**
  * @param {string} url
  * @param {{ method?: string, json?: unknown, signal?: AbortSignal }} options
  */
 export async function request(url, { method, json, signal } = {}) {
   const headers = { ...authorization(), ...(json ? { "Content-Type": "application/json" } : {}) };
-  const reply = await fetch(url, { method, headers, signal, body: JSON.stringify(json) }).catch((error) => {
-    throw signal?.aborted ? error : new Error(UNREACHABLE);
-  });
+  const reply = await fetch(url, { method, headers, signal, body: JSON.stringify(json) }).catch(unreachable(signal));
   if (!reply.ok) throw refusal(reply.status, await reply.text(), reply.headers.get("content-type"));
   return reply;
 }
 
-/** @param {string} url @param {AbortSignal} [signal] */
+/** A read that is lost on the way is sent again. @param {string} url @param {AbortSignal} [signal] */
 export async function getJson(url, signal) {
-  return JSON.parse(await (await request(url, { signal })).text());
+  for (let attempt = 0; ; attempt++) {
+    try {
+      return JSON.parse(await (await request(url, { signal })).text().catch(unreachable(signal)));
+    } catch (error) {
+      if (!isOutage(error) || attempt === RETRIES_MS.length) throw error;
+      await pause(RETRIES_MS[attempt], signal);
+    }
+  }
 }
 
 /**
@@ -58,6 +72,21 @@ export async function getJson(url, signal) {
  */
 export async function get(route, params, signal) {
   return getJson(apiUrl(route, params), signal);
+}
+
+/** Whether the user may upload, rename and delete. @param {AbortSignal} signal */
+export async function canWrite(signal) {
+  return (await get("/access", {}, signal)).can_write;
+}
+
+/** Signs in with a link's token, but gives up the present one only if the server takes that. @param {string} given */
+export async function adoptToken(given) {
+  if (token.get() && token.get() !== given) {
+    const reply = await fetch(apiUrl("/access"), { headers: authorization(given) }).catch(unreachable());
+    if (!reply.ok)
+      throw new Error("The server did not accept that sign-in link, so your earlier token is still in use.");
+  }
+  token.set(given);
 }
 
 /** The routes under one profile. Requests end with the view that made them. */

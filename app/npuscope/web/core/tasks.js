@@ -46,6 +46,27 @@ export function debounced(action, ms) {
 }
 
 /**
+ * For keys that repeat faster than the server answers. Steps that come while `move` runs are added up for its next run.
+ * @param {(steps: number) => Promise<unknown>} move
+ */
+export function accumulated(move) {
+  let [waiting, running] = [0, false];
+  return async (/** @type {number} */ steps) => {
+    waiting += steps;
+    if (running) return;
+    running = true;
+    try {
+      while (waiting) {
+        [steps, waiting] = [waiting, 0];
+        await move(steps);
+      }
+    } finally {
+      [waiting, running] = [0, false];
+    }
+  };
+}
+
+/**
  * Waits, and throws if the signal ended meanwhile.
  * @param {number} ms
  * @param {AbortSignal} [signal]

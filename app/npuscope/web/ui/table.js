@@ -1,5 +1,6 @@
 /** Tables. The server sorts and pages them, so they serve a million rows as well as ten. */
 
+import { bookmark } from "../core/bookmarks.js";
 import { fill, h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { largest } from "../core/numbers.js";
@@ -104,6 +105,9 @@ export function table(columns, rows, options = {}) {
  * @template Row
  */
 export class PagedTable {
+  /** How many rows each table of this view shows after "Show more". */
+  #lengths = bookmark().rows;
+
   /**
    * @param {AbortSignal} signal
    * @param {TableOptions<Row> & {
@@ -117,17 +121,42 @@ export class PagedTable {
     this.sort = options.sort;
     this.region = new Region(signal);
     this.element = this.region.element;
-    this.reload().then(() => {
+    this.refresh().then(() => {
       const [picked, frame] = [this.element.querySelector("[aria-current]"), this.element.parentElement];
       if (picked instanceof HTMLElement && frame) frame.scrollTop = picked.offsetTop - frame.clientHeight / 2;
     });
   }
 
+  get #columns() {
+    const { columns } = this.options;
+    return typeof columns === "function" ? columns() : columns;
+  }
+
+  /** Tells this table from the others in its view. */
+  get #name() {
+    return this.#columns.map(({ title }) => title).join();
+  }
+
+  /** Starts again from the first page, as after a change of filter. */
   reload() {
+    this.#lengths.delete(this.#name);
+    return this.refresh();
+  }
+
+  /** Fetches as many rows as were shown. */
+  refresh() {
     return this.region.show(async (signal) => {
-      const page = await this.options.load({ sort: this.sort }, signal);
+      let page = await this.options.load({ sort: this.sort }, signal);
+      while (page.next && page.items.length < (this.#lengths.get(this.#name) ?? 0))
+        page = await this.#extended(page, signal);
       return page.items.length ? this.#draw(page, signal) : this.options.empty();
     });
+  }
+
+  /** @param {Page<Row>} page @param {AbortSignal} signal @returns {Promise<Page<Row>>} */
+  async #extended({ items, next }, signal) {
+    const more = await this.options.load({ sort: this.sort, cursor: next ?? undefined }, signal);
+    return { ...more, items: [...items, ...more.items] };
   }
 
   /** @param {string} sort */
@@ -139,23 +168,23 @@ export class PagedTable {
   }
 
   /** @param {Page<Row>} page @param {AbortSignal} signal @returns {Child} */
-  #draw({ items, total, next }, signal) {
-    const { columns, load, onpick, picked } = this.options;
-    /** @param {string} cursor */
-    const extend = async (cursor) => {
-      const more = await load({ sort: this.sort, cursor }, signal);
-      fill(this.element, this.#draw({ ...more, items: [...items, ...more.items] }, signal));
+  #draw(page, signal) {
+    const [{ items, total, next }, { onpick, picked }] = [page, this.options];
+    const extend = async () => {
+      const longer = await this.#extended(page, signal);
+      this.#lengths.set(this.#name, longer.items.length);
+      fill(this.element, this.#draw(longer, signal));
     };
     const options = { onpick, picked, sort: this.sort, onsort: (/** @type {string} */ sort) => this.#sortBy(sort) };
     const shown = muted(`${count(items.length)} of ${count(total)}`);
     return [
-      table(typeof columns === "function" ? columns() : columns, items, options),
+      table(this.#columns, items, options),
       next &&
         h(
           "footer",
           "more",
           shown,
-          button("Show more", () => extend(next).catch(toast)),
+          button("Show more", () => extend().catch(toast)),
         ),
     ];
   }

@@ -1,14 +1,15 @@
 /** The frame around one profile: its name, its tabs, and the wait until it is decoded. */
 
 import { href, profileHref } from "../core/address.js";
-import { apiUrl, get, ProfileApi, request } from "../core/api.js";
+import { get, ProfileApi } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { pause } from "../core/tasks.js";
+import { statusOf, UNREACHABLE } from "../core/retry.js";
+import { messageOf } from "../core/tasks.js";
 import { button, link } from "../ui/controls.js";
-import { toast } from "../ui/dialogs.js";
 import { empty, failed } from "../ui/states.js";
-import { decodingProgress, isPending, POLL_MS } from "./home/status.js";
+import { failureView } from "./failure.js";
+import { decoded, decodingProgress, isPending } from "./home/status.js";
 
 /** @import { Address } from "../core/address.js" */
 /** @import { Child } from "../core/dom.js" */
@@ -48,42 +49,64 @@ function tabs({ id, counts }, current) {
     const findings = view === "checks" && counts?.findings;
     return h("a", props, label, findings ? h("span", "tally", count(findings)) : null);
   });
-  return h("nav", { class: "tabs", "aria-label": "Views" }, links, link("Compare", href("/compare", { base: id })));
+  return h(
+    "nav",
+    { class: "tabs", "aria-label": "Views", "data-profile": id },
+    links,
+    link("Compare", href("/compare", { base: id })),
+  );
 }
 
-/** @param {Visit} visit @param {Api<"Profile">} profile */
-function failure({ reload }, profile) {
-  const url = apiUrl("/profiles/{id}/rebuild", { id: profile.id });
-  const again = button("Decode again", () => request(url, { method: "POST" }).then(reload, toast));
-  return failed("This upload could not be decoded", profile.error ?? "", again, link("All profiles", "#/"));
+/** @param {Visit} visit @param {string} id */
+async function decodedProfile({ signal, place, main }, id) {
+  /** @param {Api<"Profile">} profile */
+  const wait = (profile) => {
+    fill(place, heading(profile));
+    fill(main, empty("Decoding", decodingProgress(profile), "You can leave this page: the server keeps working."));
+  };
+  try {
+    const profile = await get("/profiles/{profile_id}", { profile_id: id }, signal);
+    if (!isPending(profile)) return profile;
+    wait(profile);
+    return await decoded(id, wait, signal);
+  } catch (error) {
+    if (statusOf(error) !== 404) throw error;
+    fill(place);
+    throw new Error(`${messageOf(error)} It may have been deleted, or the link may be cut short.`, { cause: error });
+  }
+}
+
+/** @param {Api<"Profile">} profile */
+function heading({ name }) {
+  return h("h1", { title: name }, name);
 }
 
 /** @param {Visit} visit @param {string} id @param {string} view */
 export async function profileView(visit, id, view) {
-  const { address, signal, place, main } = visit;
+  const { address, signal, place } = visit;
   const tab = TABS.get(view);
   if (!tab) throw new Error("A profile has no such view.");
-  let profile = await get("/profiles/{profile_id}", { profile_id: id }, signal);
-  const name = h("h1", { title: profile.name }, profile.name);
+  const profile = await decodedProfile(visit, id);
+  const [{ counts }, name] = [profile, heading(profile)];
   document.title = `${tab.label} · ${profile.name} · npuscope`;
-  while (isPending(profile)) {
-    fill(place, name);
-    fill(main, empty("Decoding", decodingProgress(profile), "You can leave this page: the server keeps working."));
-    await pause(POLL_MS, signal);
-    profile = await get("/profiles/{profile_id}", { profile_id: id }, signal);
-  }
-  const { counts } = profile;
   if (profile.status === "failed" || !counts) {
     fill(place, name);
-    return failure(visit, profile);
+    return failureView(visit, profile);
   }
 
   lastVisits.set(profileHref(id, view), address);
   const hadFocus = place.contains(document.activeElement);
   fill(place, name, tabs(profile, view));
   if (hadFocus) /** @type {HTMLElement | null} */ (place.querySelector("[aria-current]"))?.focus();
-  const module = await tab.load();
+  const module = await tab.load().catch(() => null);
   signal.throwIfAborted();
+  // A browser may not ask again for a script that it failed to load, until the page is loaded again.
+  if (!module)
+    return failed(
+      "This view could not be loaded",
+      UNREACHABLE,
+      button("Try again", () => location.reload()),
+    );
   const api = new ProfileApi(id, signal);
   return module.view({ profile, counts, api, address, signal, to: (name, params) => profileHref(id, name, params) });
 }

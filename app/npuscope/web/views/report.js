@@ -1,5 +1,6 @@
 /** The import report: what was lost, and what became of each file. */
 
+import { apiUrl, canWrite } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { bytes, count, plural } from "../core/format.js";
 import { badge, card, muted } from "../ui/content.js";
@@ -17,17 +18,25 @@ function fileName(path) {
   return [path.slice(folder.length), h("div", "muted folder", folder)];
 }
 
+/** @type {import("../ui/table.js").Column<Api<"ReportedFile">>[]} */
+export const FILE_COLUMNS = [
+  { title: "File", kind: "name", cell: ({ path }) => fileName(path) },
+  { title: "Kind", cell: (file) => muted(file.kind) },
+  { title: "Outcome", cell: (file) => (file.used ? badge("good", "Used") : badge("muted", "Not used")) },
+  { title: "Reason", kind: "prose", cell: (file) => file.reason, known: (file) => file.reason },
+];
+
+/** @param {Api<"Profile">} profile */
+export function uploadDownload({ id, upload_bytes }) {
+  return downloadButton(`The upload, ${bytes(upload_bytes)}`, () => apiUrl("/profiles/{id}/upload", { id }));
+}
+
 /** @param {Context} context */
 export async function view({ api, profile, address, signal }) {
-  const { files, notes } = await api.get("/report", {});
+  const [{ files, notes }, writable] = await Promise.all([api.get("/report", {}), canWrite(signal)]);
   /** @type {PagedTable<Api<"ReportedFile">>} */
   const list = new PagedTable(signal, {
-    columns: [
-      { title: "File", kind: "name", cell: ({ path }) => fileName(path) },
-      { title: "Kind", cell: (file) => muted(file.kind) },
-      { title: "Outcome", cell: (file) => (file.used ? badge("good", "Used") : badge("muted", "Not used")) },
-      { title: "Reason", kind: "prose", cell: (file) => file.reason, known: (file) => file.reason },
-    ],
+    columns: FILE_COLUMNS,
     load: async ({ cursor }) => {
       const matching = files.filter((file) => file.path.toLowerCase().includes(address.text("q").toLowerCase()));
       const stop = Number(cursor ?? 0) + FILES_A_PAGE;
@@ -41,7 +50,7 @@ export async function view({ api, profile, address, signal }) {
     list.reload();
   });
   const used = muted(`${count(files.filter((file) => file.used).length)} of ${plural(files.length, "file")} used`);
-  const original = downloadButton(`The upload, ${bytes(profile.upload_bytes)}`, () => api.url("/upload", {}));
+  const original = writable && uploadDownload(profile);
   return h(
     "div",
     "page",

@@ -1,7 +1,7 @@
 /** Asks for the token, when the server has refused a request for want of one. */
 
 import { h } from "../core/dom.js";
-import { token } from "../core/token.js";
+import { token, tokenInLink } from "../core/token.js";
 
 /** @param {boolean} refused Whether a token was sent. @param {() => unknown} retry */
 export function signInView(refused, retry) {
@@ -9,7 +9,8 @@ export function signInView(refused, retry) {
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    token.set(input.value.trim());
+    const text = input.value.trim();
+    token.set(tokenInLink(text) ?? text);
     retry();
   };
   return h(
@@ -19,7 +20,7 @@ export function signInView(refused, retry) {
     h(
       "p",
       "muted",
-      "This server needs a token. Open the link that it printed when it started, or paste the token here.",
+      "This server needs a token. Open the link that it printed when it started, or paste that link or the token here.",
     ),
     h("label", "field", "Token", input),
     refused && h("p", { class: "fault", role: "alert" }, "The server did not accept that token."),

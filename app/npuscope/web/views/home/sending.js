@@ -1,17 +1,17 @@
 /** Sends files as one resumable upload, and carries on by itself after a dropped connection. */
 
-import { apiUrl, get, refusal, request, UNREACHABLE } from "../../core/api.js";
-import { messageOf, pause, wasAborted } from "../../core/tasks.js";
+import { apiUrl, get, refusal, request } from "../../core/api.js";
+import { Patience, UNREACHABLE } from "../../core/retry.js";
 import { authorization } from "../../core/token.js";
 
 /** @import { Picked } from "./dropping.js" */
 /** @typedef {(activity: string, share: number) => void} Show */
 
-const PATIENCE_MS = 300_000;
+/** As the reason of an abort: the upload is not only stopped, but also removed from the server. */
+export const CANCELLED = new DOMException("The upload was cancelled.", "AbortError");
+
 const SILENCE_MS = 60_000;
 const CHECKED_AT_ONCE = 8 << 20;
-/** Statuses that a retry can cure. A server that is shutting down answers 500 to the requests that it cuts off. */
-const PASSING = [409, 500, 502, 503, 504];
 const CRC_TABLE = Int32Array.from({ length: 256 }, (_, value) => {
   for (let bit = 0; bit < 8; bit++) value = (value >>> 1) ^ (value & 1 ? 0xedb88320 : 0);
   return value;
@@ -22,21 +22,6 @@ function crc32(bytes, before = 0) {
   let crc = ~before;
   for (let at = 0; at < bytes.length; at++) crc = CRC_TABLE[(crc ^ bytes[at]) & 255] ^ (crc >>> 8);
   return ~crc >>> 0;
-}
-
-/** Waits between attempts, longer each time, and gives up after a while. */
-export class Patience {
-  #since = 0;
-
-  /** Throws the error unless another attempt is worth making. @param {unknown} error @param {AbortSignal} signal */
-  async wait(error, signal, remedy = "") {
-    const status = error instanceof Error ? error.cause : null;
-    if (messageOf(error) !== UNREACHABLE && !PASSING.includes(Number(status))) throw error;
-    this.#since ||= performance.now();
-    const waited = performance.now() - this.#since;
-    if (waited > PATIENCE_MS) throw new Error(`${messageOf(error)} ${remedy}`);
-    await pause(Math.min(250 + waited / 2, 5000), signal);
-  }
 }
 
 /**
@@ -98,10 +83,19 @@ async function holdsOurBytes(stream, upload, show, signal) {
 }
 
 /**
+ * Removes an unfinished upload. If it has just become a profile, gives its id.
+ * @param {string} key @param {string} sender
+ */
+async function withdraw(key, sender) {
+  await request(apiUrl("/uploads/{key}", { key }), { method: "DELETE" });
+  return (await get("/uploads/{key}", { key, sender })).profile_id;
+}
+
+/**
  * Gives the profile's id. The same files give the same key, so choosing them again resumes their upload.
  * @param {Picked[]} picked
  * @param {Show} show
- * @param {AbortSignal} signal Cancels the upload, also on the server.
+ * @param {AbortSignal} signal
  */
 export async function send(picked, show, signal) {
   const files = picked.toSorted((a, b) => Number(a.path > b.path) - Number(a.path < b.path));
@@ -136,8 +130,10 @@ export async function send(picked, show, signal) {
       }
     }
   } catch (error) {
+    if (signal.reason !== CANCELLED) throw error;
     // If the server cannot be told, the upload expires there.
-    if (wasAborted(error)) await request(apiUrl("/uploads/{key}", { key }), { method: "DELETE" }).catch(() => {});
+    const made = await withdraw(key, sender).catch(() => null);
+    if (made) return made;
     throw error;
   }
 }

@@ -1,15 +1,16 @@
 /** Uploads under way. They go on while the user looks at other views. */
 
 import { profileHref } from "../../core/address.js";
-import { get } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
 import { bytes, plural } from "../../core/format.js";
 import { sum } from "../../core/numbers.js";
-import { messageOf, pause, wasAborted } from "../../core/tasks.js";
+import { Latest, messageOf, wasAborted } from "../../core/tasks.js";
 import { muted } from "../../ui/content.js";
 import { iconButton } from "../../ui/controls.js";
-import { Patience, send } from "./sending.js";
-import { decodingProgress, isPending, POLL_MS, progress } from "./status.js";
+import { toast } from "../../ui/dialogs.js";
+import { deleteProfile } from "./actions.js";
+import { CANCELLED, send } from "./sending.js";
+import { decoded, decodingProgress, progress } from "./status.js";
 
 /** @import { Picked } from "./dropping.js" */
 /** @import { Show } from "./sending.js" */
@@ -17,25 +18,13 @@ import { decodingProgress, isPending, POLL_MS, progress } from "./status.js";
 /** Raises `change` when the list of profiles has changed. */
 export const uploadList = h("ul", { class: "uploads", "aria-label": "Uploads" });
 
-/**
- * Waits until decoding has ended, also across a restart of the server.
- * @param {string} id
- * @param {HTMLElement} status
- * @param {AbortSignal} signal
- */
-async function decoded(id, status, signal) {
-  let patience = new Patience();
-  for (;;) {
-    const profile = await get("/profiles/{profile_id}", { profile_id: id }, signal).catch((error) =>
-      patience.wait(error, signal, "The upload itself is safe."),
-    );
-    if (!profile) continue;
-    if (!isPending(profile)) return profile;
-    patience = new Patience();
-    fill(status, decodingProgress(profile));
-    await pause(POLL_MS, signal);
-  }
-}
+/** The uploads belong to whoever is signed in. */
+const sessions = new Latest(new AbortController().signal);
+let session = sessions.next();
+addEventListener("tokenchange", () => {
+  session = sessions.next();
+  fill(uploadList);
+});
 
 /** Sends the files as one profile, and opens it if the user is still waiting for just that. @param {Picked[]} files */
 export async function upload(files) {
@@ -43,9 +32,10 @@ export async function upload(files) {
   const tops = new Set(files.map(({ path }) => path.split("/")[0]));
   const name = tops.size === 1 ? [...tops][0] : plural(tops.size, "item");
   const cancelled = new AbortController();
+  const signal = AbortSignal.any([cancelled.signal, session]);
   const status = h("span", "status");
   const dismiss = iconButton("close", "Cancel or dismiss", () => {
-    cancelled.abort();
+    cancelled.abort(CANCELLED);
     row.remove();
   });
   const row = h(
@@ -61,21 +51,21 @@ export async function upload(files) {
   const show = (activity, share) => fill(status, progress(`${activity}, ${Math.round(share * 100)}%`, share));
   /** @param {Event} event */
   const warnBeforeLeaving = (event) => event.preventDefault();
+  let id = "";
   try {
     if (!files.length) throw new Error("There are no files in what you chose.");
     show("Uploading", 0);
     addEventListener("beforeunload", warnBeforeLeaving);
-    const id = await send(files, show, cancelled.signal).finally(() =>
-      removeEventListener("beforeunload", warnBeforeLeaving),
-    );
-    const profile = await decoded(id, status, cancelled.signal);
+    id = await send(files, show, signal).finally(() => removeEventListener("beforeunload", warnBeforeLeaving));
+    const profile = await decoded(id, (pending) => fill(status, decodingProgress(pending)), signal);
     if (profile.status === "failed") throw new Error(profile.error ?? "");
     row.remove();
     const waiting =
       uploadList.isConnected && !uploadList.querySelector("progress") && !document.querySelector("dialog");
     if (waiting) location.hash = profileHref(profile.id);
   } catch (error) {
-    if (!wasAborted(error)) fill(status, h("span", { class: "fault", role: "alert" }, messageOf(error)));
+    if (id && cancelled.signal.aborted) await deleteProfile(id).catch(toast);
+    else if (!wasAborted(error)) fill(status, h("span", { class: "fault", role: "alert" }, messageOf(error)));
   }
   uploadList.dispatchEvent(new Event("change"));
 }

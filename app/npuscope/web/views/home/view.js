@@ -1,15 +1,15 @@
 /** Home: upload, and the list of profiles. */
 
 import { href, profileHref } from "../../core/address.js";
-import { apiUrl, get, request } from "../../core/api.js";
+import { canWrite, get } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { bytes, date, duration, plural } from "../../core/format.js";
 import { debounced } from "../../core/tasks.js";
 import { badge, card, muted } from "../../ui/content.js";
 import { iconButton, link, searchField } from "../../ui/controls.js";
-import { openDialog } from "../../ui/dialogs.js";
 import { empty } from "../../ui/states.js";
 import { PagedTable } from "../../ui/table.js";
+import { askToDelete, askToRename } from "./actions.js";
 import { dropZone } from "./drop-zone.js";
 import { captureGuide } from "./guide.js";
 import { decodingProgress, isPending } from "./status.js";
@@ -32,33 +32,23 @@ function contents(profile) {
   return h("span", "row", incomplete, muted(parts.filter(Boolean).join(" · ")), findings);
 }
 
-/** @param {Api<"Profile">} profile @param {() => unknown} changed */
-function actions({ id, name, counts }, changed) {
-  const url = apiUrl("/profiles/{id}", { id });
-  const rename = () => {
-    const input = h("input", { value: name, required: true, maxlength: 300 });
-    const run = () => request(url, { method: "PATCH", json: { name: input.value } }).then(changed);
-    openDialog("Rename the profile", h("label", "field", "Name", input), { label: "Rename", run });
-    input.select();
-  };
-  const remove = () => {
-    const run = () => request(url, { method: "DELETE" }).then(changed);
-    const warning = h("p", "", h("strong", "", name), " and its uploaded files will be removed for good.");
-    openDialog("Delete the profile?", warning, { label: "Delete", run, kind: "danger" });
-  };
+/** @param {Api<"Profile">} profile @param {boolean} writable @param {() => unknown} changed */
+function actions(profile, writable, changed) {
+  const { id, name, counts } = profile;
   const compare = () => (location.hash = href("/compare", { base: id }));
   return h(
     "span",
     "row end tight",
     !!counts?.tasks && iconButton("compare", `Compare ${name}`, compare),
-    iconButton("pencil", `Rename ${name}`, rename),
-    iconButton("trash", `Delete ${name}`, remove),
+    writable && iconButton("pencil", `Rename ${name}`, () => askToRename(profile, changed)),
+    writable && iconButton("trash", `Delete ${name}`, () => askToDelete(profile, changed)),
   );
 }
 
 /** @param {Visit} visit */
-export function homeView({ address, signal }) {
-  const refreshSoon = debounced(() => signal.aborted || list.reload(), REFRESH_MS);
+export async function homeView({ address, signal }) {
+  const writable = await canWrite(signal);
+  const refreshSoon = debounced(() => signal.aborted || list.refresh(), REFRESH_MS);
   /** @type {PagedTable<Api<"Profile">>} */
   const list = new PagedTable(signal, {
     columns: [
@@ -67,7 +57,7 @@ export function homeView({ address, signal }) {
       { title: "Duration", kind: "number", cell: (profile) => duration(profile.duration_ns || null) },
       { title: "Size", kind: "number", sort: "upload_bytes", cell: (profile) => bytes(profile.upload_bytes) },
       { title: "Uploaded", kind: "number", sort: "created_at", cell: (profile) => date(profile.created_at) },
-      { title: "", cell: (profile) => actions(profile, () => list.reload()) },
+      { title: "", cell: (profile) => actions(profile, writable, () => list.refresh()) },
     ],
     sort: address.text("sort") || "-created_at",
     onsort: (sort) => address.update({ sort }),
@@ -76,12 +66,16 @@ export function homeView({ address, signal }) {
       if (reply.items.some(isPending)) refreshSoon();
       return reply;
     },
-    empty: () => (address.text("q") ? empty("No profile has that in its name") : captureGuide()),
+    empty: () => {
+      if (address.text("q")) return empty("No profile has that in its name");
+      return writable ? captureGuide() : empty("No profiles yet");
+    },
   });
-  uploadList.addEventListener("change", () => list.reload(), { signal });
+  uploadList.addEventListener("change", () => list.refresh(), { signal });
   const search = searchField("Search profiles", address.text("q"), (q) => {
     address.update({ q });
     list.reload();
   });
-  return h("div", "page home", dropZone(signal), uploadList, card("Profiles", search, list.element));
+  const intake = writable ? [dropZone(signal), uploadList] : badge("info", "You have read-only access.");
+  return h("div", "page home", intake, card("Profiles", search, list.element));
 }

@@ -39,10 +39,9 @@ export function operatorCard({ api, to, signal }) {
 export function gapCard({ api, to, signal, profile }) {
   /** @param {Api<"Gap">} gap */
   const place = ({ start_ns, duration_ns, task }) => {
-    const margin = Math.ceil(duration_ns / 2);
     return link(
       duration(duration_ns),
-      to("timeline", { window: [start_ns - margin, start_ns + duration_ns + margin], slice: task.slice }),
+      to("timeline", { range: [start_ns, start_ns + duration_ns], slice: task.slice }),
     );
   };
   const body = fetched(signal, async () => {

@@ -95,16 +95,18 @@ function summary(slice, task, layout) {
 /**
  * @param {Api<"SliceDetails">} slice
  * @param {Api<"TaskDetails"> | null} task
+ * @param {{ host_calls: Api<"Slice">[], call_stack: string[] }} callers
  * @param {Layout} layout
  * @param {Follow} follow
  */
-export function sliceSections(slice, task, layout, follow) {
+export function sliceSections(slice, task, callers, layout, follow) {
   const { [CALL_STACK]: recorded, ...args } = slice.args;
-  const stack =
-    task?.call_stack ??
-    String(recorded ?? "")
-      .split(/\s*[;\r\n]\s*/)
-      .filter(Boolean);
+  const own = String(recorded ?? "")
+    .split(/\s*[;\r\n]\s*/)
+    .filter(Boolean);
+  const stack = own.length && !task ? own : callers.call_stack;
+  const called = new Set(callers.host_calls.map(({ id }) => id));
+  const around = slice.parents.filter(({ id }) => !called.has(id));
   /** @param {Api<"Arrow">[]} arrows */
   const ends = (arrows) => arrows.map((arrow) => arrow.slice);
   return h(
@@ -112,11 +114,10 @@ export function sliceSections(slice, task, layout, follow) {
     "columns",
     section("Summary", summary(slice, task, layout)),
     task && h("div", "stack", tensors(task), pmu(task)),
-    task
-      ? sliceLinks("Launched by", task.host_calls, layout, follow)
-      : sliceLinks("Comes from", ends(slice.incoming), layout, follow, slice.incoming_count),
+    sliceLinks(task ? "Launched by" : "Called by", callers.host_calls, layout, follow),
+    !task && sliceLinks("Comes from", ends(slice.incoming), layout, follow, slice.incoming_count),
     sliceLinks("Leads to", ends(slice.outgoing), layout, follow, slice.outgoing_count),
-    sliceLinks("Inside", slice.parents, layout, follow),
+    sliceLinks("Inside", around, layout, follow),
     stack.length > 0 &&
       section(
         CALL_STACK,

@@ -52,7 +52,7 @@ export class Labels {
   }
 
   /** @param {Heading} heading */
-  #heading({ key, name, open, lanes }) {
+  #heading({ key, name, open, tracks }) {
     const props = { class: "heading", title: name, "data-key": key, "aria-expanded": String(open) };
     const onclick = () => this.#flip(key);
     return h(
@@ -60,7 +60,7 @@ export class Labels {
       { ...props, onclick },
       icon(open ? "down" : "right"),
       h("span", "name", name),
-      !open && muted(count(lanes)),
+      !open && muted(count(tracks.length)),
     );
   }
 

@@ -3,12 +3,14 @@
 import { drawGrid, ticksOf } from "../../chart/axis.js";
 import { Surface } from "../../chart/surface.js";
 import { h } from "../../core/dom.js";
+import { clamp } from "../../core/numbers.js";
 import { themed } from "../../core/theme.js";
 import { drawCounter } from "./counter-painter.js";
 import { hitIn } from "./hits.js";
 import { Labels } from "./labels.js";
 import { LANE_PADDING } from "./layout.js";
 import { drawArrow, drawBand, drawOutline } from "./marks.js";
+import { PinnedArea } from "./pinned.js";
 import { SlicePainter } from "./slice-painter.js";
 import { Tiles } from "./tiles.js";
 
@@ -23,7 +25,20 @@ import { Tiles } from "./tiles.js";
 /** @typedef {{ start: number, end: number, tracks: number[] }} TimeRange No tracks means all of them. */
 
 const REACH_PX = 3;
-const MOST_PINNED_SHARE = 0.7;
+const MARGIN_PX = 6;
+
+/** @param {Row} row */
+const isPinned = (row) => row.kind === "lane" && row.pinned;
+
+/**
+ * Whether a range is marked on this row. A closed heading stands for its lanes.
+ * @param {TimeRange} range @param {Row} row
+ */
+function marks({ tracks }, row) {
+  return row.kind === "lane"
+    ? tracks.includes(row.track.id)
+    : !row.open && row.tracks.some(({ id }) => tracks.includes(id));
+}
 
 export class Lanes {
   /** @type {SlicePlace | null} */
@@ -43,12 +58,17 @@ export class Lanes {
   painter = new SlicePainter();
   /** @type {DrawnLane[]} Pinned lanes come first, as they lie on top. */
   #drawn = [];
+  /** @type {Shown[]} */
+  #shown = [];
   #scrolled = 0;
-  /** @type {(() => void) | null} Scrolling that must wait until the lanes have their size. */
-  #scroll = null;
+  /** @type {(() => unknown)[]} Scrolling that must wait until the lanes have their size. */
+  #scrolls = [];
+  /** @type {Tiles | null} The slices that match the search. In the other tiles, longer neighbours may hide them. */
+  #matches = null;
 
   /** @param {ProfileApi} api @param {Layout} layout @param {Span} span */
   constructor(api, layout, span) {
+    this.api = api;
     this.layout = layout;
     this.span = span;
     this.surface = new Surface("Timeline lanes", (pen, width, height) => this.#draw(pen, width, height), api.signal);
@@ -56,17 +76,29 @@ export class Lanes {
     this.tiles = new Tiles(api, span, this.redraw);
     this.labels = new Labels(layout, this.redraw);
     this.filler = h("div");
-    const stage = h("div", "stage", this.labels.element, this.surface.element, this.tiles.feed.element);
+    this.pinned = new PinnedArea(this.redraw);
+    this.stage = h("div", "stage", this.labels.element, this.surface.element, this.pinned.bar, this.tiles.feed.element);
+    this.pinned.followWheel(this.stage);
     const onscroll = () => {
       this.#scrolled = Math.round(this.element.scrollTop);
       layout.address.update({ y: this.#scrolled || null });
       this.redraw();
     };
     /** @type {HTMLElement} */
-    this.element = h("div", { class: "lanes", tabindex: 0, "aria-label": "Lanes", onscroll }, stage, this.filler);
+    this.element = h("div", { class: "lanes", tabindex: 0, "aria-label": "Lanes", onscroll }, this.stage, this.filler);
     const top = layout.address.integer("y") ?? 0;
-    this.#scroll = () => (this.element.scrollTop = top);
+    this.#scrolls.push(() => (this.element.scrollTop = top));
     span.listeners.push(this.redraw);
+  }
+
+  /** Greys the slices whose names lack this text. @param {string} q */
+  highlight(q) {
+    this.painter.highlight(q);
+    this.#matches?.feed.latest.cancel();
+    this.#matches?.feed.element.remove();
+    this.#matches = q ? new Tiles(this.api, this.span, this.redraw, q) : null;
+    if (this.#matches) this.stage.append(this.#matches.feed.element);
+    this.redraw();
   }
 
   /**
@@ -75,56 +107,96 @@ export class Lanes {
    */
   reveal(slices) {
     for (const { track } of slices) this.layout.open(track);
-    this.#scroll = () => {
+    this.#scrolls.push(() => {
       for (const { track, depth } of slices) {
         const lane = this.layout.lanes.get(track);
-        if (!lane || lane.pinned) continue;
+        if (!lane) continue;
         const top = lane.top + depth * lane.rowHeight;
-        const lowest = top + 30 - (this.element.clientHeight - this.#pinnedHeight);
-        this.element.scrollTop = Math.min(Math.max(this.element.scrollTop, lowest), top - 4);
+        this.#scrollTo(lane.pinned, top, top + lane.rowHeight + 2 * LANE_PADDING);
       }
-    };
+    });
+    this.redraw();
+  }
+
+  /** Scrolls as little as shows the lanes of a range, or as many of them as fit. @param {TimeRange} range */
+  revealRange(range) {
+    this.#scrolls.push(() => {
+      for (const all of [this.layout.pinned, this.layout.rows]) {
+        const rows = all.filter((row) => marks(range, row));
+        if (!rows.length) continue;
+        const [first, last] = [rows[0], rows[rows.length - 1]];
+        const pinned = isPinned(first);
+        this.#scrollTo(pinned, first.top, last.top + last.height);
+        // Lanes that lie far apart may all be out of view still.
+        const { top, height } = this.#viewport(pinned);
+        const isInView = rows.some((row) => row.top < top + height && row.top + row.height > top);
+        if (!isInView) this.#scrollTo(pinned, first.top, first.top + first.height);
+      }
+    });
     this.redraw();
   }
 
   /** @param {Point} point */
   hit({ x, y }) {
-    const pinned = y < this.#pinnedHeight;
+    const pinned = y < this.pinned.height;
     const drawn = this.#drawn.find(({ lane, y: top }) => lane.pinned === pinned && y >= top && y < top + lane.height);
+    if (!drawn) return null;
     const { span, surface } = this;
-    return drawn ? hitIn(drawn, span.at(x / surface.width), y, (span.length * REACH_PX) / surface.width) : null;
+    const [time, reach] = [span.at(x / surface.width), (span.length * REACH_PX) / surface.width];
+    return hitIn({ ...drawn, pieces: drawn.matches }, time, y, reach) ?? hitIn(drawn, time, y, reach);
   }
 
   /**
-   * The lanes of slices between two heights on the canvas.
+   * The lanes between two heights on the canvas. A heading stands for its lanes if it is closed, or if none is touched.
    * @param {number} top
    * @param {number} bottom
    */
   tracksBetween(top, bottom) {
-    const edge = this.#pinnedHeight;
-    return this.#drawn
-      .filter(({ lane, y }) => lane.track.kind === "slices" && y <= bottom && y + lane.height > top)
-      .filter(({ lane, y }) => (lane.pinned ? top < edge : bottom >= edge && y + lane.height > edge))
-      .map(({ lane }) => lane.track.id);
+    const edge = this.pinned.height;
+    const rows = this.#shown
+      .filter(({ row, y }) => y <= bottom && y + row.height > top)
+      .filter(({ row }) => (isPinned(row) ? top < edge : bottom >= edge))
+      .map(({ row }) => row);
+    const innermost = rows.filter((row) => row.kind === "lane" || !row.open);
+    const tracks = (innermost.length ? innermost : rows).flatMap((row) =>
+      row.kind === "lane" ? row.track : row.tracks,
+    );
+    return [...new Set(tracks.map(({ id }) => id))];
   }
 
-  get #pinnedHeight() {
-    return Math.min(this.layout.pinnedHeight, Math.round(this.surface.height * MOST_PINNED_SHARE));
+  /** The pinned lanes and the others scroll apart. @param {boolean} pinned */
+  #viewport(pinned) {
+    const scroller = pinned ? this.pinned.bar : this.element;
+    const height = pinned ? this.pinned.height : this.element.clientHeight - this.pinned.height;
+    return { scroller, top: scroller.scrollTop, height };
+  }
+
+  /**
+   * Scrolls until a stretch is wholly in view, or fills it.
+   * @param {boolean} pinned @param {number} top @param {number} bottom
+   */
+  #scrollTo(pinned, top, bottom) {
+    const view = this.#viewport(pinned);
+    const bounds = [top - MARGIN_PX, bottom + MARGIN_PX - view.height];
+    view.scroller.scrollTop = clamp(view.top, Math.min(...bounds), Math.max(...bounds));
   }
 
   /** @param {Row} row */
   #yOf(row) {
-    return row.kind === "lane" && row.pinned ? row.top : row.top + this.#pinnedHeight - this.#scrolled;
+    return row.top + (isPinned(row) ? -this.pinned.scrolled : this.pinned.height - this.#scrolled);
   }
 
   /** @param {Pen} pen @param {number} width @param {number} height */
   #draw(pen, width, height) {
-    const edge = this.#pinnedHeight;
-    this.filler.style.height = `${Math.max(0, this.layout.height + edge - this.element.clientHeight)}px`;
-    if (this.#scroll) {
-      this.#scroll();
-      this.#scroll = null;
+    // A panel that has just opened takes its room before the canvas hears of it.
+    const room = this.element.clientHeight;
+    this.pinned.fit(this.layout.pinnedHeight, room);
+    const edge = this.pinned.height;
+    this.filler.style.height = `${Math.max(0, this.layout.height + edge - room)}px`;
+    for (const scroll of this.#scrolls.splice(0)) {
+      scroll();
       this.#scrolled = Math.round(this.element.scrollTop);
+      this.pinned.scrolled = Math.round(this.pinned.bar.scrollTop);
     }
     /** @param {Row[]} rows @param {number} top @param {number} bottom */
     const within = (rows, top, bottom) =>
@@ -141,13 +213,16 @@ export class Lanes {
       const [from, to] = [this.boxOf(source), this.boxOf(target)];
       if (from && to) drawArrow(pen, from, to, width);
     }
-    this.labels.show([...pinned, ...scrolling], edge);
+    this.#shown = [...pinned, ...scrolling];
+    this.labels.show(this.#shown, edge);
     const topmost = this.#scrolled ? this.#drawn.find(({ lane }) => !lane.pinned) : null;
     const headings = topmost?.lane.within ?? "";
     if (this.headings.textContent !== headings) this.headings.textContent = headings;
     this.ondraw();
-    this.tiles.supply(
-      this.#drawn.map(({ lane }) => lane),
+    const visible = this.#drawn.map(({ lane }) => lane);
+    this.tiles.supply(visible, width);
+    this.#matches?.supply(
+      visible.filter(({ track }) => track.kind === "slices"),
       width,
     );
   }
@@ -168,9 +243,15 @@ export class Lanes {
       pen.fillStyle = themed("grid");
       pen.fillRect(0, y + row.height - 1, width, 1);
     }
-    const lanes = shown.flatMap(({ row, y }) =>
-      row.kind === "lane" ? { lane: row, y, pieces: this.tiles.pieces(row.track.id) } : [],
-    );
+    const lanes = shown.flatMap(({ row, y }) => {
+      if (row.kind !== "lane") return [];
+      return {
+        lane: row,
+        y,
+        pieces: this.tiles.pieces(row.track.id),
+        matches: this.#matches?.pieces(row.track.id) ?? [],
+      };
+    });
     this.painter.draw(
       pen,
       lanes.filter(({ lane }) => lane.track.kind === "slices"),
@@ -180,27 +261,27 @@ export class Lanes {
     );
     for (const drawn of lanes) if (drawn.lane.track.kind === "counter") drawCounter(pen, drawn, span, width);
     this.overlay(pen, top, bottom);
-    this.#drawSelection(pen, lanes, top, bottom);
+    this.#drawSelection(pen, shown, top, bottom);
     pen.restore();
     return lanes;
   }
 
-  /** @param {Pen} pen @param {DrawnLane[]} lanes @param {number} top @param {number} bottom */
-  #drawSelection(pen, lanes, top, bottom) {
+  /** @param {Pen} pen @param {Shown[]} shown @param {number} top @param {number} bottom */
+  #drawSelection(pen, shown, top, bottom) {
     const { range, span } = this;
     const { width } = this.surface;
     if (range) {
       const sides = { left: span.fraction(range.start) * width, right: span.fraction(range.end) * width };
       if (!range.tracks.length) drawBand(pen, { ...sides, top, height: bottom - top }, width);
-      for (const { lane, y } of lanes) {
-        if (range.tracks.includes(lane.track.id)) drawBand(pen, { ...sides, top: y, height: lane.height }, width);
+      for (const { row, y } of shown) {
+        if (marks(range, row)) drawBand(pen, { ...sides, top: y, height: row.height }, width);
       }
     }
     for (const [slice, thickness] of /** @type {const} */ ([
       [this.hovered, 1],
       [this.selected, 2],
     ])) {
-      const box = slice && lanes.some(({ lane }) => lane.track.id === slice.track) && this.boxOf(slice);
+      const box = slice && shown.some(({ row }) => row === this.layout.lanes.get(slice.track)) && this.boxOf(slice);
       if (box) drawOutline(pen, box, width, thickness);
     }
   }

@@ -4,7 +4,7 @@ import { runName } from "../../core/format.js";
 
 /** @import { Address } from "../../core/address.js" */
 /** @typedef {{ key: string, level: number, top: number, height: number }} Place */
-/** @typedef {Place & { kind: "heading", name: string, open: boolean, lanes: number }} Heading */
+/** @typedef {Place & { kind: "heading", name: string, open: boolean, tracks: Api<"Track">[] }} Heading */
 /** @typedef {Place & { kind: "lane", track: Api<"Track">, pinned: boolean, rowHeight: number, within: string }} Lane */
 /** @typedef {Heading | Lane} Row */
 /** @typedef {{ key: string, name: string, openAtFirst: boolean, tracks: Api<"Track">[], groups: Group[] }} Group */
@@ -132,13 +132,12 @@ export class Layout {
 
   /** @param {Group} group @param {number} level */
   #addGroup(group, level) {
-    const { key, name, tracks, groups } = group;
+    const { key, name, groups } = group;
+    const tracks = group.tracks.filter(({ id }) => !this.pins.has(id));
     const open = this.#isOpen(group);
-    this.#add({ kind: "heading", key, name, level, open, lanes: tracks.length, top: this.height, height: HEADING_PX });
+    this.#add({ kind: "heading", key, name, level, open, tracks, top: this.height, height: HEADING_PX });
     if (!open) return;
     for (const inner of groups) this.#addGroup(inner, level + 1);
-    for (const track of groups.length ? [] : tracks) {
-      if (!this.pins.has(track.id)) this.#add(this.#place(track, level + 1, this.height));
-    }
+    for (const track of groups.length ? [] : tracks) this.#add(this.#place(track, level + 1, this.height));
   }
 }

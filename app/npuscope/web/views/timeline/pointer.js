@@ -10,6 +10,33 @@ import { clamp } from "../../core/numbers.js";
 /** @import { Selection } from "./selection.js" */
 
 /**
+ * The first click opens the panel and may scroll the lanes, so the second can land on anything. It is taken from there.
+ * @param {Lanes} lanes
+ * @param {(slice: number) => unknown} action
+ */
+function onDoubleClick(lanes, action) {
+  const { surface } = lanes;
+  const options = { capture: true, signal: surface.signal };
+  /** @type {number | undefined} */
+  let slice;
+  /** @param {MouseEvent} event */
+  const press = (event) => {
+    if (event.detail === 1)
+      slice = event.target === surface.canvas ? lanes.hit(surface.locate(event))?.slice?.id : undefined;
+    else if (slice !== undefined) event.preventDefault(); // which would select a word
+  };
+  /** @param {MouseEvent} event */
+  const click = (event) => {
+    if (event.detail !== 2 || slice === undefined) return;
+    event.preventDefault();
+    event.stopPropagation();
+    action(slice);
+  };
+  addEventListener("mousedown", press, options);
+  addEventListener("click", click, options);
+}
+
+/**
  * Returns the tooltip's element.
  * @param {Lanes} lanes
  * @param {Surface} ruler
@@ -36,7 +63,7 @@ export function bindPointer(lanes, ruler, selection) {
       move: ({ x, y }) => {
         const tracks = allLanes ? [] : lanes.tracksBetween(Math.min(from.y, y), Math.max(from.y, y));
         const [start, end] = [Math.min(anchor, timeAt(x)), Math.max(anchor, timeAt(x))];
-        lanes.range = end > start ? { start, end, tracks } : null;
+        lanes.range = end > start && (allLanes || tracks.length) ? { start, end, tracks } : null;
         lanes.redraw();
       },
       end: () => (lanes.range ? selection.range(lanes.range) : selection.clear()),
@@ -59,10 +86,7 @@ export function bindPointer(lanes, ruler, selection) {
       lanes.redraw();
     },
   });
-  surface.canvas.addEventListener("dblclick", (event) => {
-    const slice = lanes.hit(surface.locate(event))?.slice;
-    if (slice) selection.slice(slice.id, "zoom");
-  });
+  onDoubleClick(lanes, (slice) => selection.slice(slice, "zoom"));
   onPointer(ruler, { drag: (from, event) => (event.shiftKey ? panning : selecting(from, true)) });
   onWheel(surface, span, (event) => event.ctrlKey || event.metaKey);
   onWheel(ruler, span, () => true);

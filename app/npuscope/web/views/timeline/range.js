@@ -1,17 +1,30 @@
 /** The statistics of a selected range. */
 
-import { count, duration } from "../../core/format.js";
+import { fill, h } from "../../core/dom.js";
+import { count, duration, plural, UNKNOWN } from "../../core/format.js";
+import { muted } from "../../ui/content.js";
 import { textButton } from "../../ui/controls.js";
 import { empty } from "../../ui/states.js";
-import { PagedTable } from "../../ui/table.js";
+import { PagedTable, table } from "../../ui/table.js";
+import { counterValue } from "./counter-painter.js";
 
 /** @import { ProfileApi } from "../../core/api.js" */
 /** @import { Column } from "../../ui/table.js" */
 /** @import { TimeRange } from "./lanes.js" */
+/** @import { Layout } from "./layout.js" */
 
 /** @param {TimeRange} range */
 export function rangeQuery({ start, end, tracks }) {
   return { start_ns: start, end_ns: end, track: tracks };
+}
+
+/** @param {Api<"Range">} range */
+function totals({ slice_count, busy_ns, cut_count }) {
+  const cut = `The range cuts ${plural(cut_count, "slice")}, and only the time inside it counts.`;
+  return [
+    h("strong", "", `Total: ${duration(busy_ns)} in ${plural(slice_count, "slice")}.`),
+    muted(` Lanes are added up, and nested time counts once. ${cut_count ? cut : ""}`),
+  ];
 }
 
 /**
@@ -20,7 +33,7 @@ export function rangeQuery({ start, end, tracks }) {
  * @param {(slice: number) => unknown} follow
  * @param {AbortSignal} signal
  */
-export function rangeTable(api, range, follow, signal) {
+export function sliceStatistics(api, range, follow, signal) {
   /** @type {Column<Api<"RangeRow">>[]} */
   const columns = [
     { title: "Name", kind: "name", sort: "name", cell: (row) => row.name },
@@ -33,13 +46,55 @@ export function rangeTable(api, range, follow, signal) {
       title: "Longest",
       kind: "number",
       sort: "max_ns",
-      cell: (row) => textButton(duration(row.max_ns), () => follow(row.longest_slice)),
+      cell: (row) => [
+        textButton(duration(row.max_ns), () => follow(row.longest_slice)),
+        row.longest_uncut_ns > row.max_ns && muted(` cut from ${duration(row.longest_uncut_ns)}`),
+      ],
     },
   ];
-  return new PagedTable(signal, {
+  const summary = h("p", { class: "range-summary", hidden: true });
+  const list = new PagedTable(signal, {
     columns,
     sort: "-total_ns",
-    load: (page, signal) => api.get("/range", { ...rangeQuery(range), ...page }, signal),
+    load: async (page, signal) => {
+      const reply = await api.get("/range", { ...rangeQuery(range), ...page }, signal);
+      summary.hidden = !reply.slice_count;
+      fill(summary, totals(reply));
+      return reply;
+    },
     empty: () => empty("No slices in this range"),
-  }).element;
+  });
+  return h("div", "", summary, list.element);
+}
+
+/**
+ * The value that a counter has when the range begins counts too.
+ * @param {ProfileApi} api
+ * @param {TimeRange} range
+ * @param {number[]} tracks
+ * @param {Layout} layout
+ * @param {AbortSignal} signal
+ */
+export async function counterStatistics(api, range, tracks, layout, signal) {
+  const reply = await api.get("/timeline", { ...rangeQuery({ ...range, tracks }), width: 1 }, signal);
+  const rows = reply.tracks.flatMap((values) => {
+    const track = layout.tracks.get(values.id);
+    return track && values.kind === "counter" ? { ...values, track } : [];
+  });
+  /** @typedef {(typeof rows)[number]} Row */
+  /** @param {string} title @param {(row: Row) => number} value @returns {Column<Row>} */
+  const figure = (title, value) => ({
+    title,
+    kind: "number",
+    cell: (row) => (row.last.length ? counterValue(value(row), row.track.unit) : UNKNOWN),
+  });
+  return table(
+    [
+      { title: "Counter", kind: "prose", cell: ({ track }) => [track.name, " ", muted(layout.within(track))] },
+      figure("Lowest", (row) => Math.min(...row.min)),
+      figure("Highest", (row) => Math.max(...row.max)),
+      figure("At the end", (row) => row.last[row.last.length - 1]),
+    ],
+    rows,
+  );
 }

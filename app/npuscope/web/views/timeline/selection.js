@@ -2,31 +2,38 @@
 
 import { fill, h } from "../../core/dom.js";
 import { duration, instant, plural } from "../../core/format.js";
+import { clamp } from "../../core/numbers.js";
+import { accumulated } from "../../core/tasks.js";
 import { muted } from "../../ui/content.js";
 import { button, iconButton, spacer } from "../../ui/controls.js";
 import { toast } from "../../ui/dialogs.js";
 import { tableDownloads } from "../../ui/download.js";
 import { Region } from "../../ui/states.js";
 import { sliceSections } from "./details.js";
-import { rangeQuery, rangeTable } from "./range.js";
+import { counterStatistics, rangeQuery, sliceStatistics } from "./range.js";
 
 /** @import { Child } from "../../core/dom.js" */
 /** @import { SlicePlace } from "./hits.js" */
 /** @import { Lanes, TimeRange } from "./lanes.js" */
 /**
- * How far the view goes to show a new selection: not at all, just enough to keep it from under the panel, up or down
- * to the other end of its arrow too, also along the time axis, or right up to it.
- * @typedef {"stay" | "keep" | "scroll" | "reveal" | "zoom"} Move
+ * How far the view goes to show a new selection: just enough to keep it from under the panel, up or down to the
+ * other end of its arrow too, also along the time axis, or right up to it.
+ * @typedef {"keep" | "scroll" | "reveal" | "zoom"} Move
  */
 
 const MOST_ARROWS = 100;
 const SMALLEST_SHARE_IN_VIEW = 0.002;
 const INSTANT_NS = 200;
+const RANGE_MARGIN = 0.15;
 
 export class Selection {
   /** @type {Api<"SliceDetails"> | null} */
   #slice = null;
+  /** @type {Api<"Slice"> | undefined} */
+  #caller;
   #heading = h("header");
+  /** Ends when the slice that was chosen last is selected. */
+  loaded = Promise.resolve();
 
   /** @param {Context} context @param {Lanes} lanes */
   constructor(context, lanes) {
@@ -41,19 +48,20 @@ export class Selection {
     );
   }
 
-  /** Selects what the address names. @param {boolean} windowGiven */
-  restore(windowGiven) {
-    const { address } = this.context;
+  /** Selects what the address names, and shows it in a window of any height. @param {boolean} windowGiven */
+  async restore(windowGiven) {
+    const [{ api, address }, { layout, span }] = [this.context, this.lanes];
     const [slice, task, [start, end]] = [address.integer("slice"), address.integer("task"), address.integers("range")];
-    const move = windowGiven ? (address.params.has("y") ? "stay" : "scroll") : "zoom";
-    if (slice !== null) this.slice(slice, move);
-    else if (task !== null)
-      this.context.api.get("/tasks/{task}", { task }).then((found) => this.slice(found.slice, "zoom"), toast);
-    else if (end > start) {
-      const tracks = address.integers("lanes").filter((id) => this.lanes.layout.tracks.has(id));
-      this.range({ start, end, tracks });
-      if (!windowGiven) this.lanes.span.frame(start, end, 0.15);
+    const tracks = address.integers("lanes").filter((id) => layout.tracks.has(id));
+    const range = end > start ? { start, end, tracks } : null;
+    if (range && !windowGiven) {
+      for (const track of tracks) layout.open(track);
+      span.frame(start, end, RANGE_MARGIN);
     }
+    const move = windowGiven || range ? (address.params.has("y") ? "keep" : "scroll") : "zoom";
+    if (slice !== null) this.slice(slice, move, range);
+    else if (task !== null) this.slice((await api.get("/tasks/{task}", { task })).slice, move, range);
+    else if (range) this.range(range);
   }
 
   clear() {
@@ -62,28 +70,34 @@ export class Selection {
     this.panel.hidden = true;
   }
 
-  /** @param {number} id @param {Move} move */
-  slice(id, move) {
+  /**
+   * @param {number} id @param {Move} move
+   * @param {TimeRange | null} range Is marked too, such as the gap that the slice ends.
+   */
+  slice(id, move, range = null) {
     const { api, address, to } = this.context;
     address.update({ slice: id, task: null, range: null, lanes: null });
     if (this.panel.hidden) this.#title("Slice");
-    return this.body.show(async (signal) => {
+    this.loaded = this.body.show(async (signal) => {
       const slice = await api.get("/slices/{slice}", { slice: id }, signal);
       const task = slice.task === null ? null : await api.get("/tasks/{task}", { task: slice.task }, signal);
-      this.#mark(slice, null);
-      if (move !== "stay") this.#show(slice, move);
-      const launch = task?.host_calls[0];
-      const node = task?.node;
+      const callers = task ?? (await api.get("/slices/{slice}/callers", { slice: id }, signal));
+      this.#mark(slice, range);
+      this.#caller = callers.host_calls[0];
+      this.#show(slice, move);
+      const [launch, { operator }, node] = [task?.host_calls[0], callers, task?.node];
       this.#title(
         slice.name,
         spacer(),
         launch && button("Go to launch", () => this.follow(launch.id)),
+        operator && button("Go to operator", () => this.follow(operator.id)),
         node && h("a", { class: "button", href: to("graph", { graph: node.graph, node: node.node }) }, "Graph node"),
         button("Zoom to", () => this.zoom()),
       );
       this.body.element.scrollTop = 0;
-      return sliceSections(slice, task, this.lanes.layout, this.follow);
+      return sliceSections(slice, task, callers, this.lanes.layout, this.follow);
     });
+    return this.loaded;
   }
 
   /** @param {number} id */
@@ -93,36 +107,49 @@ export class Selection {
   range(range) {
     const { api } = this.context;
     this.#mark(null, range);
+    this.lanes.revealRange(range);
+    const counters = range.tracks.filter((id) => this.lanes.layout.tracks.get(id)?.kind === "counter");
+    const onlyCounters = counters.length > 0 && counters.length === range.tracks.length;
     const lanes = range.tracks.length ? plural(range.tracks.length, "lane") : "all lanes";
     this.#title(
       `${duration(range.end - range.start)} selected`,
       muted(`${instant(range.start)} to ${instant(range.end)}, on ${lanes}`),
       spacer(),
-      tableDownloads((format) => api.url("/range.{format}", { ...rangeQuery(range), format })),
+      !onlyCounters && tableDownloads((format) => api.url("/range.{format}", { ...rangeQuery(range), format })),
       button("Zoom to", () => this.zoom()),
     );
-    this.body.show(async (signal) => rangeTable(api, range, this.follow, signal));
+    this.body.show(async (signal) => [
+      !onlyCounters && sliceStatistics(api, range, this.follow, signal),
+      counters.length > 0 && (await counterStatistics(api, range, counters, this.lanes.layout, signal)),
+    ]);
   }
 
   zoom() {
     const { span, selected, range } = this.lanes;
     if (selected) this.#show(selected, "zoom");
-    else if (range) span.frame(range.start, range.end, 0.15);
+    else if (range) span.frame(range.start, range.end, RANGE_MARGIN);
   }
 
-  /** Follows the selected slice's first arrow. @param {"incoming" | "outgoing"} direction */
+  /**
+   * Follows the selected slice's first arrow. Where none comes in, back means to its caller.
+   * @param {"incoming" | "outgoing"} direction
+   */
   followArrow(direction) {
-    const arrow = this.#slice?.[direction][0];
-    if (arrow) this.follow(arrow.slice.id);
+    const next = this.#slice?.[direction][0]?.slice ?? (direction === "incoming" && this.#slice && this.#caller);
+    if (next) this.follow(next.id);
   }
 
-  /** Moves along the selected slice's row, whose ids are consecutive. @param {-1 | 1} step */
-  async moveAlong(step) {
+  /** Moves along the selected slice's row, whose ids are consecutive, but not past its end. */
+  moveAlong = accumulated(async (steps) => {
+    await this.loaded;
     const [{ api, counts }, from] = [this.context, this.#slice];
-    if (!from || from.id + step < 0 || from.id + step >= counts.slices) return;
-    const next = await api.get("/slices/{slice}", { slice: from.id + step }).catch(toast);
-    if (next?.track === from.track && next.depth === from.depth) this.follow(next.id);
-  }
+    if (!from) return;
+    for (let id = clamp(from.id + steps, 0, counts.slices - 1); id !== from.id; id -= Math.sign(steps)) {
+      const next = await api.get("/slices/{slice}", { slice: id }).catch(toast);
+      if (!next || this.#slice !== from) return;
+      if (next.track === from.track && next.depth === from.depth) return this.follow(id);
+    }
+  });
 
   /** @param {string} name @param {...Child} rest */
   #title(name, ...rest) {

@@ -12,9 +12,10 @@ import { LANE_PADDING, ROW_PX } from "./layout.js";
 /** @import { Pen } from "../../chart/surface.js" */
 /** @import { Lane } from "./layout.js" */
 /** @import { Piece, Tile } from "./tiles.js" */
-/** @typedef {{ lane: Lane, y: number, pieces: Piece[] }} DrawnLane */
+/** @typedef {{ lane: Lane, y: number, pieces: Piece[], matches: Piece[] }} DrawnLane */
 
 const SHORTEST_LABEL_PX = 34;
+const THINNEST_MATCH_PX = 3;
 const UNMATCHED = HUES;
 
 /** `#rrggbb` as the 32 bits of a pixel. @param {string} colour */
@@ -38,11 +39,11 @@ export class SlicePainter {
 
   /** @param {Pen} pen @param {DrawnLane[]} lanes @param {Span} span @param {number} width @param {number} height */
   draw(pen, lanes, span, width, height) {
-    const rows = lanes.flatMap(({ lane: { track, rowHeight }, y, pieces }) => {
+    const rows = lanes.flatMap(({ lane: { track, rowHeight }, y, pieces, matches }) => {
       const first = Math.max(0, Math.floor(-(y + LANE_PADDING) / rowHeight));
       const stop = Math.min(track.depths, Math.ceil((height - y) / rowHeight));
       const depths = Array.from({ length: stop - first }, (_, position) => first + position);
-      return depths.map((depth) => ({ depth, pieces, rowHeight, y: y + LANE_PADDING + depth * rowHeight }));
+      return depths.map((depth) => ({ depth, pieces, matches, rowHeight, y: y + LANE_PADDING + depth * rowHeight }));
     });
     if (!rows.length) return;
     const across = pen.canvas.width;
@@ -53,14 +54,17 @@ export class SlicePainter {
     const density = across / width;
     /** @type {{ name: string, left: number, right: number, y: number }[]} */
     const labels = [];
-    rows.forEach(({ depth, pieces, rowHeight, y }, position) => {
+    rows.forEach(({ depth, pieces, matches, rowHeight, y }, position) => {
       const line = pixels.subarray(position * across, (position + 1) * across);
       const shortest = rowHeight === ROW_PX ? SHORTEST_LABEL_PX * density : Infinity;
       for (const piece of pieces) {
-        this.#fillLine(line, piece, depth, span, palette, shortest, (name, left, right) =>
-          labels.push({ name, left, right, y }),
-        );
+        this.#fillLine(line, piece, depth, span, palette, 1, {
+          shortest,
+          add: (name, left, right) => labels.push({ name, left, right, y }),
+        });
       }
+      for (const piece of matches)
+        this.#fillLine(line, piece, depth, span, palette, Math.round(THINNEST_MATCH_PX * density));
     });
     this.#lines.putImageData(this.#image, 0, 0, 0, 0, across, rows.length);
     pen.imageSmoothingEnabled = false;
@@ -98,10 +102,11 @@ export class SlicePainter {
    * @param {number} depth
    * @param {Span} span
    * @param {Uint32Array} palette
-   * @param {number} shortest The fewest pixels that earn a label.
-   * @param {(name: string, left: number, right: number) => unknown} label
+   * @param {number} thinnest The fewest pixels that a slice is drawn with.
+   * @param {{ shortest: number, add: (name: string, left: number, right: number) => unknown }} [labels]
+   *   For slices of at least `shortest` pixels.
    */
-  #fillLine(line, { tile, from, to }, depth, span, palette, shortest, label) {
+  #fillLine(line, { tile, from, to }, depth, span, palette, thinnest, labels) {
     const { columns, rows, bucket } = tile;
     if (columns.kind !== "slices") return;
     const { start_ns: starts, duration_ns: durations, count, name, names } = columns;
@@ -120,11 +125,12 @@ export class SlicePainter {
       if (start >= to) break;
       if (end < from) continue;
       const left = Math.min(Math.round((Math.max(start, from) - origin) * scale), line.length - 1);
-      let right = Math.max(left + 1, Math.round((Math.min(end, to) - origin) * scale));
+      let right = Math.max(left + thinnest, Math.round((Math.min(end, to) - origin) * scale));
       if (right - left > 4 && end <= to) right--;
       const pixel = palette[hues[name[entry]]];
       for (let x = left; x < right; x++) line[x] = pixel;
-      if (right - left >= shortest && durations[entry] * scale >= shortest) label(names[name[entry]], left, right);
+      if (labels && Math.min(right - left, durations[entry] * scale) >= labels.shortest)
+        labels.add(names[name[entry]], left, right);
     }
   }
 

@@ -11,9 +11,10 @@ import { toast } from "../../ui/dialogs.js";
 /** @import { Pen } from "../../chart/surface.js" */
 /** @import { ProfileApi } from "../../core/api.js" */
 
-const BUCKETS = 600;
+export const BUCKETS = 600;
 const MOST_LANES = 12;
 const GRIP_PX = 6;
+const MATCH_PX = 6;
 
 /**
  * How many slices run in each bucket, on the busiest lanes.
@@ -46,6 +47,8 @@ async function activity(api, tracks, whole) {
 export function overviewStrip(api, tracks, span) {
   const whole = new Span(span.min, span.max, 1);
   let counts = new Float64Array(BUCKETS);
+  /** @type {number[]} */
+  let matches = [];
   const edges = () => [span.start, span.end].map((time) => Math.round(whole.fraction(time) * surface.width));
 
   /** @param {Pen} pen @param {number} width @param {number} height */
@@ -62,6 +65,11 @@ export function overviewStrip(api, tracks, span) {
     pen.fillStyle = themed("shade");
     pen.fillRect(0, 0, left, height);
     pen.fillRect(right, 0, width - right, height);
+    pen.fillStyle = themed("match");
+    matches.forEach((count, bucket) => {
+      if (count)
+        pen.fillRect(Math.floor((bucket * width) / BUCKETS), height, Math.ceil(width / BUCKETS) + 1, -MATCH_PX);
+    });
     drawTickLabels(pen, ticks, 9, width);
     if (span.isWhole) return;
     pen.fillStyle = themed("accent");
@@ -105,5 +113,10 @@ export function overviewStrip(api, tracks, span) {
     counts = found;
     surface.invalidate();
   }, toast);
-  return surface;
+  /** @param {number[]} found How many matches of the search each bucket holds. */
+  const mark = (found) => {
+    matches = found;
+    surface.invalidate();
+  };
+  return { element: surface.element, mark };
 }

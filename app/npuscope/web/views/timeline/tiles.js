@@ -47,8 +47,12 @@ export class Tiles {
    */
   #kept = new Map();
 
-  /** @param {ProfileApi} api @param {Span} span @param {() => unknown} redraw */
-  constructor(api, span, redraw) {
+  /**
+   * @param {ProfileApi} api @param {Span} span @param {() => unknown} redraw
+   * @param {string} q Keeps only the slices with this in their name.
+   */
+  constructor(api, span, redraw, q = "") {
+    this.q = q;
     this.api = api;
     this.span = span;
     this.feed = new Feed(api.signal, redraw);
@@ -85,7 +89,7 @@ export class Tiles {
       );
       const range = withMargin(span);
       const width = Math.min(Math.ceil((range.end - range.start) / perPixel / BUCKET_PX), MOST_BUCKETS);
-      const query = { track: [...lacking.keys()], start_ns: range.start, end_ns: range.end, width };
+      const query = { track: [...lacking.keys()], start_ns: range.start, end_ns: range.end, width, q: this.q };
       /** @param {AbortSignal} signal */
       const load = async (signal) => {
         const reply = await this.api.get("/timeline", query, signal);

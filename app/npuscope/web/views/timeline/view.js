@@ -8,6 +8,7 @@ import { Surface, writeTag } from "../../chart/surface.js";
 import { h } from "../../core/dom.js";
 import { duration } from "../../core/format.js";
 import { spacer, toolbar } from "../../ui/controls.js";
+import { toast } from "../../ui/dialogs.js";
 import { downloadButton } from "../../ui/download.js";
 import { resizer } from "../../ui/resizer.js";
 import { explainedEmpty } from "../notes.js";
@@ -28,7 +29,7 @@ const HELP = [
   ["Shift + drag", "Pan. So does Shift with the wheel"],
   ["Drag", "Select a range of some lanes, or on the ruler of all"],
   ["Double click", "Zoom to a slice"],
-  ["[  ]", "Follow an arrow back or forward"],
+  ["[  ]", "Follow an arrow back or forward. Without one, [ goes to the caller"],
   ["Comma  Period", "The previous or next slice in the row"],
   ["/", "Search. Enter and Shift+Enter step through the matches"],
 ];
@@ -77,7 +78,7 @@ export async function view(context) {
   const ruler = timeRuler(lanes, windowLength, signal);
   const devices = tracks.filter((track) => track.holds_tasks);
   const strip = overviewStrip(api, devices.length ? devices : tracks.filter((track) => track.kind === "slices"), span);
-  const search = sliceSearch(context, lanes, selection);
+  const search = sliceSearch(context, lanes, selection, strip.mark);
   const path = new CriticalPath(context, lanes, selection, devices);
   const keys = {
     f: () => selection.zoom(),
@@ -92,7 +93,7 @@ export async function view(context) {
   const run = address.integer("run");
   const ofRun = devices.filter((track) => track.run === run).reverse();
   if (ofRun.length && !address.params.has("y")) lanes.reveal(ofRun.map(({ id }) => ({ track: id, depth: 0 })));
-  selection.restore(windowGiven);
+  selection.restore(windowGiven).catch(toast);
   const trace = downloadButton("Trace of this window", () =>
     api.url("/trace.json", { start_ns: Math.floor(span.start), end_ns: Math.ceil(span.end) }),
   );
