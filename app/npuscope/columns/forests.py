@@ -27,6 +27,23 @@ class Paths(NamedTuple):
             np.add.at(totals, self.parents[first:stop], totals[first:stop].copy())
         return totals
 
+    def in_or_under(self, marked: Mask) -> Mask:
+        """The marked paths, and all that continue them."""
+        found = marked.copy()
+        for first, stop in pairwise(self.bounds[1:]):
+            found[first:stop] |= found[self.parents[first:stop]]
+        return found
+
+    def leaders(self, scores: Ints, holders: Ints) -> Ints:
+        """For each path, the holder of the highest score among it and all paths that continue it."""
+        scores, holders = scores.copy(), holders.copy()
+        for first, stop in reversed(list(pairwise(self.bounds))[1:]):
+            parents, own = self.parents[first:stop], scores[first:stop].copy()
+            np.maximum.at(scores, parents, own)
+            wins = own == scores[parents]
+            holders[parents[wins]] = holders[first:stop][wins]
+        return holders
+
 
 class Forest:
     """Nodes are numbered from 0, and -1 is no node. Each result has a spare last item, so that -1 can index it."""

@@ -23,6 +23,7 @@ from npuscope.importer.pools import store_pools, totals_as_counters
 from npuscope.importer.steps import with_steps
 from npuscope.importer.summary_runs import place_summaries
 from npuscope.importer.tasks import ordered_tasks
+from npuscope.importer.unmarked import find_steps
 from npuscope.schema import tables
 from npuscope.schema.args import Args
 from npuscope.schema.manifest import Manifest
@@ -67,7 +68,8 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     )
     steps = shifted(steps, {"start_ns": -clock.first, "end_ns": -clock.first})
     calls = asking_calls(lanes, tracks)
-    tasks, periods = with_steps(lanes["tasks"], lanes["slices"], calls, steps)
+    tasks, steps = find_steps(lanes["tasks"], lanes["slices"], tracks, tables.build(tables.STORED["steps"], steps))
+    tasks, periods = with_steps(tasks, lanes["slices"], calls, steps)
     devices = [
         replace(device, run=run.id) for run, part in zip(runs, processes, strict=False) for device in part.devices
     ]

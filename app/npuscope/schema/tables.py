@@ -301,7 +301,14 @@ STORED = {
     "args": ARGS,
     "flows": FLOWS,
     "counters": COUNTERS,
-    "steps": _table(*STEPS, _RUN),
+    "steps": _table(
+        *STEPS,
+        _RUN,
+        optional("found_by", TEXT, "`marker` or `repetition`. Null for a step that the capture marks itself."),
+        optional("marker", TEXT, "How the names of the slices that open the steps begin."),
+        optional("phase", TEXT, "`prefill`, `decode` or `mixed`, where the marker says so."),
+        optional("is_regular", FLAG, "Whether a step found by repetition runs the usual kernels."),
+    ),
     "periods": _table(
         _RUN,
         optional("device_id", ROW),

@@ -20,6 +20,12 @@ GPU_CALLS = ("cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime")
 LAUNCH, OPERATOR, TASK_QUEUE, FORWARD_TO_BACKWARD = "launch", "operator", "async_task_queue", "fwdbwd"
 """Kinds of arrow."""
 
+CAPTURE, MARKER, REPETITION = "capture", "marker", "repetition"
+"""What a step is known from."""
+
+PREFILL, DECODE, MIXED = "prefill", "decode", "mixed"
+"""What a step of inference does."""
+
 CALL_STACK, INPUT_SHAPES, INPUT_TYPES = "Call stack", "Input Dims", "Input type"
 """Keys of a framework operator's `args`, as Chrome traces spell them."""
 

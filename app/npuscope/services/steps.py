@@ -15,16 +15,29 @@ from npuscope.schema.tables import STORED
 from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.communication.by_step import with_communication, with_summarised_steps
 from npuscope.services.declarations import listing, row_of
-from npuscope.services.paging import Page, Selection
+from npuscope.services.flops import FlopTotals, places_with_flops
+from npuscope.services.paging import Page, Selection, Text
+from npuscope.services.step_sources import step_origins, with_chosen_steps
 from npuscope.services.tasks import PLACE, DeviceFilter, name_matches, of_kind, sorted_groups, starts_and_ends
 from npuscope.storage.profile import Profile
 
 Window = Literal["kernels", "tasks", "until_next_step"]
 
+FoundBy = Literal["capture", "marker", "repetition"]
+Phase = Literal["prefill", "decode", "mixed"]
+
 _NEVER = np.iinfo(np.int64).max
 
 
-class StepFilter(DeviceFilter):
+class StepChoice(DeviceFilter):
+    marker: Text | None = Field(
+        None, min_length=1, description="Begins a step at each host slice whose name starts with this text."
+    )
+    find: bool = Field(True, description="Whether to find steps in a run that marks none. If not, it is one row.")
+    phase: Phase | None = None
+
+
+class StepFilter(StepChoice):
     window: Window = Field(
         "kernels",
         description="`kernels` runs from the step's first kernel or collective to its last. `tasks` also includes its "
@@ -61,13 +74,21 @@ class Step(BaseModel):
     slowest: bool | None = Field(
         description="Of the ranks in `/stragglers`, it delays this step most. Null if no other device has the step."
     )
+    found_by: FoundBy | None = Field(description="What the step is known from. Null for a device with no steps.")
+    marker: str | None = Field(description="How the name of the slice that opens it begins.")
+    phase: Phase | None = Field(description="Where its marker says so.")
+    is_regular: bool | None = Field(description="Whether a step found by repetition runs the usual kernels.")
+    flops: int | None = Field(description="Of its kernels that have a count. Recomputation counts as work.")
+    counted_ns: int | None = Field(description="The summed time of those kernels.")
+    utilisation: float | None = Field(description="Those FLOPs over what the peak allows in `period_ns`, from 0 to 1.")
 
 
 @listing("/steps", Page[Step], tag="analysis")
 def list_steps(profile: Profile, query: StepFilter) -> Selection:
-    """Computing, communication and free time per step and device. A device without marked steps has one row."""
-    steps = profile.remember(("steps", query.window), lambda: _steps(profile, query.window))
-    return Selection(steps, query.conditions(steps, skip=["window"]))
+    """Computing, communication and free time per step and device. A device with no steps has one row."""
+    key = ("steps", query.window, query.marker, query.find)
+    steps = profile.remember(key, lambda: _steps(with_chosen_steps(profile, query.marker, query.find), query.window))
+    return Selection(steps, query.conditions(steps, skip=["window", "marker", "find"]))
 
 
 def _steps(profile: Profile, window: Window) -> pa.Table:
@@ -111,11 +132,21 @@ def _steps(profile: Profile, window: Window) -> pa.Table:
         preparing_ns=null_where(first_work - host_starts, (host_starts < 0) | (first_work == _NEVER)),
         kernel_count=summed(computes),
         collective_count=summed(communicates),
+        **_work_done(profile, rows, firsts),
     )
     # Tasks outside a device's marked steps lie before, between and after them. They have no window, and get no row.
     steps = steps.filter(is_marked | (devices.sizes[devices.of_row] == 1))
     steps = steps.take(sort_order(numbers(steps["step"])))
-    return with_communication(profile, with_summarised_steps(profile, with_columns(steps, **_periods(profile, steps))))
+    steps = with_communication(profile, with_summarised_steps(profile, with_columns(steps, **_periods(profile, steps))))
+    shares = numbers(steps["ns_at_peak"], np.nan) / np.maximum(numbers(steps["period_ns"]), 1)
+    steps = with_columns(steps, utilisation=null_where(shares.round(6), ~(shares <= 1)), **step_origins(profile, steps))
+    return steps.drop_columns("ns_at_peak")
+
+
+def _work_done(profile: Profile, rows: Ints, firsts: Ints) -> dict[str, pa.Array]:
+    counted = places_with_flops(profile, rows)
+    totals = FlopTotals(profile, rows[counted], firsts.searchsorted(counted, "right") - 1, len(firsts))
+    return {"flops": totals.flops(), "counted_ns": totals.counted_ns(), "ns_at_peak": totals.ns_at_peak()}
 
 
 def _periods(profile: Profile, steps: pa.Table) -> dict[str, pa.ChunkedArray]:

@@ -1,6 +1,7 @@
 """An open profile: its manifest and its memory-mapped tables."""
 
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,6 +39,12 @@ class Profile:
     def held_bytes(self) -> int:
         """The memory that closing this profile would free."""
         return self._results.size + TRACK_BYTES * len(self.tracks)
+
+    def with_tables(self, **tables: pa.Table) -> "Profile":
+        """A view of the profile in which these tables are replaced. It shares no results."""
+        view = copy(self)
+        view.tables, view._results = self.tables | tables, Results(self.tables.values())
+        return view
 
     def numbers(self, table: str, column: str) -> NDArray[Any]:
         """A column as a numpy array, with -1 for null. A text column gives its codes."""

@@ -1,0 +1,41 @@
+"""Where a profile's steps come from, and views of it that have other steps."""
+
+import numpy as np
+import pyarrow as pa
+
+from npuscope.columns.arrays import first_known, numbers, text, with_columns, within
+from npuscope.columns.joins import find
+from npuscope.errors import BadRequest
+from npuscope.importer.chains import asking_calls
+from npuscope.importer.markers import marker_steps
+from npuscope.importer.steps import with_steps
+from npuscope.schema.vocabulary import CAPTURE
+from npuscope.storage.profile import Profile
+
+
+def with_chosen_steps(profile: Profile, marker: str | None, keep_found: bool = True) -> Profile:
+    """The profile with the steps that `marker` opens, or without the steps that the importer found."""
+    tasks, slices, marks = (profile.tables[name] for name in ("tasks", "slices", "steps"))
+    if marker is not None:
+        if not len(marks := marker_steps(tasks, slices, profile.tracks, marker)):
+            raise BadRequest(f"No host slice has a name that starts with {marker!r}. Find the name with /search.")
+        steps = np.full(len(tasks), -1)
+    elif keep_found or marks["found_by"].null_count == len(marks):
+        return profile
+    else:
+        is_found = np.isin(numbers(tasks["run"]), numbers(marks["run"].filter(marks["found_by"].is_valid())))
+        steps, marks = np.where(is_found, -1, numbers(tasks["step"])), marks.filter(marks["found_by"].is_null())
+    calls = asking_calls(profile.tables, profile.tracks)
+    tasks, periods = with_steps(with_columns(tasks, step=within(steps)), slices, calls, marks)
+    return profile.with_tables(tasks=tasks, steps=marks, periods=periods)
+
+
+def step_origins(profile: Profile, steps: pa.Table) -> dict[str, pa.Array | pa.ChunkedArray]:
+    """`found_by`, `marker`, `phase` and `is_regular` for rows that have a run, a device and a step."""
+    marks = profile.tables["steps"].filter(profile.tables["steps"]["found_by"].is_valid())
+    keys = [numbers(marks[name]) for name in ("run", "step", "device_id")]
+    run, step, device = numbers(steps["run"]), numbers(steps["step"]), numbers(steps["device_id"], 0)
+    of_device, of_host = (find(keys, (run, step, place)) for place in (device, np.full(len(steps), -1)))
+    own = marks.take(within(np.maximum(of_device, of_host)))
+    found_by = first_known(own["found_by"], text(np.where(step < 0, -1, 0), [CAPTURE]))
+    return {"found_by": found_by, **{name: own[name] for name in ("marker", "phase", "is_regular")}}

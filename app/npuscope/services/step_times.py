@@ -1,0 +1,119 @@
+"""The step time of many steps: its percentiles by phase, and its course through the capture."""
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, Field
+
+from npuscope.columns.arrays import Ints, numbers, with_columns
+from npuscope.columns.groups import group_by
+from npuscope.columns.sorting import sort_order
+from npuscope.schema.json_values import Row
+from npuscope.services.declarations import listing, question
+from npuscope.services.operators import spread_of
+from npuscope.services.paging import Page, Selection, records, rows_where
+from npuscope.services.steps import FoundBy, Phase, StepChoice, StepFilter, list_steps
+from npuscope.storage.profile import Profile
+
+_KIND = ["found_by", "marker", "phase", "is_regular"]
+
+
+class StepKind(BaseModel):
+    found_by: FoundBy
+    marker: str | None
+    phase: Phase | None
+    is_regular: bool | None = Field(description="False for the steps that differ from those that repeat.")
+
+
+class StepTimes(StepKind):
+    """The periods of one kind of step. Percentiles are by nearest rank."""
+
+    id: int
+    count: int = Field(description="A step with no lead-in counts only if there is no other of its kind.")
+    mean_ns: int
+    min_ns: int
+    max_ns: int
+    p50_ns: int
+    p90_ns: int
+    p99_ns: int
+    flops: int | None = Field(description="Of the median step, on one device.")
+    utilisation: float | None = Field(description="Of the same step.")
+    longest_step: int
+
+
+class CurveQuery(StepChoice):
+    width: int = Field(1000, ge=1, le=10_000, description="The most buckets to divide the steps into.")
+    first_step: int | None = Field(None, ge=0, le=1 << 53)
+    last_step: int | None = Field(None, ge=0, le=1 << 53)
+
+
+class Bucket(BaseModel):
+    """The steps of one kind among some neighbouring steps."""
+
+    id: int
+    phase: Phase | None
+    is_regular: bool | None
+    first_step: int
+    last_step: int
+    count: int
+    min_ns: int
+    p50_ns: int
+    max_ns: int
+    longest_step: int
+    run: int = Field(description="This and the next two fields are of the longest step.")
+    start_ns: int | None
+    end_ns: int | None
+
+
+class StepCurve(BaseModel):
+    step_count: int
+    buckets: list[Bucket]
+
+
+@listing("/step-times", Page[StepTimes], tag="analysis")
+def list_step_times(profile: Profile, query: StepChoice) -> Selection:
+    """Percentiles of the step time, with prefill and decode apart. Each step counts on its slowest device."""
+    steps = longest_of_each_step(profile, query)
+    kinds, has_lead_in = group_by(*_kinds(steps, _KIND)), numbers(steps["has_lead_in"], False)
+    steps = steps.filter(has_lead_in | (kinds.sums(has_lead_in) == 0)[kinds.of_row])
+    kinds, periods = group_by(*_kinds(steps, _KIND)), numbers(steps["period_ns"])
+    spread = spread_of(kinds, periods)
+    median, longest = (steps.take(kinds.rows_holding(periods, spread[name])) for name in ("p50_ns", "max_ns"))
+    del spread["total_ns"]
+    table = with_columns(median.select([*_KIND, "flops", "utilisation"]), **spread, longest_step=longest["step"])
+    return Selection(table, default_sort="-count")
+
+
+@question("/step-curve", StepCurve, tag="analysis")
+def get_step_curve(profile: Profile, query: CurveQuery) -> Row:
+    """The step time from step to step. A bucket keeps its extremes, so one slow step shows at any width."""
+    steps = longest_of_each_step(profile, query)
+    ids = numbers(steps["step"])
+    last = ids.max(initial=0) if query.last_step is None else query.last_step
+    steps = steps.filter((ids >= (query.first_step or 0)) & (ids <= last))
+    steps = steps.take(sort_order(numbers(steps["step"])))
+    ids, periods = numbers(steps["step"]), numbers(steps["period_ns"])
+    groups = group_by(np.arange(len(steps)) * query.width // max(len(steps), 1), *_kinds(steps, _KIND[2:]))
+    spread = spread_of(groups, periods)
+    longest = steps.take(groups.rows_holding(periods, spread["max_ns"]))
+    buckets = with_columns(
+        longest.select([*_KIND[2:], "run", "start_ns", "end_ns"]),
+        first_step=groups.minima(ids),
+        last_step=groups.maxima(ids),
+        longest_step=longest["step"],
+        **{name: spread[name] for name in ("count", "min_ns", "p50_ns", "max_ns")},
+    )
+    return {"step_count": len(steps), "buckets": records(buckets, sort_order(groups.minima(ids)))}
+
+
+def longest_of_each_step(profile: Profile, choice: StepChoice) -> pa.Table:
+    """The rows of `/steps` with the longest period among the devices of each step."""
+    chosen = list_steps(profile, StepFilter(**choice.model_dump(include=set(StepChoice.model_fields))))
+    is_timed = numbers(chosen.table["step"].is_valid()) & numbers(chosen.table["period_ns"].is_valid())
+    steps = chosen.table.take(rows_where(len(chosen.table), is_timed, *chosen.conditions))
+    captures, periods = numbers(profile.tables["runs"]["capture"])[numbers(steps["run"])], numbers(steps["period_ns"])
+    peers = group_by(captures, numbers(steps["step"]))
+    return steps.take(np.sort(peers.rows_holding(periods, peers.maxima(periods))))
+
+
+def _kinds(steps: pa.Table, columns: list[str]) -> list[Ints]:
+    return [numbers(steps[name].cast(pa.int8()) if name == "is_regular" else steps[name]) for name in columns]
