@@ -14,7 +14,7 @@ BEFORE_NS, AFTER_NS = 420_000, 620_000
 
 
 def _places(client: httpx.Client) -> dict[str, str]:
-    (profile,) = client.get("/api/v1/profiles").json()["items"]
+    profile = client.get("/api/v1/profiles/demo").json()
     routes = f"/api/v1/profiles/{profile['id']}"
     task = client.get(f"{routes}/tasks", params={"name": KERNEL, "rank": 0}).json()["items"][0]
     finding = client.get(f"{routes}/findings").json()["items"][0]
@@ -25,6 +25,8 @@ def _places(client: httpx.Client) -> dict[str, str]:
     plan = f"pool={pool['id']}&finding={finding['id']}&at={pool['peak_at']}&window=0,{pool['end'] + 1}"
     return {
         "timeline": f"#/profiles/{profile['id']}/timeline?window={window}&slice={task['slice']}&pin={memory}",
+        "flame": f"#/profiles/{profile['id']}/flame?run=0",
+        "roofline": f"#/profiles/{profile['id']}/operators?by=shape&roofline=1&run=0",
         "memory-plan": f"#/profiles/{profile['id']}/memory?{plan}",
     }
 

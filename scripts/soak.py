@@ -116,7 +116,7 @@ class Crowd:
         ]
         self.expected = [*self._reads, "upload_profile", "delete_profile", "rebuild_profile"]
         self.expected += [f"{name} of a window" for name in set(WINDOW_ROUTES)]
-        (demo,) = httpx.get(url + PROFILES, trust_env=False).json()["items"]
+        demo = httpx.get(f"{url}{PROFILES}/demo", trust_env=False).json()
         self._demo, self._uploading = demo["id"], 0
         large = httpx.post(
             url + PROFILES, params={"wait": True}, content=large_trace(), timeout=REQUEST_SECONDS, trust_env=False

@@ -36,7 +36,7 @@ def _client(*args: str) -> Iterator[httpx.Client]:
 
 
 def _examples(client: httpx.Client) -> str:
-    (profile,) = client.get(f"{API}/profiles").json()["items"]
+    profile = client.get(f"{API}/profiles/demo").json()
     url, nodes = f"{API}/profiles/{profile['id']}", list(compiled(encoder())[0].values())
     start = b'[{"path": "trace_view.json", "size": 5000}]\n' + bytes(1000)
     replies = [("send_upload", client.put(f"{API}/uploads/example?sender=7d1c90e2", content=start))]

@@ -15,6 +15,9 @@ from npuscope.errors import BadInput, NpuscopeError, WorkerCrashed
 
 REGRESSED, NO_VERDICT = 1, 2
 OPERATORS_SHOWN = 15
+GROUPINGS = ("type", "name", "shape", "framework", "module", "source", "range")
+_TITLES = {"framework": "Framework operators", "module": "Modules", "source": "Source lines", "range": "Ranges"}
+_NAME_WIDTH = 44
 _INCOMPLETE = re.compile(r"The \w+ is incomplete: ")
 _BASES = {"step": "per step", "repetition": "for the base's amount of work", "capture": "for the whole capture"}
 
@@ -23,10 +26,18 @@ _BASES = {"step": "per step", "repetition": "for the base's amount of work", "ca
 @click.argument("base")
 @click.argument("candidate")
 @click.option("--fail-over", type=float, metavar="PERCENT", help="Exit 1 if time or memory grows by more.")
+@click.option("--by", type=click.Choice(GROUPINGS), help="What makes two kernels the same operator.")
+@click.option("--base-rank", type=int, metavar="RANK", help="Take one rank of the base.")
+@click.option("--candidate-rank", type=int, metavar="RANK", help="Take one rank of the candidate.")
+@click.option("--base-steps", metavar="STEPS", help="Take some steps of the base: 5, 5-9 or 5-.")
+@click.option("--candidate-steps", metavar="STEPS", help="Take some steps of the candidate.")
+@click.option("--phase", type=click.Choice(["prefill", "decode", "mixed"]), help="Take only such steps.")
 @format_option
 @url_option
 @token_option
-def compare(base: str, candidate: str, fail_over: float | None, format: str, url: str, token: str | None) -> None:
+def compare(
+    base: str, candidate: str, fail_over: float | None, format: str, url: str, token: str | None, **scope: Any
+) -> None:
     """Compare two runs by operator, step and memory peak, or two compiled models by arena and weights.
 
     BASE and CANDIDATE are two files, folders or archives, which need no server, or the ids of two profiles.
@@ -34,7 +45,8 @@ def compare(base: str, candidate: str, fail_over: float | None, format: str, url
     """
     with errors_as_messages():
         try:
-            comparison = _comparison(base, candidate, fail_over, url, token)
+            options = {name: value for name, value in (scope | {"fail_over": fail_over}).items() if value is not None}
+            comparison = _comparison(base, candidate, options, url, token)
             click.echo(json.dumps(comparison, indent=2) if format == "json" else _as_text(comparison))
         except (NpuscopeError, click.exceptions.Exit):
             raise
@@ -45,24 +57,27 @@ def compare(base: str, candidate: str, fail_over: float | None, format: str, url
     raise click.exceptions.Exit(REGRESSED if comparison["regressed"] else 0)
 
 
-def _comparison(base: str, candidate: str, fail_over: float | None, url: str, token: str | None) -> Any:
-    if fail_over is not None and not 0 <= fail_over <= 1e6:
+def _comparison(base: str, candidate: str, options: dict[str, Any], url: str, token: str | None) -> Any:
+    if not 0 <= options.get("fail_over", 0) <= 1e6:
         raise BadInput("--fail-over takes a percentage from 0 to 1000000, such as 5.")
+    for side in ("base", "candidate"):
+        if not re.fullmatch("[0-9]{1,15}(-[0-9]{0,15})?", options.get(f"{side}_steps", "0")):
+            raise BadInput(f"--{side}-steps takes a step or a range of steps, such as 5, 5-9 or 5-.")
     ids = [side for side in (base, candidate) if not side or not Path(side).exists()]
     if invalid := [side for side in ids if not re.fullmatch("[0-9a-f]{12}|demo", side)]:
         raise BadInput(f"{invalid[0]!r} is neither a file, a folder nor a profile id.")
     if len(ids) == 1:
         raise BadInput("Give two paths or two profile ids. `npuscope upload` gives a path its id.")
     if not ids:
-        return _compare_paths(Path(base), Path(candidate), fail_over)
+        return _compare_paths(Path(base), Path(candidate), options)
     from npuscope import Server
 
     query = {"base": base, "candidate": candidate, "limit": 10_000}
     with closing(Server(url, token)) as server:
-        return server.call("GET", "/compare", params=query | ({} if fail_over is None else {"fail_over": fail_over}))
+        return server.call("GET", "/compare", params=query | options)
 
 
-def _compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Any:
+def _compare_paths(base: Path, candidate: Path, options: dict[str, Any]) -> Any:
     from npuscope.jobs.paths import decode_paths
     from npuscope.services import compare as service
     from npuscope.services.paging import PageQuery
@@ -75,9 +90,7 @@ def _compare_paths(base: Path, candidate: Path, fail_over: float | None) -> Any:
             raise BadInput(f"Cannot read {path}. {error}") from error
         except (NpuscopeError, OSError) as error:
             raise BadInput(f"Cannot read {path}. {error}") from error
-    return service.compare(profiles[0], profiles[1], service.CompareOptions(fail_over=fail_over)).page(
-        PageQuery(limit=10_000)
-    )
+    return service.compare(profiles[0], profiles[1], service.CompareOptions(**options)).page(PageQuery(limit=10_000))
 
 
 def _as_text(comparison: dict[str, Any]) -> str:
@@ -86,7 +99,7 @@ def _as_text(comparison: dict[str, Any]) -> str:
     sections = {
         f"Totals, {_BASES.get(comparison['basis'])}": comparison["totals"],
         "Steps": comparison["steps"][:OPERATORS_SHOWN],
-        f"Operators ({len(shown):,} of {operators['total']:,})": shown,
+        f"{_TITLES.get(comparison.get('by', ''), 'Operators')} ({len(shown):,} of {operators['total']:,})": shown,
     }
     missing = [plain(note) for note in comparison["notes"] if _INCOMPLETE.match(note)]
     lines = [*missing, ""] if missing else []
@@ -110,4 +123,7 @@ def _line(change: dict[str, Any]) -> str:
 
     percent = "-" if change["change_percent"] is None else f"{change['change_percent']:+.1f}%"
     sides = f"{amount(change['base']):>12} {amount(change['candidate']):>12}"
-    return f"  {plain(change['name']):<44.44} {sides} {percent:>9}{'  REGRESSED' if change['regressed'] else ''}"
+    name = plain(change["name"] or "(none)")
+    if len(name) > _NAME_WIDTH and "/" in name:  # The end of a path tells it from the others.
+        name = f"...{name[3 - _NAME_WIDTH :]}"
+    return f"  {name:<{_NAME_WIDTH}.{_NAME_WIDTH}} {sides} {percent:>9}{'  REGRESSED' if change['regressed'] else ''}"

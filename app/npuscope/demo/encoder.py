@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
+from npuscope.demo.capture.work import Caller
+
 LAYERS, BATCH, TOKENS, HIDDEN, HEADS, CLASSES = 6, 8, 384, 768, 12, 1000
 INPUT = "input_embeddings"
 ALL_REDUCE = "HcomAllReduce"
@@ -64,6 +66,25 @@ def _layer(scope: str, source: str) -> Iterator[Operation]:
     yield step("mlp/down", "MatMulV2", "mlp/gelu", full, "aten::linear", 2 * HIDDEN)
     yield step("mlp/all_reduce", ALL_REDUCE, "mlp/down", full, "c10d::allreduce_")
     yield step("mlp/residual", "Add", "attention/residual mlp/all_reduce", full, "aten::add")
+
+
+def as_read_by(operation: Operation, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Attention reads the queries, keys and values head by head."""
+    is_split = operation.type == "BatchMatMulV2" and len(shape) == 2
+    return (BATCH, HEADS // 2, TOKENS, HIDDEN // HEADS) if is_split else shape
+
+
+def callers(operation: Operation) -> tuple[Caller, ...]:
+    """The Python functions, modules and range that an operation is launched from."""
+    *scopes, _ = operation.name.split("/")
+    found = [Caller("serve.py(96): main"), Caller(scopes[0], "range")]
+    classes = {"encoder": "Encoder", "head": "Head", "attention": "Attention", "mlp": "MLP"}
+    for depth, scope in enumerate(scopes):
+        found.append(Caller(classes.get(scope, "EncoderLayer"), "module", "/".join(scopes[: depth + 1])))
+        found.append(Caller(f"model/{scope.partition('_')[0]}.py(18): forward"))
+    if leaf := {"aten::linear": "Linear", "aten::layer_norm": "LayerNorm"}.get(operation.torch_name):
+        found.append(Caller(leaf, "module", operation.name))
+    return tuple(found)
 
 
 def last_readers(operations: list[Operation]) -> dict[str, int]:

@@ -1,7 +1,9 @@
 """Writes synthetic FRAMEWORK files, as torch_npu leaves them beside a capture."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -14,17 +16,27 @@ from npuscope.demo.capture.files import HOST_MHZ, HOST_TICK, MONOTONIC_NS, ORIGI
 from npuscope.demo.capture.memory import MemoryEvents
 from npuscope.demo.capture.records import Records, filled, packed
 from npuscope.demo.capture.tasks import LAUNCH_THREAD
-from npuscope.demo.capture.work import Kernel, Schedule, Work
+from npuscope.demo.capture.work import Caller, Kernel, Schedule, Work
 
 _ITEM_HEAD = packed("u2 type, u4 length")
 _OPERATOR = packed(
     "i8 start, i8 end, i8 sequence, u8 process, u8 thread, u8 end_thread, u8 forward_thread, u1 scope, u1 is_async"
 )
 _MARK = packed("i8 tick, u8 category, u8 correlation, u8 thread, u8 process")
+_CALL = packed("i8 tick, u8 thread, u8 process, u8 name, u1 event")
+_CALL_NAME = packed("u8 name")
 _MEMORY = packed(
     "i8 address, i8 tick, i8 size, i8 allocated, i8 reserved, i8 active, i8 stream,"
     "i1 device_kind, i1 device, u1 component, u1 action, u1 is_external, u8 thread, u8 process"
 )
+
+
+class _Call(NamedTuple):
+    """A caller's time around some neighbouring launches, in each whole iteration."""
+
+    caller: Caller
+    starts: Column
+    ends: Column
 
 
 def _encode_items(item_type: int, fixed: Records, fields: Sequence[Mapping[int, str]], choice: Column) -> bytes:
@@ -53,7 +65,12 @@ def write_framework(
 ) -> None:
     """An operator, an enqueue and a dequeue for each launch, and a ProfilerStep for each iteration."""
     (folder / "FRAMEWORK").mkdir(parents=True, exist_ok=True)
-    (folder / "FRAMEWORK/torch.op_range").write_bytes(_operators(work, timing))
+    calls = _calls(work, timing)
+    (folder / "FRAMEWORK/torch.op_range").write_bytes(
+        _operators(work, timing, [call for call in calls if call.caller.kind == "range"])
+    )
+    if frames := [call for call in calls if call.caller.kind != "range"]:
+        _write_frames(folder / "FRAMEWORK", frames)
     (folder / "FRAMEWORK/torch.op_mark").write_bytes(_queue_marks(work, timing))
     if len(memory.time):
         (folder / "FRAMEWORK/torch.memory_usage").write_bytes(_memory_usage(memory, device))
@@ -71,7 +88,34 @@ def write_framework(
     (folder / ("profiler_info.json" if rank is None else f"profiler_info_{rank}.json")).write_bytes(orjson.dumps(info))
 
 
-def _operators(work: Sequence[Work], timing: Schedule) -> bytes:
+def _calls(work: Sequence[Work], timing: Schedule) -> list[_Call]:
+    launches = timing.launch[: len(timing.launch) // len(work) * len(work)].reshape(-1, len(work))
+    calls = []
+    for depth in range(max(len(item.callers) for item in work)):
+        paths = [item.callers[: depth + 1] for item in work]
+        for path, members in groupby(range(len(work)), paths.__getitem__):
+            if len(path) > depth and (items := list(members)):
+                starts, ends = launches[:, items[0]] - 50, launches[:, items[-1]] + 1_500 - 20 * depth
+                calls.append(_Call(path[depth], starts, ends))
+    return calls
+
+
+def _write_frames(folder: Path, calls: list[_Call]) -> None:
+    """Calls and returns in order of time, and the names that they refer to."""
+    callers = list(dict.fromkeys(call.caller for call in calls))
+    names = np.repeat([callers.index(call.caller) + 1 for call in calls], len(calls[0].starts))
+    times = np.concatenate([call.starts for call in calls] + [call.ends for call in calls])
+    order = np.argsort(times, kind="stable")
+    events = {"tick": host_ticks(times[order]), "name": np.tile(names, 2)[order], "event": order >= len(names)}
+    (folder / "torch.python_tracer_func").write_bytes(filled(_CALL, len(times), **events, thread=PROCESS).tobytes())
+    texts = [{1: f"{one.name}######{one.instance}" if one.kind == "module" else one.name} for one in callers]
+    rows = np.arange(len(callers))
+    (folder / "torch.python_tracer_hash").write_bytes(
+        _encode_items(5, filled(_CALL_NAME, len(rows), name=rows + 1), texts, rows)
+    )
+
+
+def _operators(work: Sequence[Work], timing: Schedule, ranges: list[_Call]) -> bytes:
     fields = []
     for item in work:
         inputs = item.inputs if isinstance(item, Kernel) else ()
@@ -87,6 +131,10 @@ def _operators(work: Sequence[Work], timing: Schedule) -> bytes:
     fields += [{2: f"ProfilerStep#{step + 1}"} for step in range(len(step_starts))]
     choice = np.append(timing.work, np.arange(len(work), len(fields)))
     starts, ends = np.append(timing.launch, step_starts), np.append(timing.launch + 1_000, step_ends)
+    for call in ranges:
+        choice = np.append(choice, np.full(len(call.starts), len(fields)))
+        starts, ends = np.append(starts, call.starts), np.append(ends, call.ends)
+        fields.append({2: call.caller.name})
     times = {"start": host_ticks(starts), "end": host_ticks(ends)}
     fixed = filled(_OPERATOR, len(choice), **times, sequence=-1, thread=PROCESS)
     return _encode_items(1, fixed, fields, choice)

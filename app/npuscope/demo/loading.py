@@ -1,4 +1,4 @@
-"""Imports the demo as an ordinary upload."""
+"""Imports the demos as ordinary uploads."""
 
 import time
 from contextlib import suppress
@@ -6,23 +6,31 @@ from contextlib import suppress
 from sqlalchemy.exc import IntegrityError
 
 from npuscope.demo.sample import write_demo
+from npuscope.demo.serving import write_serving_demo
 from npuscope.storage.catalogue import PENDING
 from npuscope.storage.library import DEMO_ID, Library
 from npuscope.storage.upload_files import list_files
 
 NAME = "Demo (synthetic)"
+SERVING_NAME, SERVING_ID = "Demo of serving (synthetic)", "00000000dec0"
 WAIT_SECONDS = 20
 
 
 def load_demo(library: Library) -> None:
+    """The main demo is added last, so that it is listed first."""
     if library.catalogue.get(DEMO_ID):
         return
-    with library.folder.scratch() as scratch, library.receiving() as receiver:
-        for file in list_files(write_demo(scratch)):
-            receiver.start_file(file.path)
-            receiver.write(file.location.read_bytes())
-        with suppress(IntegrityError):  # another server of the cluster added it first
-            library.add(receiver, NAME, DEMO_ID)
+    for write, name, profile_id in ((write_serving_demo, SERVING_NAME, SERVING_ID), (write_demo, NAME, DEMO_ID)):
+        if library.catalogue.get(profile_id):
+            continue
+        with library.folder.scratch() as scratch, library.receiving() as receiver:
+            for file in list_files(write(scratch)):
+                receiver.start_file(file.path)
+                receiver.write(file.location.read_bytes())
+            with suppress(IntegrityError):  # another server of the cluster added it first
+                library.add(receiver, name, profile_id)
     deadline = time.monotonic() + WAIT_SECONDS
-    while library.catalogue.count(*PENDING, name=NAME) and time.monotonic() < deadline:
+    while any(library.catalogue.count(*PENDING, name=name) for name in (NAME, SERVING_NAME)):
+        if time.monotonic() >= deadline:
+            break
         time.sleep(0.05)

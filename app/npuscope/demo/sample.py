@@ -5,7 +5,7 @@ from pathlib import Path
 
 from npuscope.demo.capture.work import Allocation, Collective, Kernel, Tensor, Work
 from npuscope.demo.capture.write import write_capture
-from npuscope.demo.encoder import ALL_REDUCE, CUBE_TYPES, Operation, encoder, last_readers
+from npuscope.demo.encoder import ALL_REDUCE, CUBE_TYPES, Operation, as_read_by, callers, encoder, last_readers
 from npuscope.demo.encoder_graph import compiled, static_plan, write_model
 from npuscope.limits import MIB
 
@@ -59,6 +59,7 @@ def _work(operations: list[Operation], slowness: float) -> list[Work]:
                     ranks=ranks,
                     operator=operation.torch_name,
                     call_stack=stack,
+                    callers=callers(operation),
                 )
             )
             lead_ns = 0
@@ -74,12 +75,13 @@ def _work(operations: list[Operation], slowness: float) -> list[Work]:
                 operation.type,
                 "AI_CORE" if on_cube else "AI_VECTOR_CORE",
                 duration_ns=int(usual_ns * slowness),
-                inputs=[Tensor(shape) for shape in inputs],
+                inputs=[Tensor(as_read_by(operation, shape)) for shape in inputs],
                 outputs=[Tensor(operation.shape)],
                 blocks=24 if on_cube else 48,
                 gap_ns=HOST_STALL_NS if operation.name == "head/pool" else 1500,
                 operator=operation.torch_name,
                 call_stack=stack,
+                callers=callers(operation),
             )
         )
     return work

@@ -12,18 +12,18 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from npuscope.columns.arrays import numbers, text
+from npuscope.columns.arrays import equals, numbers
 from npuscope.columns.groups import group_by
-from npuscope.errors import BadInput
 from npuscope.schema.json_values import Row
 from npuscope.schema.vocabulary import COMPUTE
 from npuscope.services.changes import Breakdown, Change, change_of
 from npuscope.services.compare_causes import GrownCause, grown_cause
 from npuscope.services.compare_memory import compare_memory, memory_alone
-from npuscope.services.operators import labels, types_in
-from npuscope.services.paging import Page, PageQuery, Query, Selection
-from npuscope.services.steps import StepFilter, list_steps
-from npuscope.services.tasks import any_kernel_has, of_kind
+from npuscope.services.compare_scopes import Matching, Scope, ScopeOptions, common_labels, scopes_of
+from npuscope.services.operators import ORIGINS
+from npuscope.services.paging import Page, PageQuery, Selection
+from npuscope.services.steps import Phase
+from npuscope.services.tasks import of_kind
 from npuscope.storage.profile import Profile
 
 NOTICEABLE_SHARE = 0.01
@@ -39,8 +39,7 @@ _STEP_PARTS = {
 }
 
 
-class CompareOptions(Query):
-    by: Literal["type", "name"] = Field("type", description="What makes two kernels the same operator.")
+class CompareOptions(ScopeOptions):
     fail_over: float | None = Field(None, ge=0, le=1e6, description="Growth past this percentage is a regression.")
 
 
@@ -63,7 +62,8 @@ class OperatorChange(Change):
     """`base` and `candidate` are its time on one device, by `basis`; 0 on a side that never ran it."""
 
     id: int
-    base_count: int = Field(description="Its calls in all the compared steps and devices.")
+    name: str | None = Field(description="Null for the kernels with no group.")  # type: ignore[assignment]
+    base_count: int = Field(description="Its kernels in all the compared steps and devices.")
     candidate_count: int
     base_mean_ns: int | None
     candidate_mean_ns: int | None
@@ -73,8 +73,10 @@ class OperatorChange(Change):
 class Comparison(BaseModel):
     base: Side
     candidate: Side
+    by: Matching | None = Field(None, description="What the operators are grouped by.")
+    phase: Phase | None = Field(None, description="The phase of the compared steps, if their markers name one.")
     basis: Literal["step", "repetition", "capture", "memory"] = Field(
-        description="Times are per step if both sides mark steps. Otherwise they are for the whole capture, "
+        description="Times are per step if both sides have steps. Otherwise they are for the whole capture, "
         "and scaled to the base's length if the candidate repeats the same work a different number of times. "
         "If neither side has kernels, only `memory` is compared."
     )
@@ -115,7 +117,7 @@ class _Calls(NamedTuple):
 
 @dataclass
 class _Side:
-    operators: dict[str, _Calls]
+    operators: dict[str | None, _Calls]
     steps: list[Row]
     """Each step on the device where it took longest."""
     device_count: int
@@ -151,26 +153,29 @@ class _Side:
 def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outcome:
     if not any(of_kind(profile, COMPUTE).any() for profile in (base, candidate)):
         return Outcome(memory_alone(base, candidate, options.fail_over), Selection(_NO_OPERATORS))
-    marked = [_marks_steps(profile, role) for profile, role in ((base, "base"), (candidate, "candidate"))]
-    per_step, limit = all(marked), options.fail_over
-    names = _common_labels((base, candidate), options.by)
-    old, new = _measure(base, names[0], per_step), _measure(candidate, names[1], per_step)
+    scopes = scopes_of(base, candidate, options)
+    per_step, limit = all(scope.has_steps for scope in scopes), options.fail_over
+    by, names = common_labels(scopes, options.by)
+    old, new = _measure(scopes[0], names[0], per_step), _measure(scopes[1], names[1], per_step)
     repetitions = 1 if per_step else _repetitions(old, new)
     new.divisor *= repetitions
 
     totals = [change_of("Kernel time", old.kernel_ns, new.kernel_ns, limit)]
     if per_step:
-        totals += _step_totals(old, new, limit)
+        totals += _step_totals(old, new, limit) + _other_phases(scopes, limit)
     else:
         totals.append(change_of("Span", old.span_ns, round(new.span_ns / repetitions), limit))
     memory = compare_memory(base, candidate, limit)
-    operators = [_operator_change(name, old, new, limit) for name in old.operators | new.operators]
-    operators.sort(key=lambda operator: (-abs(operator["change"]), operator["name"]))
+    operators = [_operator_change(name, old, new, limit, by in ORIGINS) for name in old.operators | new.operators]
+    operators.sort(key=lambda operator: (-abs(operator["change"]), operator["name"] or ""))
     changes = (*totals, *memory.changes, *operators)
     regressions = [{key: one[key] for key in totals[0]} for one in changes if one["regressed"]]
 
     sides = {"base": (base, old), "candidate": (candidate, new)}
     levels = [{run.level for run in profile.runs} - {None} for profile in (base, candidate)]
+    shared = (old.operators.keys() & new.operators) - {None}
+    has_other_phases = any(len(scope.phases) > 1 for scope in scopes)
+    is_narrowed = any(scope.rank is not None or scope.step_range for scope in scopes)
     caveats = {
         f"The {role} is incomplete: {note.message}": note.incomplete
         for role, (profile, _) in sides.items()
@@ -186,7 +191,10 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         f"The candidate does the base's work {repetitions:.3g} times over, so its times are scaled. Without steps, it "
         "is unknown whether it was captured for longer or does more work. Mark steps to tell.": repetitions != 1,
         "The sides have different numbers of devices. Times are per device.": old.device_count != new.device_count,
-        "The sides share no operator, so only the totals are comparable.": not old.operators.keys() & new.operators,
+        "The sides share no operator, so only the totals are comparable.": not shared,
+        f"Only {scopes[0].phase} steps are compared in full. Choose a phase to see another.": has_other_phases,
+        "Memory is compared for the whole of each profile, not for the chosen ranks and steps.": is_narrowed
+        and bool(base.pools or candidate.pools),
         **dict.fromkeys([*memory.notes, *(f"In the {role}: {gap}" for role, gap in memory.gaps)], True),
         "The sides were profiled at different levels. A higher level slows the host, which alone can change the step "
         "time. Capture both at one level.": all(levels) and levels[0] != levels[1],
@@ -195,16 +203,21 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         caveats |= _step_caveats(role, side) if per_step else {}
         notes = profile.manifest.report.notes.values()
         caveats |= {f"In the {role}: {one.message}": one.severity != "info" and not one.incomplete for one in notes}
+    # The account is of a whole profile.
+    is_whole, scale = not is_narrowed and not has_other_phases, None if per_step else repetitions
+    cause = grown_cause(scopes[0].profile, scopes[1].profile, totals, scale) if is_whole else None
     summary = {
         "base": old.describe(),
         "candidate": new.describe(),
+        "by": by,
+        "phase": scopes[0].phase,
         "basis": "step" if per_step else "capture" if repetitions == 1 else "repetition",
         "complete": old.complete and new.complete,
         "fail_over": limit,
         "regressed": bool(regressions),
         "regressions": regressions,
         "totals": totals,
-        "grown_cause": grown_cause(base, candidate, totals, None if per_step else repetitions),
+        "grown_cause": cause,
         "steps": _step_changes(old, new) if per_step else [],
         "memory": memory.changes,
         "memory_breakdowns": memory.breakdowns,
@@ -238,50 +251,46 @@ def _step_caveats(role: str, side: _Side) -> dict[str, bool]:
     }
 
 
-def _marks_steps(profile: Profile, role: str) -> bool:
-    if not of_kind(profile, COMPUTE).any():
-        raise BadInput(
-            f"The {role} has no kernels, so there is nothing to compare. Its report says how to record them."
-        )
-    return any_kernel_has(profile, "step")
+def _other_phases(scopes: tuple[Scope, Scope], limit: float | None) -> list[Row]:
+    """A mean over all phases would follow their mix, so each has its own step time."""
+    return [
+        change_of(f"Step time, {phase}", _median_period(scopes[0], phase), _median_period(scopes[1], phase), limit)
+        for phase in scopes[0].phases
+        if phase in scopes[1].phases and phase != scopes[0].phase
+    ]
 
 
-def _common_labels(profiles: tuple[Profile, Profile], by: Literal["type", "name"]) -> list[pa.Array]:
-    """A recorded type can differ from one read from a name. Recorded types are used only if both sides have them."""
-    if by == "name" or all(any_kernel_has(profile, "op_type") for profile in profiles):
-        return [labels(profile, by) for profile in profiles]
-    names = (labels(profile, "name") for profile in profiles)
-    return [text(numbers(column), types_in(column.dictionary)) for column in names]
+def _median_period(scope: Scope, phase: str) -> int:
+    steps = scope.steps_of_any_phase
+    return int(median_low(numbers(steps["period_ns"])[equals(steps["phase"], phase)]))
 
 
-def _measure(profile: Profile, names: pa.Array, per_step: bool) -> _Side:
-    kernels, steps = of_kind(profile, COMPUTE), profile.numbers("tasks", "step")
-    rows = np.flatnonzero(kernels & (steps >= 0) if per_step else kernels)
+def _measure(scope: Scope, names: pa.Array, per_step: bool) -> _Side:
+    profile, kernels, steps = scope.profile, scope.all_kernels, scope.profile.numbers("tasks", "step")
+    rows = np.flatnonzero(scope.kernels_in_steps() if per_step else kernels)
     operators = group_by(numbers(names)[rows])
     calls = map(
         _Calls, operators.sizes.tolist(), operators.sums(profile.numbers("tasks", "duration_ns")[rows]).tolist()
     )
     devices = group_by(*(profile.numbers("tasks", key)[rows] for key in ("run", "device_id")))
-
-    splits = list_steps(profile, StepFilter()).table
-    splits = splits.filter((numbers(splits["step"]) >= 0) & (numbers(splits["start_ns"]) >= 0))
-    captures, periods = numbers(profile.tables["runs"]["capture"])[numbers(splits["run"])], numbers(splits["period_ns"])
-    peers = group_by(captures, numbers(splits["step"]))
-    longest = splits.take(np.sort(peers.rows_holding(periods, peers.maxima(periods))))
     outside = profile.numbers("tasks", "duration_ns")[kernels & (steps < 0)]
     return _Side(
         operators=dict(zip(names.take(rows[operators.first_rows()]).to_pylist(), calls, strict=True)),
-        steps=longest.select(["step", "has_lead_in", *_STEP_PARTS]).to_pylist(),
+        steps=scope.steps.select(["step", "has_lead_in", *_STEP_PARTS]).to_pylist(),
         device_count=len(devices.sizes),
         divisor=len((group_by(devices.of_row, steps[rows]) if per_step else devices).sizes),
-        span_ns=0 if per_step else _longest_span(profile),
+        span_ns=0 if per_step else _longest_span(scope),
         outside=_Calls(len(outside), int(outside.sum())),
         complete=profile.manifest.report.is_complete and not any(run.summary_only for run in profile.runs),
     )
 
 
-def _longest_span(profile: Profile) -> int:
-    periods = profile.tables["periods"]
+def _longest_span(scope: Scope) -> int:
+    periods, runs = (
+        scope.profile.tables["periods"],
+        [run.id for run in scope.profile.runs if scope.rank in (None, run.rank)],
+    )
+    periods = periods.filter(np.isin(numbers(periods["run"]), runs))
     devices = group_by(numbers(periods["run"]), numbers(periods["device_id"]))
     return int((devices.maxima(numbers(periods["end_ns"])) - devices.minima(numbers(periods["start_ns"]))).max())
 
@@ -298,16 +307,18 @@ def _repetitions(old: _Side, new: _Side) -> float:
     return 1 if math.isclose(ratio, 1) else ratio
 
 
-def _operator_change(name: str, old: _Side, new: _Side, limit: float | None) -> Row:
+def _operator_change(name: str | None, old: _Side, new: _Side, limit: float | None, is_origin: bool) -> Row:
     """An operator is a regression only if its time per call grew.
 
-    One that is new or called more often may have replaced others, so it counts only towards the totals.
+    One that is new or called more often may have replaced others, so it counts only towards the totals. A module
+    or a framework operator can run other kernels for the same work, so its total decides.
     """
     before, after = (side.operators.get(name, _Calls()) for side in (old, new))
-    total = change_of(name, old.scaled(before.total_ns), new.scaled(after.total_ns), limit)
-    mean = change_of(name, before.mean_ns, after.mean_ns, limit)
-    total["regressed"] &= mean["regressed"] and total["change"] >= NOTICEABLE_SHARE * old.kernel_ns
-    total |= {"base_count": before.number, "candidate_count": after.number}
+    total = change_of(name or "", old.scaled(before.total_ns), new.scaled(after.total_ns), limit)
+    mean = change_of(name or "", before.mean_ns, after.mean_ns, limit)
+    has_grown = bool(name and before.number) if is_origin else mean["regressed"]
+    total["regressed"] &= has_grown and total["change"] >= NOTICEABLE_SHARE * old.kernel_ns
+    total |= {"name": name, "base_count": before.number, "candidate_count": after.number}
     total |= {"base_mean_ns": before.mean_ns, "candidate_mean_ns": after.mean_ns}
     return total | {"mean_change_percent": mean["change_percent"]}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,15 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]
     data_type: str = "FLOAT16"
     format: str = "ND"
+
+
+class Caller(NamedTuple):
+    """What a launch lies in, outermost first. Neighbouring launches share the callers that they both begin with."""
+
+    name: str
+    kind: Literal["function", "module", "range"] = "function"
+    instance: str = ""
+    """Tells the modules of one class apart."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Kernel:
     operator: str | None = None
     """The framework operator that launches it, such as `aten::mm`."""
     call_stack: str = ""
+    callers: tuple[Caller, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,7 @@ class Collective:
     gap_ns: int = 1_000
     operator: str | None = None
     call_stack: str = ""
+    callers: tuple[Caller, ...] = ()
 
 
 Work = Kernel | Collective

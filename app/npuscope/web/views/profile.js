@@ -25,6 +25,7 @@ const TABS = new Map([
   ["", { label: "Overview", load: () => import("./overview/view.js") }],
   ["timeline", { label: "Timeline", load: () => import("./timeline/view.js"), needs: "tracks" }],
   ["operators", { label: "Operators", load: () => import("./operators/view.js"), needs: "tasks" }],
+  ["flame", { label: "Flame", load: () => import("./flame/view.js"), needs: "slices" }],
   ["memory", { label: "Memory", load: () => import("./memory/view.js"), needs: "pools" }],
   ["model", { label: "Model", load: () => import("./model/view.js"), needs: "graphs" }],
   ["checks", { label: "Checks", load: () => import("./checks/view.js"), needs: "graphs" }],

@@ -3,18 +3,20 @@
 import { href, profileHref } from "../../core/address.js";
 import { apiUrl, get } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
-import { count, date, duration } from "../../core/format.js";
+import { count, date, duration, words } from "../../core/format.js";
 import { largest } from "../../core/numbers.js";
 import { badge, card, figure, muted } from "../../ui/content.js";
-import { iconButton, link, searchField, segments, select } from "../../ui/controls.js";
+import { iconButton, link, searchField, select } from "../../ui/controls.js";
 import { tableDownloads } from "../../ui/download.js";
 import { empty, fetched } from "../../ui/states.js";
 import { PagedTable, table } from "../../ui/table.js";
+import { GROUPINGS, groupingChooser, ORIGINS } from "../operators/groupings.js";
 import { amount, changeColumns, trend } from "./changes.js";
 import { breakdownCard } from "./memory.js";
 
 /** @import { Column } from "../../ui/table.js" */
-/** @typedef {{ base: string, candidate: string }} Sides */
+/** @import { Grouping } from "../operators/groupings.js" */
+/** @typedef {ReturnType<typeof sidesOf>} Sides */
 
 const MOST_PROFILES = 1000;
 const MOST_OPERATORS = 10_000;
@@ -27,15 +29,29 @@ const BASES = {
   memory: "Neither side has kernels, so only memory is compared.",
 };
 
-/** @param {Visit} visit @param {Sides} sides */
-function operatorCard({ address, signal }, sides) {
-  const query = () => ({ ...sides, by: address.choice("by", /** @type {const} */ (["type", "name"])) });
+/** The two profiles, and what is taken from each. @param {Visit["address"]} address */
+function sidesOf(address) {
+  return {
+    base: address.text("base"),
+    candidate: address.text("candidate"),
+    base_rank: address.integer("base_rank"),
+    candidate_rank: address.integer("candidate_rank"),
+    base_steps: address.text("base_steps"),
+    candidate_steps: address.text("candidate_steps"),
+    phase: /** @type {const} */ (["prefill", "decode", "mixed"]).find((phase) => phase === address.text("phase")),
+  };
+}
+
+/** @param {Visit} visit @param {Sides} sides @param {Grouping} usual */
+function operatorCard({ address, signal }, sides, usual) {
+  const groupings = /** @type {Grouping[]} */ ([usual, ...Object.keys(GROUPINGS)]);
+  const query = () => ({ ...sides, by: address.choice("by", groupings) });
   let most = 0;
-  /** @type {Column<Api<"OperatorChange">>[]} */
-  const columns = [
-    ...changeColumns("Operator", () => most),
+  /** @returns {Column<Api<"OperatorChange"> & { name: string }>[]} */
+  const columns = () => [
+    ...changeColumns(GROUPINGS[query().by].title, () => most),
     {
-      title: "Calls",
+      title: ORIGINS.has(query().by) ? "Kernels" : "Calls",
       kind: "number",
       sort: "candidate_count",
       cell: (row) => muted(`${count(row.base_count)} → ${count(row.candidate_count)}`),
@@ -45,6 +61,7 @@ function operatorCard({ address, signal }, sides) {
       kind: "number",
       sort: "mean_change_percent",
       cell: (row) => muted(`${duration(row.base_mean_ns)} → ${duration(row.candidate_mean_ns)}`),
+      known: () => !ORIGINS.has(query().by) || null,
     },
   ];
   const list = new PagedTable(signal, {
@@ -58,7 +75,8 @@ function operatorCard({ address, signal }, sides) {
         { ...query(), ...page, limit: wanted ? MOST_OPERATORS : ROWS_A_PAGE },
         signal,
       );
-      const items = operators.items.filter(({ name }) => name.toLowerCase().includes(wanted));
+      const named = operators.items.map((row) => ({ ...row, name: row.name ?? ORIGINS.get(query().by)?.none ?? "" }));
+      const items = named.filter(({ name }) => name.toLowerCase().includes(wanted));
       most = largest([page.cursor ? most : 0, ...items.map(({ change }) => Math.abs(change ?? 0))]);
       return { ...operators, items };
     },
@@ -72,19 +90,18 @@ function operatorCard({ address, signal }, sides) {
   const controls = h(
     "div",
     "row",
-    segments(
-      "Group by",
-      [
-        ["type", "By type"],
-        ["name", "By name"],
-      ],
-      query().by,
-      (by) => change({ by }),
-    ),
+    groupingChooser(query().by, (by) => change({ by })),
     searchField("Filter operators", address.text("q"), (q) => change({ q })),
     tableDownloads((format) => apiUrl("/compare.{format}", { ...query(), sort: list.sort, format })),
   );
   return card("Operators", controls, list.element);
+}
+
+/** @param {Sides} sides @param {Api<"Comparison">} reply */
+function phaseChooser(sides, { phase, totals }) {
+  const others = totals.flatMap(({ name }) => /^Step time, (\w+)$/.exec(name)?.[1] ?? []);
+  const links = others.map((other) => link(`Compare ${other} steps`, href("/compare", { ...sides, phase: other })));
+  return h("p", "row", h("strong", "", `${words(phase ?? "")} steps`), links);
 }
 
 /** @param {Visit} visit @param {Sides} sides */
@@ -113,9 +130,10 @@ async function comparison(visit, sides) {
         ),
       ),
     reply.grown_cause && h("p", "headline", reply.grown_cause.message),
+    reply.phase && phaseChooser(sides, reply),
     h("div", "figures", figures),
     h("p", "muted", badge("info", BASES[basis]), " ", notes.slice(losses.length).join(" ")),
-    !isMemoryAlone && operatorCard(visit, sides),
+    !isMemoryAlone && operatorCard(visit, sides, reply.by ?? "type"),
     h("div", "cards", list("Steps", "Step", steps), list("Memory", "Pool or model", memory)),
     memory_breakdowns.map(breakdownCard),
   );
@@ -124,17 +142,37 @@ async function comparison(visit, sides) {
 /** @param {Visit} visit */
 export async function compareView(visit) {
   const { address, signal, place } = visit;
-  const sides = { base: address.text("base"), candidate: address.text("candidate") };
+  const sides = sidesOf(address);
   const { items } = await get("/profiles", { status: "ready", limit: MOST_PROFILES }, signal);
-  for (const id of Object.values(sides)) {
+  for (const id of [sides.base, sides.candidate]) {
     if (id && !items.some((profile) => profile.id === id))
       items.push(await get("/profiles/{profile_id}", { profile_id: id }, signal));
   }
   document.title = "Compare · npuscope";
   fill(place, h("h1", "", "Compare"));
-  /** @param {Partial<Sides>} changes */
-  const go = (changes) => (location.hash = href("/compare", { ...sides, ...changes }));
-  /** @param {keyof Sides} side @param {string} label */
+  /** @param {Record<string, string | number | null>} changes */
+  const go = (changes) => (location.hash = href("/compare", { ...sides, by: address.text("by"), ...changes }));
+  /** @param {"base" | "candidate"} side @param {string} label */
+  const scope = (side, label) => {
+    const { ranks = [], counts } = items.find(({ id }) => id === sides[side]) ?? {};
+    /** @type {[string, string][]} */
+    const options = (ranks ?? []).map((rank) => [String(rank), `Rank ${rank}`]);
+    /** @type {HTMLInputElement} */
+    const steps = h("input", {
+      class: "short scope",
+      value: sides[`${side}_steps`],
+      placeholder: "Steps, as 2-5",
+      pattern: "[0-9]+(-[0-9]*)?",
+      "aria-label": `Steps of the ${label} side`,
+      onchange: () => steps.reportValidity() && go({ [`${side}_steps`]: steps.value }),
+    });
+    const rank = select(`Rank of the ${label} side`, [["", "All ranks"], ...options], address.text(`${side}_rank`), (value) =>
+      go({ [`${side}_rank`]: value }),
+    );
+    rank.classList.add("scope");
+    return counts?.tasks ? [options.length > 1 && rank, steps] : null;
+  };
+  /** @param {"base" | "candidate"} side @param {string} label */
   const chooser = (side, label) => {
     const usable = items.filter(
       ({ id, counts }) => counts?.tasks || counts?.pools || counts?.graphs || id === sides[side],
@@ -142,10 +180,10 @@ export async function compareView(visit) {
     const options = usable.map(
       ({ id, name, created_at }) => /** @type {[string, string]} */ ([id, `${name} · ${date(created_at)}`]),
     );
-    const field = select(label, [["", "Choose a profile"], ...options], sides[side], (id) => go({ [side]: id }));
-    return h("div", "side", h("strong", "", label), field, sides[side] && link("Open", profileHref(sides[side])));
+    const field = select(label, [["", "Choose a profile"], ...options], sides[side], (id) => go({ [side]: id, [`${side}_rank`]: null, [`${side}_steps`]: null, phase: null, by: null }));
+    return h("div", "side", h("strong", "", label), field, scope(side, side === "base" ? "first" : "second"), sides[side] && link("Open", profileHref(sides[side])));
   };
-  const swap = iconButton("compare", "Swap the sides", () => go({ base: sides.candidate, candidate: sides.base }));
+  const swap = iconButton("compare", "Swap the sides", () => go({ base: sides.candidate, candidate: sides.base, base_rank: sides.candidate_rank, candidate_rank: sides.base_rank, base_steps: sides.candidate_steps, candidate_steps: sides.base_steps }));
   const advice = "Both need kernels, memory records or a compiled model. The base is the one that you measure against.";
   return h(
     "div",

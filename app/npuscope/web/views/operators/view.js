@@ -1,37 +1,56 @@
-/** Operators: kernel time by type, name or shape. */
+/** Operators: kernel time by type, name or shape, or by the user's operator, module, line or range. */
 
 import { fill, h } from "../../core/dom.js";
-import { count, duration, percent, plural, runName, shape, UNKNOWN } from "../../core/format.js";
-import { muted } from "../../ui/content.js";
+import { count, duration, percent, plural, shape, UNKNOWN } from "../../core/format.js";
+import { muted, pathName } from "../../ui/content.js";
 import { button, link, searchField, segments, select, spacer, textButton, toolbar } from "../../ui/controls.js";
 import { tableDownloads } from "../../ui/download.js";
 import { icon } from "../../ui/icons.js";
-import { empty } from "../../ui/states.js";
+import { empty, Region } from "../../ui/states.js";
 import { PagedTable } from "../../ui/table.js";
 import { explainedEmpty } from "../notes.js";
+import { scopeChoosers } from "../scope.js";
+import { flopRate } from "./flops.js";
+import { GROUPINGS, groupingChooser, ORIGINS } from "./groupings.js";
+import { roofline } from "./roofline.js";
 
 /** @import { Changes } from "../../core/address.js" */
 /** @import { Column } from "../../ui/table.js" */
+/** @import { Grouping } from "./groupings.js" */
 /** @typedef {Api<"Operator">} Row */
 
-const GROUPINGS = /** @type {const} */ (["type", "name", "shape"]);
 const KINDS = /** @type {const} */ (["compute", "communication", "other"]);
-const FIRST_TITLES = { type: "Type", name: "Name", shape: "Type and input shapes" };
-const MOST_STEPS = 10_000;
+const EXACT_FILTERS = {
+  type: "Type",
+  framework_operator: "Operator",
+  module: "Module",
+  source: "Line",
+  user_range: "Range",
+};
+const MOST_DOTS = 500;
 
-/** @param {string} title @param {"mean_ns" | "p50_ns" | "p90_ns" | "p99_ns"} field @returns {Column<Row>} */
+/** @param {string} title @param {"mean_ns" | "p50_ns" | "p90_ns" | "p99_ns" | "backward_ns"} field @returns {Column<Row>} */
 function time(title, field) {
   return { title, kind: "number", sort: field, cell: (row) => duration(row[field]) };
 }
 
+/** @param {Context["address"]} address */
+function groupingOf(address) {
+  return address.choice("by", /** @type {Grouping[]} */ (Object.keys(GROUPINGS)));
+}
+
 /** @param {Context} context @returns {Column<Row>[]} */
 function columns({ to, address }) {
-  const by = address.choice("by", GROUPINGS);
+  const by = groupingOf(address);
+  const origin = ORIGINS.get(by);
+  /** @param {Changes} changes */
+  const narrowed = (changes) => to("operators", { ...Object.fromEntries(address.params), sort: null, ...changes });
   /** @param {Row} row */
-  const name = ({ name, op_type }) =>
-    by === "type" && op_type
-      ? link(name, to("operators", { ...Object.fromEntries(address.params), by: "shape", type: op_type }))
-      : name;
+  const name = ({ name, op_type }) => {
+    if (name === null) return muted(origin?.none);
+    if (origin) return link(pathName(name), narrowed({ by: "type", [origin.filter]: name }));
+    return by === "type" && op_type ? link(name, narrowed({ by: "shape", type: op_type })) : name;
+  };
   /** @param {Row} row */
   const withInputs = ({ name, input_shapes, input_data_types }) => [
     name,
@@ -46,20 +65,33 @@ function columns({ to, address }) {
   /** @param {Row} row */
   const pipe = (row) => (row.limiting_pipe ? [row.limiting_pipe, " ", muted(percent(row.pipe_ratio))] : UNKNOWN);
   return [
-    { title: FIRST_TITLES[by], kind: "name", sort: "name", cell: by === "shape" ? withInputs : name },
+    { title: GROUPINGS[by].title, kind: "name", sort: "name", cell: by === "shape" ? withInputs : name },
     { title: "Core", sort: "task_type", cell: (row) => muted(row.task_type), known: (row) => row.task_type },
     { title: "Total", sort: "total_ns", cell: (row) => duration(row.total_ns), bar: (row) => row.total_ns },
     { title: "Share", kind: "number", sort: "share", cell: (row) => percent(row.share) },
-    { title: "Calls", kind: "number", sort: "count", cell: (row) => count(row.count) },
-    time("Mean", "mean_ns"),
-    time("Median", "p50_ns"),
-    time("p90", "p90_ns"),
-    time("p99", "p99_ns"),
+    { title: origin ? "Kernels" : "Calls", kind: "number", sort: "count", cell: (row) => count(row.count) },
+    ...(origin
+      ? [{ ...time("Backward", "backward_ns"), known: (/** @type {Row} */ row) => row.backward_ns || null }]
+      : [time("Mean", "mean_ns"), time("Median", "p50_ns"), time("p90", "p90_ns"), time("p99", "p99_ns")]),
     {
       title: "Longest",
       kind: "number",
       sort: "max_ns",
       cell: (row) => link(duration(row.max_ns), to("timeline", { task: row.longest_task })),
+    },
+    {
+      title: "Rate",
+      kind: "number",
+      sort: "flops_per_second",
+      cell: (row) => flopRate(row.flops_per_second),
+      known: (row) => row.flops_per_second,
+    },
+    {
+      title: "Of the peak",
+      kind: "number",
+      sort: "utilisation",
+      cell: (row) => percent(row.utilisation),
+      known: (row) => row.utilisation,
     },
     { title: "Limited by", sort: "limiting_pipe", cell: pipe, known: (row) => row.limiting_pipe },
   ];
@@ -67,7 +99,7 @@ function columns({ to, address }) {
 
 /** @param {Context} context */
 export async function view(context) {
-  const { api, address, profile, counts, signal, to } = context;
+  const { api, address, counts, signal, to } = context;
   if (!counts.tasks)
     return explainedEmpty(
       context,
@@ -75,16 +107,27 @@ export async function view(context) {
       "Upload a profiler's capture to see its operators.",
       /^no-(kernels|device-data)$/,
     );
-  const steps = new Set((await api.get("/steps", { limit: MOST_STEPS })).items.flatMap(({ step }) => step ?? []));
   const filter = () => ({
-    by: address.choice("by", GROUPINGS),
+    by: groupingOf(address),
     kind: address.choice("kind", KINDS),
     name: address.text("q"),
     op_type: address.text("type"),
+    framework_operator: address.text("framework_operator"),
+    module: address.text("module"),
+    source: address.text("source"),
+    user_range: address.text("user_range"),
     run: address.integer("run"),
     step: address.integer("step"),
   });
-  const total = muted("");
+  const [total, hint, chart] = [muted(""), h("p", { class: "muted part", hidden: true }), new Region(signal)];
+  const drawRoofline = () =>
+    address.text("roofline")
+      ? chart.show(async (signal) => {
+          const { items } = await api.get("/operators", { ...filter(), sort: "-counted_ns", limit: MOST_DOTS }, signal);
+          return roofline(context, items);
+        })
+      : chart.clear();
+  drawRoofline();
   /** @type {PagedTable<Row>} */
   const list = new PagedTable(signal, {
     columns: () => columns(context),
@@ -93,6 +136,9 @@ export async function view(context) {
     load: async (page, signal) => {
       const reply = await api.get("/operators", { ...filter(), ...page }, signal);
       fill(total, plural(reply.total, "row"));
+      const isUnknown = reply.total === 1 && reply.items[0].name === null;
+      fill(hint, isUnknown && ORIGINS.get(filter().by)?.remedy);
+      hint.hidden = !isUnknown;
       return reply;
     },
     empty: () =>
@@ -105,30 +151,18 @@ export async function view(context) {
   const change = (changes) => {
     address.update(changes);
     list.reload();
+    drawRoofline();
   };
-  /** @param {string} name @param {string} label @param {string} all @param {[string, string][]} options */
-  const chooser = (name, label, all, options) =>
-    options.length > 1 &&
-    select(label, [["", all], ...options], address.text(name), (value) => change({ [name]: value }));
-  const typeChip = button(
-    [`Type: ${address.text("type")}`, icon("close")],
-    () => {
-      typeChip.remove();
-      change({ type: null });
-    },
-    "chip",
-  );
+  const chips = Object.entries(EXACT_FILTERS).map(([name, label]) => {
+    const remove = () => {
+      chip.remove();
+      change({ [name]: null });
+    };
+    const chip = button([`${label}: ${address.text(name).split("/").slice(-2).join("/")}`, icon("close")], remove, "chip");
+    return address.text(name) && chip;
+  });
   const controls = toolbar(
-    segments(
-      "Group by",
-      [
-        ["type", "By type"],
-        ["name", "By name"],
-        ["shape", "By shape"],
-      ],
-      filter().by,
-      (by) => change({ by }),
-    ),
+    groupingChooser(filter().by, (by) => change({ by })),
     searchField("Filter by kernel name", address.text("q"), (q) => change({ q })),
     select(
       "Kind of task",
@@ -140,22 +174,20 @@ export async function view(context) {
       filter().kind,
       (kind) => change({ kind }),
     ),
-    chooser(
-      "run",
-      "Rank",
-      "All ranks",
-      profile.runs.map(({ id }) => [String(id), runName(profile, id)]),
+    await scopeChoosers(context, change),
+    segments(
+      "Show",
+      [
+        ["", "Table"],
+        ["1", "Roofline"],
+      ],
+      address.text("roofline") && "1",
+      (shown) => change({ roofline: shown }),
     ),
-    chooser(
-      "step",
-      "Step",
-      "All steps",
-      [...steps].map((step) => [String(step), `Step ${step}`]),
-    ),
-    address.text("type") && typeChip,
+    chips.filter(Boolean),
     spacer(),
     total,
     tableDownloads((format) => api.url("/operators.{format}", { ...filter(), sort: list.sort, format })),
   );
-  return h("div", "workspace", controls, h("div", "scrolls sheet operators", list.element));
+  return h("div", "workspace", controls, h("div", "scrolls sheet operators", chart.element, hint, list.element));
 }

@@ -4,14 +4,17 @@ import { fill, h } from "../../core/dom.js";
 import { duration, percent, plural, runName } from "../../core/format.js";
 import { largest, sum } from "../../core/numbers.js";
 import { badge, card, legend, muted, stackedBar } from "../../ui/content.js";
-import { link, segments } from "../../ui/controls.js";
+import { link, searchField, segments } from "../../ui/controls.js";
+import { Region } from "../../ui/states.js";
 import { table } from "../../ui/table.js";
+import { stepTimes } from "./step-chart.js";
 
 /** @import { Column } from "../../ui/table.js" */
 /** @typedef {{ label: string, steps: Api<"Step">[], slowest: boolean }} Line */
 /** @typedef {"computing_ns" | "overlap_ns" | "exposed_communication_ns"} Part */
 
 const MOST_LINES = 500;
+const MOST_STEPS_LISTED_FIRST = 50;
 const PERIOD = "A step runs from the end of the step before it to the end of its own work.";
 const NO_LEAD_IN = " The time before the first step's first kernel is unknown.";
 const KEYS = [
@@ -149,7 +152,7 @@ export function stepCard(context, steps) {
     const early = steps.some((step) => step.step !== null && !step.has_lead_in) ? NO_LEAD_IN : "";
     note.textContent = `${cut}${basis}${early}${slowest}`;
   };
-  const choices = devices.length > 1 ? ["rank", "step"] : ["step"];
+  const choices = devices.length > 1 || stepCount > MOST_STEPS_LISTED_FIRST ? ["rank", "step"] : ["step"];
   show(address.choice("steps", choices));
   const chooser =
     choices.length > 1 &&
@@ -157,7 +160,7 @@ export function stepCard(context, steps) {
     segments(
       "Rows",
       [
-        ["rank", "By rank"],
+        ["rank", devices.length > 1 ? "By rank" : "Mean"],
         ["step", "By step"],
       ],
       address.choice("steps", choices),
@@ -167,5 +170,23 @@ export function stepCard(context, steps) {
       },
     );
   const keys = KEYS.filter(({ colour }) => colour !== "overlapped" || steps.some((step) => step.overlap_ns));
-  return card("Step time", h("div", "row wide", legend(keys), chooser), body, h("footer", "", note));
+  const split = card("Step time", h("div", "row wide", legend(keys), chooser), body, h("footer", "", note));
+  return [split, courseCard(context)];
+}
+
+/** @param {Context} context */
+function courseCard(context) {
+  const { address, signal } = context;
+  const region = new Region(signal);
+  const advice = "No steps are marked, and none was found. Name the host slice that begins each step.";
+  const show = () =>
+    region.show(
+      async (signal) => (await stepTimes(context, address.text("marker"), signal)) ?? h("p", "muted step-source", advice),
+    );
+  const field = searchField("Begin a step at each slice…", address.text("marker"), (marker) => {
+    address.update({ marker });
+    show();
+  });
+  show();
+  return card("From step to step", field, region.element);
 }

@@ -5,6 +5,7 @@ import { count, duration, instant, percent, plural, shape, UNKNOWN } from "../..
 import { attributes, bar, facts, muted, section } from "../../ui/content.js";
 import { textButton } from "../../ui/controls.js";
 import { table } from "../../ui/table.js";
+import { flops } from "../operators/flops.js";
 
 /** @import { Layout } from "./layout.js" */
 /** @typedef {(slice: number) => unknown} Follow */
@@ -85,6 +86,12 @@ function summary(slice, task, layout) {
     ["Core", task?.task_type],
     ["Blocks", task?.block_num ? `${task.block_num}${task.mix_block_dim ? ` + ${task.mix_block_dim}` : ""}` : null],
     ["Grid", task?.grid_dim && `${shape(task.grid_dim)} of ${shape(task.block_dim)}`],
+    ["Operator", task?.framework_operator && `${task.framework_operator}${task.is_backward ? ", backward" : ""}`],
+    ["Module", task?.module],
+    ["Source", task?.source],
+    ["Range", task?.user_range],
+    ["FLOPs", task?.flops ? flops(task.flops) : null],
+    ["Of the peak", task?.utilisation ? percent(task.utilisation) : null],
     ["Limited by", task?.limiting_pipe],
     ["Step", task?.step],
     ["Task id", task?.task_id],
@@ -116,6 +123,7 @@ export function sliceSections(slice, task, callers, layout, follow) {
     task && h("div", "stack", tensors(task), pmu(task)),
     sliceLinks(task ? "Launched by" : "Called by", callers.host_calls, layout, follow),
     !task && sliceLinks("Comes from", ends(slice.incoming), layout, follow, slice.incoming_count),
+    task?.forward && sliceLinks("Forward operator", [task.forward], layout, follow),
     sliceLinks("Leads to", ends(slice.outgoing), layout, follow, slice.outgoing_count),
     sliceLinks("Inside", around, layout, follow),
     stack.length > 0 &&
