@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from scripts.benchmark import (
+    attribution,
     cluster,
     commands,
     diagnosis,
@@ -38,6 +39,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "timeline": reads.timeline,
     "tables": reads.tables,
     "sql": queries.queries,
+    "attribution": attribution.import_and_routes,
     "step-time": step_time.step_time,
     "commands": commands.commands,
     "diagnose": diagnosis.diagnosis,

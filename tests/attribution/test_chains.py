@@ -7,6 +7,8 @@ import pytest
 
 from npuscope.columns.forests import Forest, with_ancestors
 from npuscope.importer.chains import chains_of
+from npuscope.schema.rows import track_with_role
+from npuscope.schema.vocabulary import Role
 from npuscope.services.flame import FlameFilter, FlameQuery, get_flame, list_functions
 from tests.client import profile_of
 from tests.parts import host_slice, part_of, task
@@ -43,7 +45,9 @@ def random_profile(seed):
         for place, (start, end) in enumerate(zip(starts, ends, strict=True))
     ]
     tasks = [task(500 + 50 * place, place + 1, f"k{place}", operator=place) for place in range(0, 40, 3)]
-    return profile_of(part_of(tasks, slices))
+    part = part_of(tasks, slices)
+    part.tracks = [track_with_role(Role.FRAMEWORK, track.name) for track in part.tracks]
+    return profile_of(part)
 
 
 def enclosing(rows, own):

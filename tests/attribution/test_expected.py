@@ -53,7 +53,7 @@ def test_groups():
         for row in (row for row in expected if (row["run"], row["by"]) == (run, by)):
             count, *times = found.pop(row["name"] or None)
             assert count == int(row["count"])
-            assert times == pytest.approx([int(row["total_ns"]), int(row["backward_ns"])], abs=2 * count)
+            assert times == pytest.approx([int(row["total_ns"]), int(row["backward_ns"])], abs=2 * int(count))
         assert not found
 
 
@@ -128,16 +128,17 @@ def kernels(path):
     tasks = opened(path).tables["tasks"]
     tasks = tasks.filter(tasks["is_computing"])
     starts, ends = numbers(tasks["start_ns"]), numbers(tasks["start_ns"]) + numbers(tasks["duration_ns"])
-    idle = np.append(2_000_000, np.maximum(starts[1:] - np.maximum.accumulate(ends)[:-1], 0))
+    idle = np.append(0, np.maximum(starts[1:] - np.maximum.accumulate(ends)[:-1], 0))
     return numbers(tasks["name"]), idle, numbers(tasks["step"])
 
 
-@pytest.mark.parametrize(("name", "count"), [("vllm", 425), ("sglang", 555)])
-def test_decode_steps(name, count):
+@pytest.mark.parametrize(("name", "count", "apart"), [("vllm", 425, 2 * 10**6), ("sglang", 555, 10**9)])
+def test_decode_steps(name, count, apart):
     path = f"inference/{name}-decode.json.gz"
     (step,) = list_steps(opened(path), StepFilter()).table.to_pylist()
     assert (step["found_by"], step["phase"], step["kernel_count"]) == ("marker", "decode", count)
     names, idle, _ = kernels(path)
+    idle[0] = apart
     assert [repeating_steps(np.tile(names, copies), np.tile(idle, copies)) for copies in (1, 2)] == [None, None]
     cuts = repeating_steps(np.tile(names, 8)[100:], np.tile(idle, 8)[100:])
     assert cuts.firsts.tolist() == [count * step - 100 for step in range(1, 8)]

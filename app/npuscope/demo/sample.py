@@ -29,7 +29,7 @@ def write_demo(folder: Path) -> Path:
     for rank in range(len(SLOWNESS)):
         write_capture(
             folder / f"synthetic_rank{rank}_ascend_pt",
-            _work(operations, SLOWNESS[rank]),
+            encoder_work(operations, SLOWNESS[rank]),
             STEPS,
             static_plan=() if rank else static_plan(nodes),
             allocations=allocations,
@@ -43,7 +43,7 @@ def write_demo(folder: Path) -> Path:
     return folder
 
 
-def _work(operations: list[Operation], slowness: float) -> list[Work]:
+def encoder_work(operations: list[Operation], slowness: float) -> list[Work]:
     shapes = {operation.name: operation.shape for operation in operations}
     work: list[Work] = []
     lead_ns = 0.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
+from itertools import groupby, islice
 from math import isqrt
 from typing import NamedTuple
 
@@ -17,8 +17,9 @@ FEWEST_PIECES, SHORTEST_CYCLE = 3, 8
 ALIKE, COVERED, SAME_LENGTH = 0.9, 0.7, 0.1
 FEWEST_LAYERS = 8
 """A cycle this many times as long as another is the step, and the other is a layer."""
-_MOST_TRIED, _MOST_TIMED = 16, 101
+_MOST_TRIED, _MOST_OF_A_LENGTH = 256, 8
 """Judging an anchor can cost a pass over all kernels. Anchors of one length cut alike, so a few stand for the rest."""
+_MOST_TIMED = 101
 
 
 class Cuts(NamedTuple):
@@ -43,12 +44,15 @@ def repeating_steps(names: Ints, idle: Ints) -> Cuts | None:
     if len(names) < FEWEST_PIECES:
         return None
     sequence, exact = _Sequence(distinct(names)[1]), _exact_length(names)
-    anchors = sorted(sequence.anchors(), key=lambda anchor: anchor.length)
+    ranked = sorted(sequence.anchors(), key=lambda anchor: (anchor.length, -anchor.most_regular, anchor.cuts[0]))
+    anchors = [
+        one for _, same in groupby(ranked, lambda anchor: anchor.length) for one in islice(same, _MOST_OF_A_LENGTH)
+    ]
 
     @cache
     def regular_count(place: int) -> int:
         """0 if the anchor is no candidate."""
-        cuts = np.union1d(0, anchors[place].cuts)
+        cuts = _from_the_start(anchors[place].cuts)
         is_regular = sequence.regular(cuts, anchors[place])
         covered = np.diff(cuts, append=len(names))[is_regular].sum()
         return int(is_regular.sum()) if is_regular.sum() >= FEWEST_PIECES and covered >= COVERED * len(names) else 0
@@ -123,7 +127,7 @@ class _Sequence:
         moves = np.where(offsets > length // 2, offsets - length, offsets)
         place = np.lexsort((np.abs(moves), -np.median(idle[timed[:, None] + offsets], axis=0)))[0]
         cuts = cuts + moves[place]
-        cuts = np.union1d(0, cuts[(cuts > 0) & (cuts < count)])
+        cuts = _from_the_start(cuts[cuts < count])
         is_regular = self.regular(cuts, anchor)
         # The capture can begin in the middle of a step.
         has_start = is_regular[0] or self._names[0] == self._names[timed[0] + place]
@@ -171,6 +175,10 @@ class _Sequence:
             for weights in (np.minimum(counts, allowed), counts * (allowed == 0))
         )
         return shared, foreign
+
+
+def _from_the_start(cuts: Ints) -> Ints:
+    return np.append(0, cuts[cuts > 0])
 
 
 def _is_about(lengths: Ints, wanted: Ints | int) -> Mask:

@@ -30,6 +30,8 @@ NOTICEABLE_SHARE = 0.01
 """An operator is a regression only if it adds this share of the base's kernel time. Tiny kernels are noisy."""
 RATIO_TOLERANCE, AGREEING_SHARE = 0.05, 0.9
 MOST_STEPS_SHOWN = 1000
+UNGROUPED_SHARE = 0.5
+"""More than this is a sign of a replayed graph, whose kernels have no operator or module."""
 
 _STEP_PARTS = {
     "period_ns": "Step time",
@@ -201,6 +203,10 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
     }
     for role, (profile, side) in sides.items():
         caveats |= _step_caveats(role, side) if per_step else {}
+        ungrouped = side.scaled(side.operators.get(None, _Calls()).total_ns) / max(side.kernel_ns, 1)
+        caveats[
+            f"In the {role}, {ungrouped:.0%} of the kernel time is in no group, so rows may lack some of theirs."
+        ] = ungrouped > UNGROUPED_SHARE
         notes = profile.manifest.report.notes.values()
         caveats |= {f"In the {role}: {one.message}": one.severity != "info" and not one.incomplete for one in notes}
     # The account is of a whole profile.

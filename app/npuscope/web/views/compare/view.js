@@ -166,8 +166,11 @@ export async function compareView(visit) {
       "aria-label": `Steps of the ${label} side`,
       onchange: () => steps.reportValidity() && go({ [`${side}_steps`]: steps.value }),
     });
-    const rank = select(`Rank of the ${label} side`, [["", "All ranks"], ...options], address.text(`${side}_rank`), (value) =>
-      go({ [`${side}_rank`]: value }),
+    const rank = select(
+      `Rank of the ${label} side`,
+      [["", "All ranks"], ...options],
+      address.text(`${side}_rank`),
+      (value) => go({ [`${side}_rank`]: value }),
     );
     rank.classList.add("scope");
     return counts?.tasks ? [options.length > 1 && rank, steps] : null;
@@ -180,10 +183,28 @@ export async function compareView(visit) {
     const options = usable.map(
       ({ id, name, created_at }) => /** @type {[string, string]} */ ([id, `${name} · ${date(created_at)}`]),
     );
-    const field = select(label, [["", "Choose a profile"], ...options], sides[side], (id) => go({ [side]: id, [`${side}_rank`]: null, [`${side}_steps`]: null, phase: null, by: null }));
-    return h("div", "side", h("strong", "", label), field, scope(side, side === "base" ? "first" : "second"), sides[side] && link("Open", profileHref(sides[side])));
+    const field = select(label, [["", "Choose a profile"], ...options], sides[side], (id) =>
+      go({ [side]: id, [`${side}_rank`]: null, [`${side}_steps`]: null, phase: null, by: null }),
+    );
+    return h(
+      "div",
+      "side",
+      h("strong", "", label),
+      field,
+      scope(side, side === "base" ? "first" : "second"),
+      sides[side] && link("Open", profileHref(sides[side])),
+    );
   };
-  const swap = iconButton("compare", "Swap the sides", () => go({ base: sides.candidate, candidate: sides.base, base_rank: sides.candidate_rank, candidate_rank: sides.base_rank, base_steps: sides.candidate_steps, candidate_steps: sides.base_steps }));
+  const swap = iconButton("compare", "Swap the sides", () =>
+    go({
+      base: sides.candidate,
+      candidate: sides.base,
+      base_rank: sides.candidate_rank,
+      candidate_rank: sides.base_rank,
+      base_steps: sides.candidate_steps,
+      candidate_steps: sides.base_steps,
+    }),
+  );
   const advice = "Both need kernels, memory records or a compiled model. The base is the one that you measure against.";
   return h(
     "div",

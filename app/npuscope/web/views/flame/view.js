@@ -70,7 +70,7 @@ export async function view(context) {
     frames = new Map(flame.frames.map((one) => [one.id, one]));
     const own = frames.get(frame) ?? flame.frames[0];
     graph.show(
-      flame.frames.map((one) => ({ ...one, value: one.total_ns ?? 0, matched: one.matched_ns })),
+      flame.frames.map((one) => ({ ...one, name: one.name.replace(/^nn\.Module: /, ""), value: one.total_ns ?? 0, matched: one.matched_ns })),
       frame,
     );
     graph.search(q);
@@ -96,7 +96,8 @@ export async function view(context) {
     columns: () => columns(context, () => frames.get(filter().frame)?.total_ns || 1, filter().by === "device"),
     sort: address.text("sort") || "-self_ns",
     onsort: (sort) => address.update({ sort }),
-    load: async (page, signal) => (await Promise.all([api.get("/functions", { ...filter(), ...page }, signal), drawn]))[0],
+    load: async (page, signal) =>
+      (await Promise.all([api.get("/functions", { ...filter(), ...page }, signal), drawn]))[0],
     empty: () => empty("No function to list"),
   });
   /** @param {Changes} changes */
@@ -117,7 +118,9 @@ export async function view(context) {
     spacer(),
     summary,
   );
-  const downloads = tableDownloads((format) => api.url("/functions.{format}", { ...filter(), sort: list.sort, format }));
+  const downloads = tableDownloads((format) =>
+    api.url("/functions.{format}", { ...filter(), sort: list.sort, format }),
+  );
   const panel = h(
     "section",
     { class: "panel below functions", "aria-label": "Functions" },

@@ -158,7 +158,11 @@ export async function view(context) {
       chip.remove();
       change({ [name]: null });
     };
-    const chip = button([`${label}: ${address.text(name).split("/").slice(-2).join("/")}`, icon("close")], remove, "chip");
+    const chip = button(
+      [`${label}: ${address.text(name).split("/").slice(-2).join("/")}`, icon("close")],
+      remove,
+      "chip",
+    );
     return address.text(name) && chip;
   });
   const controls = toolbar(

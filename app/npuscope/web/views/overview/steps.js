@@ -181,7 +181,8 @@ function courseCard(context) {
   const advice = "No steps are marked, and none was found. Name the host slice that begins each step.";
   const show = () =>
     region.show(
-      async (signal) => (await stepTimes(context, address.text("marker"), signal)) ?? h("p", "muted step-source", advice),
+      async (signal) =>
+        (await stepTimes(context, address.text("marker"), signal)) ?? h("p", "muted step-source", advice),
     );
   const field = searchField("Begin a step at each slice…", address.text("marker"), (marker) => {
     address.update({ marker });
