@@ -104,6 +104,7 @@ def _share_of_import(bench: Bench, what: str, path: Path) -> Profile:
             patches.enter_context(patch.object(assemble, name, partial(clocked, getattr(assemble, name))))
         for _ in range(bench.runs):
             shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
             added.append(0.0)
             wholes.append(timed(run))
     whole = statistics.median(wholes)

@@ -31,7 +31,7 @@ def test_a_frame_zooms_and_leads_to_the_timeline(tab, demo):
 def test_prefill_and_decode_are_apart(tab):
     card = tab.view(SERVING_ID).get_by_role("region", name="From step to step")
     expect(card.get_by_role("row", name="Decode")).to_contain_text("1,170")
-    expect(card.get_by_role("row", name="Prefill")).to_contain_text("30")
+    expect(card.get_by_role("row", name="Prefill")).to_contain_text("29")
     assert tab.pixels_of("Step time by step", "communication") > 30
 
 

@@ -21,7 +21,8 @@ LONGEST_MODULE_PATH = 4096
 _OPERATOR = r"^\w+::\w+$"
 _MODULE = "nn.Module: "
 _STEP_MARK = r"(^|::)ProfilerStep#"
-_RANGE_CATEGORIES = ("user_annotation", "mstx")
+_ANNOTATION = "user_annotation"
+_RANGE_CATEGORIES = (_ANNOTATION, "mstx")
 _PACKAGES = r"^.*[/\\](site|dist)-packages[/\\]"
 _NOT_THE_USERS = (
     rf"^(<|{_MODULE}|torch(_npu)?[/\\])"
@@ -103,7 +104,8 @@ class _Origins:
     def ranges(self) -> pa.Array:
         is_named = ~self._matches(_STEP_MARK)[self._names]
         is_range = equals(self._categories, *_RANGE_CATEGORIES) & is_named
-        is_guessed = self._is_operator & (self.outermost_operators[:-1] < 0) & self._is_range_name[self._names]
+        is_guessed = self._may_be_range[self._members] & self._is_range_name[self._names]
+        is_guessed &= self.outermost_operators[:-1] < 0
         nearest = self.forest.innermost(np.where(is_range | is_guessed, np.arange(len(self.forest)), -1))
         nodes = nearest[self.own]
         # The operator that launched a task, such as `aclnnAdd`, looks like a range too.
@@ -134,11 +136,7 @@ class _Origins:
         is_range[self._name_of[np.append(numbers(flows["source"]), numbers(flows["target"]))]] = False
         evaluated = pc.extract_regex(self._labels.filter(self._matches("^autograd::")), ": (?P<node>.+)")
         is_range &= ~numbers(pc.is_in(self._labels, pc.struct_field(evaluated, 0)))
-        # Kineto gives ranges a category, so its other operators are none.
-        annotated = {self._tracks[one].run for one in np.unique(self._track_of[self._in_category("user_annotation")])}
-        is_guessing = np.array([track.run not in annotated for track in self._tracks])
-        rows = np.flatnonzero(is_range[self._name_of] & self._in_category(FRAMEWORK_OPERATOR))
-        rows = rows[is_guessing[self._track_of[rows]]]
+        rows = np.flatnonzero(is_range.take(self._name_of) & self._may_be_range)
         examples = np.full(len(is_range), -1)
         examples[self._name_of[rows[::-1]]] = rows[::-1]
         is_range = examples >= 0
@@ -146,11 +144,25 @@ class _Origins:
         return is_range
 
     @cached_property
+    def _is_marked_range(self) -> Mask:
+        return equals(self._slices["category"], *_RANGE_CATEGORIES)
+
+    @cached_property
+    def _may_be_range(self) -> Mask:
+        """Kineto gives ranges a category, so in its runs an operator is none."""
+        marked = np.flatnonzero(self._is_marked_range)
+        marked = marked[equals(self._slices["category"].take(marked), _ANNOTATION)]
+        annotated = {self._tracks[one].run for one in np.unique(self._track_of[marked])}
+        may_be_range = np.zeros(len(self._slices), np.bool_)
+        for track in self._tracks:
+            if track.kind == "slices" and track.run not in annotated and track.role in (Role.FRAMEWORK, None):
+                rows = slice(track.bounds[0], track.bounds[-1])
+                may_be_range[rows] = equals(self._slices["category"][rows], FRAMEWORK_OPERATOR)
+        return may_be_range
+
+    @cached_property
     def _track_of(self) -> Ints:
         return numbers(self._slices["track"])
-
-    def _in_category(self, *categories: str) -> Mask:
-        return equals(self._slices["category"], *categories)
 
     def _with_marker_ranges(self, found: Ints) -> Ints:
         """MSTX ranges lie on a track of their own. The one that began last is the innermost."""
@@ -172,11 +184,8 @@ class _Origins:
         usual_track = np.array([usual.get(track.run, track.id) for track in self._tracks])
         links, forwards = self._links[rows], self.forwards[rows]
         tracks = np.where(forwards < 0, usual_track[self._track_of[links]], self._track_of[forwards])
-        is_range = self._in_category(*_RANGE_CATEGORIES) & ~self._matches(_STEP_MARK)[self._name_of]
-        is_range |= self._in_category(FRAMEWORK_OPERATOR) & self._is_range_name[self._name_of]
-        # Only a range that holds the whole of a backward call can be the one.
-        shortest = numbers(self._slices["duration_ns"])[links].min()
-        ranges = np.flatnonzero(is_range & (numbers(self._slices["duration_ns"]) > shortest))
+        ranges = np.flatnonzero(self._is_marked_range | (self._may_be_range & self._is_range_name.take(self._name_of)))
+        ranges = ranges[~self._matches(_STEP_MARK)[self._name_of[ranges]]]
         elsewhere = tracks != self._track_of[links]
         found[rows[elsewhere]] = self._open_at(ranges, tracks[elsewhere], links[elsewhere])
         return found

@@ -125,6 +125,12 @@ def _periods(tasks: _Tasks, host_marks: pa.Table) -> dict[str, pa.Array | Ints |
         done = np.append(_BEFORE, np.maximum.accumulate(work.ends[order]))
         starts, ends = (np.maximum(times, done[asked_at[order].searchsorted(times)]) for times in (firsts, lasts))
         has_lead_in = np.ones(len(ids), np.bool_)
+        if marks["found_by"][0].is_valid:
+            # Such a capture begins in the middle of serving, and may lack the work that the device was still doing.
+            first = np.argmax(in_step)
+            place = ids.searchsorted(work.steps[first])
+            starts[place], has_lead_in[place] = max(starts[place], work.starts[first]), False
+            ids, starts, ends, has_lead_in = (column[place:] for column in (ids, starts, ends, has_lead_in))
     else:
         chosen = in_step if in_step.any() else ~in_step
         ids, places = distinct(work.steps[chosen])

@@ -1,7 +1,8 @@
 """The FLOPs of Ascend kernels, from their recorded tensors. A multiply-add is 2, and a bias is not counted."""
 
 from collections.abc import Callable
-from itertools import zip_longest
+from functools import lru_cache
+from itertools import starmap, zip_longest
 from math import prod
 from typing import NamedTuple
 
@@ -37,15 +38,16 @@ class _Matrix(NamedTuple):
 
 def tensors(shapes: str | None, formats: str | None, data_types: str | None) -> list[Tensor]:
     """Raises ValueError for a size that is unknown."""
-    found = []
-    for shape, format, data_type in zip_longest(
-        *((column or "").split(";") for column in (shapes, formats, data_types)), fillvalue=""
-    ):
-        sizes = tuple(int(size) for size in shape.split(",") if size.strip())
-        if min(sizes, default=0) < 0 or len(sizes) > _MOST_SIZES:
-            raise ValueError(shape)
-        found.append(Tensor(sizes, format, data_type_named(data_type)))
-    return found
+    columns = ((column or "").split(";") for column in (shapes, formats, data_types))
+    return list(starmap(_tensor, zip_longest(*columns, fillvalue="")))
+
+
+@lru_cache(maxsize=4096)
+def _tensor(shape: str, format: str, data_type: str) -> Tensor:
+    sizes = tuple(map(int, shape.split(","))) if shape.strip() else ()
+    if min(sizes, default=0) < 0 or len(sizes) > _MOST_SIZES:
+        raise ValueError(shape)
+    return Tensor(sizes, format, data_type_named(data_type))
 
 
 def work_of(op_type: str, inputs: list[Tensor], outputs: list[Tensor]) -> Work | None:

@@ -77,7 +77,11 @@ def operator_flops(tasks: pa.Table, slices: pa.Table, args: Args, operators: Int
     flops, rows = np.full(len(tasks), -1), np.flatnonzero(operators >= 0)
     is_on_gpu = equals(tasks["runtime_type"].take(rows), "kernel", "Kernel")
     rows = rows[is_on_gpu & equals(tasks["kind"].take(rows), COMPUTE)]
-    if not len(rows):
+    runs = numbers(tasks["run"])[rows]
+    # A run records the shapes of all its operators or of none, and unpacking their arguments takes time.
+    examples = rows[np.unique(runs, return_index=True)[1]]
+    recorded = pc.match_substring_regex(args.take(numbers(slices["args"].take(operators[examples]))), _SHAPES)
+    if not len(rows := rows[np.isin(runs, numbers(tasks["run"])[examples[numbers(recorded)]])]):
         return flops
     rows = rows[sort_order(numbers(slices["args"].take(operators[rows])), operators[rows])]
     firsts = group_starts(operators[rows])
