@@ -89,7 +89,8 @@ def import_and_routes(bench: Bench) -> None:
 
 def _share_of_import(bench: Bench, what: str, path: Path) -> Profile:
     """Imports in this process, to time the added stages inside the whole."""
-    folder, added, wholes = bench.folder / "imported", [], []
+    folder, wholes = bench.folder / "imported", []
+    added: list[float] = []
 
     def clocked(stage: Callable[..., Any], *args: Any) -> Any:
         began, result = time.perf_counter(), stage(*args)

@@ -20,9 +20,7 @@ def test_periods(client):
     for sample in dict.fromkeys(row["sample"] for row in rows):
         profile = client.upload(CORPUS / sample)
         expected = [(row["step"], int(row["period_ns"])) for row in rows if row["sample"] == sample]
-        own_steps = profile.items("/steps", find=False)
-        assert [(str(step["step"] or ""), step["period_ns"]) for step in own_steps] == expected
-        assert sum(step["period_ns"] for step in profile.items("/steps")) == sum(period for _, period in expected)
+        assert [(str(step["step"] or ""), step["period_ns"]) for step in profile.items("/steps")] == expected
         assert profile.info["complete"]
         assert not {"overlong-kernel", "impossible-pmu", "zero-times"} & profile.notes().keys()
 

@@ -146,7 +146,7 @@ def test_decode_steps(name, count, apart):
 
 def test_repetition_on_real_kernels():
     assert [repeating_steps(*kernels(path)[:2]) for path in (CNN, LLM)] == [None, None]
-    steps = list_steps(opened("raw/910b-torch-add"), StepFilter()).table
+    steps = list_steps(opened("raw/910b-torch-add"), StepFilter(single_kernel=True)).table
     assert (steps["found_by"].cast(pa.string()).to_pylist(), set(numbers(steps["kernel_count"]))) == (
         ["repetition"] * 2100,
         {1},

@@ -16,8 +16,13 @@ from npuscope.schema.vocabulary import COMMUNICATION, REPETITION
 _STEPS = tables.STORED["steps"]
 
 
-def find_steps(tasks: pa.Table, slices: pa.Table, tracks: list[Track], marks: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """The tasks with the steps that repetition gives them, and the marks with the steps that were found."""
+def find_steps(
+    tasks: pa.Table, slices: pa.Table, tracks: list[Track], marks: pa.Table, single_kernel: bool = False
+) -> tuple[pa.Table, pa.Table]:
+    """The tasks with the steps that repetition gives them, and the marks with the steps that were found.
+
+    A device that runs only one kernel shows no sign of where a step ends. `single_kernel` makes each run of it a step.
+    """
     marked = {*marks["run"].unique().to_pylist(), *tasks["run"].filter(tasks["step"].is_valid()).unique().to_pylist()}
     if not (unmarked := {track.run for track in tracks if track.holds_tasks} - marked):
         return tasks, marks
@@ -33,7 +38,7 @@ def find_steps(tasks: pa.Table, slices: pa.Table, tracks: list[Track], marks: pa
             peers.setdefault(-1 if is_collective[rows].any() else int(rows[0]), []).append(rows)
     starts = numbers(tasks["start_ns"])
     for devices in peers.values():
-        cut = [_repeating(tasks, rows[is_kernel[rows]]) for rows in devices]
+        cut = [_repeating(tasks, rows[is_kernel[rows]], single_kernel) for rows in devices]
         own = [
             numbers(one["start_ns"]).searchsorted(starts[rows], "right") for one, rows in zip(cut, devices, strict=True)
         ]
@@ -46,12 +51,13 @@ def find_steps(tasks: pa.Table, slices: pa.Table, tracks: list[Track], marks: pa
     return with_columns(tasks, step=within(steps)), stacked([marks, *found])
 
 
-def _repeating(tasks: pa.Table, kernels: Ints) -> pa.Table:
+def _repeating(tasks: pa.Table, kernels: Ints, single_kernel: bool) -> pa.Table:
     """The steps of one device."""
     own = tasks.select(["run", "device_id", "name", "start_ns", "duration_ns"]).take(kernels)
     starts, ends = spans(own)
     idle = np.append(0, np.maximum(starts[1:] - np.maximum.accumulate(ends)[:-1], 0))
-    if (cuts := repeating_steps(numbers(own["name"]), idle)) is None:
+    cuts = repeating_steps(numbers(own["name"]), idle)
+    if cuts is None or (len(cuts.firsts) == len(own) and not single_kernel):
         return _STEPS.empty_table()
     count = len(cuts.firsts)
     columns = {

@@ -9,17 +9,23 @@ from npuscope.errors import BadRequest
 from npuscope.importer.chains import asking_calls
 from npuscope.importer.markers import marker_steps
 from npuscope.importer.steps import with_steps
+from npuscope.importer.unmarked import find_steps
 from npuscope.schema.vocabulary import CAPTURE
 from npuscope.storage.profile import Profile
 
 
-def with_chosen_steps(profile: Profile, marker: str | None, keep_found: bool = True) -> Profile:
-    """The profile with the steps that `marker` opens, or without the steps that the importer found."""
+def with_chosen_steps(
+    profile: Profile, marker: str | None, keep_found: bool = True, single_kernel: bool = False
+) -> Profile:
+    """The profile with the steps that `marker` opens, without those that the importer found, or with more of them."""
     tasks, slices, marks = (profile.tables[name] for name in ("tasks", "slices", "steps"))
     if marker is not None:
         if not len(marks := marker_steps(tasks, slices, profile.tracks, marker)):
             raise BadRequest(f"No host slice has a name that starts with {marker!r}. Find the name with /search.")
         steps = np.full(len(tasks), -1)
+    elif keep_found and single_kernel:
+        tasks, marks = find_steps(tasks, slices, profile.tracks, marks, single_kernel=True)
+        steps = numbers(tasks["step"])
     elif keep_found or marks["found_by"].null_count == len(marks):
         return profile
     else:

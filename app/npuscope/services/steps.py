@@ -34,6 +34,7 @@ class StepChoice(DeviceFilter):
         None, min_length=1, description="Begins a step at each host slice whose name starts with this text."
     )
     find: bool = Field(True, description="Whether to find steps in a run that marks none. If not, it is one row.")
+    single_kernel: bool = Field(False, description="On a device that repeats only one kernel, makes each run a step.")
     phase: Phase | None = None
 
 
@@ -86,9 +87,10 @@ class Step(BaseModel):
 @listing("/steps", Page[Step], tag="analysis")
 def list_steps(profile: Profile, query: StepFilter) -> Selection:
     """Computing, communication and free time per step and device. A device with no steps has one row."""
-    key = ("steps", query.window, query.marker, query.find)
-    steps = profile.remember(key, lambda: _steps(with_chosen_steps(profile, query.marker, query.find), query.window))
-    return Selection(steps, query.conditions(steps, skip=["window", "marker", "find"]))
+    choice = query.marker, query.find, query.single_kernel
+    key = ("steps", query.window, choice)
+    steps = profile.remember(key, lambda: _steps(with_chosen_steps(profile, *choice), query.window))
+    return Selection(steps, query.conditions(steps, skip=["window", "marker", "find", "single_kernel"]))
 
 
 def _steps(profile: Profile, window: Window) -> pa.Table:
@@ -102,9 +104,13 @@ def _steps(profile: Profile, window: Window) -> pa.Table:
         communicates.take(rows),
     )
     works = computes | communicates
-    computing, communication, busy = (
-        union_lengths(firsts, starts, np.where(wanted, ends, starts)) for wanted in (computes, communicates, works)
-    )
+    computing = busy = union_lengths(firsts, starts, np.where(computes, ends, starts))
+    communication = np.zeros(len(firsts), np.int64)
+    if communicates.any():
+        collectives = np.union1d(firsts, np.flatnonzero(communicates))  # with a row to begin each group
+        its_ends = np.where(communicates[collectives], ends[collectives], starts[collectives])
+        communication = union_lengths(collectives.searchsorted(firsts), starts[collectives], its_ends)
+        busy = union_lengths(firsts, starts, np.where(works, ends, starts))
 
     def summed(values: np.ndarray) -> Ints:
         return np.add.reduceat(values, firsts, dtype=np.int64)

@@ -70,7 +70,12 @@ export async function view(context) {
     frames = new Map(flame.frames.map((one) => [one.id, one]));
     const own = frames.get(frame) ?? flame.frames[0];
     graph.show(
-      flame.frames.map((one) => ({ ...one, name: one.name.replace(/^nn\.Module: /, ""), value: one.total_ns ?? 0, matched: one.matched_ns })),
+      flame.frames.map((one) => ({
+        ...one,
+        name: one.name.replace(/^nn\.Module: /, ""),
+        value: one.total_ns ?? 0,
+        matched: one.matched_ns,
+      })),
       frame,
     );
     graph.search(q);
