@@ -7,7 +7,20 @@ MINOR_SHARE, LARGE_SHARE = 0.01, 0.2
 
 
 def best_saving_ns(advice: Row) -> int:
-    return max(advice["saving_ns"] or 0, advice["shared_saving_ns"] or 0)
+    """The saving that the diagnosis shows."""
+    return advice["shared_saving_ns" if needs_every_rank(advice) else "saving_ns"] or 0
+
+
+def in_order(advice: list[Row]) -> list[Row]:
+    """Failures, then the largest saving. A straggler comes after a fault of its own that explains most of its delay."""
+
+    def reach(one: Row) -> int:
+        saving, ranks = best_saving_ns(one), set(one["evidence"]["ranks"])
+        late = (other for other in advice if other["code"] == "straggler" and one["topic"] in ("host", "kernels"))
+        explained = (best_saving_ns(other) for other in late if ranks and ranks <= set(other["evidence"]["ranks"]))
+        return max([saving, *(delay + 1 for delay in explained if 2 * saving >= delay)])
+
+    return sorted(advice, key=lambda one: (not one["is_failure"], -reach(one), -best_saving_ns(one)))
 
 
 def is_minor(advice: Row, account: Row | None) -> bool:

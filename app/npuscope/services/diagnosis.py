@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from npuscope.advice.headline import best_saving_ns, headline, is_minor, needs_every_rank
+from npuscope.advice.headline import headline, in_order, is_minor, needs_every_rank
 from npuscope.advice.registry import run_rules
 from npuscope.schema.json_values import Row, exact
 from npuscope.services.advice import Advice, AdviceFilter, list_advice
 from npuscope.services.declarations import question
 from npuscope.services.mean_step import mean_steps
+from npuscope.services.step_graph import CauseName
+from npuscope.services.stragglers import Verdict, stragglers_of
 from npuscope.step_time.causes import CAUSES
 from npuscope.storage.profile import Profile
 
@@ -20,7 +22,7 @@ MOST_ADVICE = 100
 
 
 class CauseShare(BaseModel):
-    cause: str = Field(description="As in `/account`.")
+    cause: CauseName
     duration_ns: int | None
     share: float
 
@@ -46,7 +48,7 @@ class StepAccount(MeanStep):
 
 
 class StragglerVerdict(BaseModel):
-    verdict: str = Field(description="As in `/stragglers`.")
+    verdict: Verdict = Field(description="As in `/stragglers`.")
     message: str
     ranks: list[int] = Field(description="The ranks that hold the others up.")
 
@@ -90,13 +92,12 @@ def get_diagnosis(profile: Profile) -> Row:
     """Why the step takes as long as it does and what to fix first: one sentence, the account and the advice."""
     report, account = profile.manifest.report, _account(profile)
     listed = list_advice(profile, AdviceFilter())
-    advice = listed.items(listed.rows(None))
-    advice = sorted(advice, key=lambda one: (not one["is_failure"], -best_saving_ns(one)))[:MOST_ADVICE]
+    advice = in_order(listed.items(listed.rows(None)))[:MOST_ADVICE]
     diagnosis = {
         "complete": report.is_complete,
         "losses": [note.message for note in report.notes.values() if note.incomplete],
         "account": account,
-        "stragglers": None,
+        "stragglers": _stragglers(profile),
         "memory": _highest_peak(profile),
         "plan_errors": Counter(profile.tables["findings"]["severity"].to_pylist())["error"],
         "advice": [
@@ -131,6 +132,14 @@ def _mean_step(times: NDArray[np.float64]) -> Row:
     causes = sorted(zip(CAUSES, times.tolist(), strict=True), key=lambda cause: -cause[1])
     shares = [{"cause": cause, "duration_ns": round(ns), "share": ns / period} for cause, ns in causes if ns]
     return {"period_ns": round(period), "causes": shares}
+
+
+def _stragglers(profile: Profile) -> Row | None:
+    found = stragglers_of(profile)
+    if found.verdict == "no_collectives":
+        return None
+    ranks = [rank for rank in found.table["rank"].to_pylist() if rank is not None]
+    return {"verdict": found.verdict, "message": found.message, "ranks": ranks}
 
 
 def _highest_peak(profile: Profile) -> Row | None:

@@ -5,7 +5,7 @@ from npuscope.advice.measuring import kernel_judge
 from npuscope.advice.rule import Finding, Rule
 from npuscope.storage.profile import Profile
 
-_FOR_TRANSDATA = "For TransData, set `torch_npu.npu.config.allow_internal_format = False` and measure again."
+_FOR_TRANSDATA = "For TransData in PyTorch, set `torch_npu.npu.config.allow_internal_format = False` and measure again."
 _FOR_TRANSPOSE = "For Transpose, keep tensors in the order that the next operator reads."
 
 

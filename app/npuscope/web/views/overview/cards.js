@@ -130,7 +130,7 @@ export function graphCard({ to }, graphs) {
       {
         title: "Graph",
         kind: "name",
-        cell: (graph) => link(graph.name || "Unnamed", to("graph", { graph: graph.id })),
+        cell: (graph) => link(graph.label || "Unnamed", to("graph", { graph: graph.id })),
       },
       { title: "Shapes", cell: ({ dynamic }) => muted(dynamic === null ? UNKNOWN : dynamic ? "Dynamic" : "Static") },
       { title: "Nodes", kind: "number", cell: (graph) => count(graph.node_count) },
@@ -138,7 +138,7 @@ export function graphCard({ to }, graphs) {
     ],
     graphs,
   );
-  return card("Compiled graphs", null, list);
+  return card("Compiled graphs", link("What the memory is for", to("model")), list);
 }
 
 /** @param {Context} context @param {Api<"Report">} report */
