@@ -48,10 +48,8 @@ def _verdict(diagnosis: Row) -> str:
         return first_sentence(stragglers["message"])
     if memory:
         return f"Memory peaks at {size(memory['peak_bytes'])}{_nothing_found(diagnosis, 'anything to fix')}"
-    if diagnosis["not_run"]:
-        reason = first_sentence(diagnosis["not_run"][0]["reason"])
-        return f"No rule could run: {reason[:1].lower()}{reason[1:]}"
-    return "This profile has no device work and no memory data, so there is nothing to diagnose"
+    why = ", and no rule could run" if diagnosis["not_run"] and not diagnosis["passed"] else ""
+    return f"There is nothing to diagnose: this profile has no device time and no memory peak{why}"
 
 
 def _about_the_step(diagnosis: Row) -> str:

@@ -3,11 +3,13 @@ from collections.abc import Iterator
 from npuscope.advice.devices import is_gpu_trace
 from npuscope.advice.rule import Evidence, Finding, NotApplicable, NotRun, Rule
 from npuscope.advice.settings import RECORD_SETTINGS, has_settings, ranks_of, runs_with
+from npuscope.schema.vocabulary import COMPUTE
+from npuscope.services.tasks import of_kind
 from npuscope.storage.profile import Profile
 
 
 def _inspect(profile: Profile) -> Iterator[Finding]:
-    if not len(profile.tables["tasks"]) or is_gpu_trace(profile):
+    if not of_kind(profile, COMPUTE).any() or is_gpu_trace(profile):
         raise NotApplicable
     if not has_settings(profile):
         raise NotRun("No environment variable was recorded.", RECORD_SETTINGS)
