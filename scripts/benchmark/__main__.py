@@ -13,6 +13,7 @@ from scripts.benchmark import (
     attribution,
     cluster,
     commands,
+    communication,
     diagnosis,
     frames,
     imports,
@@ -45,6 +46,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "diagnose": diagnosis.diagnosis,
     "page": frames.frames,
     "cluster": cluster.workers,
+    "communication": communication.summaries,
     "wide": wide.routes_and_commands,
 }
 

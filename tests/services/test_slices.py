@@ -11,6 +11,7 @@ from npuscope.schema.args import pack_args
 from npuscope.schema.part import Part
 from npuscope.schema.rows import track_with_role
 from npuscope.schema.vocabulary import Role
+from npuscope.services.alignment import ClockChoice
 from npuscope.services.launches import get_callers
 from npuscope.services.paging import PageQuery
 from npuscope.services.ranges import get_range
@@ -90,7 +91,7 @@ def test_parents_match_brute_force(seed):
         around = [other["id"] for other in slices[:place] if other["track"] == row["track"] and end(other) >= end(row)]
         assert row["parent"] == (around[-1] if around else None)
         if row["duration_ns"]:
-            assert [parent["id"] for parent in get_slice(profile, row["id"])["parents"]] == around[::-1]
+            assert [parent["id"] for parent in get_slice(profile, row["id"], ClockChoice())["parents"]] == around[::-1]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -139,8 +140,8 @@ def test_a_kernel_leads_back_to_its_operator_across_threads():
         rest = {"host_calls": details["host_calls"][place:]} | {key: details[key] for key in ("operator", "call_stack")}
         assert get_callers(profile, call["id"]) == rest
     assert get_callers(profile, details["operator"]["id"]) == {"host_calls": [], "operator": None, "call_stack": []}
-    served = get_slice(profile, details["operator"]["id"])["args"]
+    served = get_slice(profile, details["operator"]["id"], ClockChoice())["args"]
     assert (served["big"], served["deep"], served["ok"]) == ("123456789012345678901234", [{"x": "1e999"}], 1.5)
     assert served["Call stack"] == "a.py(1): f;\r\nb.py(2): g"
-    (arrow,) = get_slice(profile, details["host_calls"][0]["id"])["outgoing"]
+    (arrow,) = get_slice(profile, details["host_calls"][0]["id"], ClockChoice())["outgoing"]
     assert (arrow["kind"], arrow["slice"]["task"]) == ("launch", 0)

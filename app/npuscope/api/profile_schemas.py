@@ -46,6 +46,7 @@ class Counts(BaseModel):
     graphs: int
     nodes: int
     findings: int = Field(description="With those that a check counted but did not list.")
+    collectives: int = Field(0, description="Calls of collectives, on all devices.")
 
 
 class Profile(BaseModel):

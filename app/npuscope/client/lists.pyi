@@ -79,6 +79,7 @@ class Lists:
     def counters(
         self,
         *,
+        aligned: bool | None = None,
         track: int | list[int] | None = None,
         start_ns: int | None = None,
         end_ns: int | None = None,
@@ -128,6 +129,19 @@ class Lists:
         sort: str | None = None,
     ) -> pa.Table:
         """The faults that the checks found. An empty list proves a plan sound only where `/checks` says they ran."""
+    def functions(
+        self,
+        *,
+        by: Literal["device", "host"] | None = None,
+        run: int | None = None,
+        rank: int | None = None,
+        step: int | None = None,
+        kind: Literal["compute", "communication", "other"] | None = None,
+        frame: int | None = None,
+        q: str | None = None,
+        sort: str | None = None,
+    ) -> pa.Table:
+        """The flame graph from the bottom up: the frames under `frame` by name, the largest self time first."""
     def gaps(
         self,
         *,
@@ -225,15 +239,16 @@ class Lists:
         device: int | None = None,
         stream: int | None = None,
         type: str | None = None,
-        by: Literal["type", "name", "shape"] | None = None,
+        by: Literal["type", "name", "shape", "framework", "module", "source", "range"] | None = None,
         sort: str | None = None,
     ) -> pa.Table:
-        """Kernel time by operator type and core, by name or by shape, the largest total first."""
+        """Kernel time by type, name or shape, or by framework operator, module, source line or range. Largest first."""
     def pipeline(self, *, rank: int | None = None, stage: int | None = None, sort: str | None = None) -> pa.Table:
         """Each rank's pipeline stage and bubble. It is empty for a job without a pipeline."""
     def range(
         self,
         *,
+        aligned: bool | None = None,
         track: int | list[int] | None = None,
         start_ns: int | None = None,
         end_ns: int | None = None,
@@ -258,6 +273,7 @@ class Lists:
     def slices(
         self,
         *,
+        aligned: bool | None = None,
         track: int | list[int] | None = None,
         start_ns: int | None = None,
         end_ns: int | None = None,
@@ -267,6 +283,20 @@ class Lists:
         """The slices that reach into a window of some tracks, as one file."""
     def stacks(self, pool: int, *, at: int | None = None, kind: str | None = None, sort: str | None = None) -> pa.Table:
         """The blocks that are live at the peak, or at `at`, grouped by call stack and kind. The largest comes first."""
+    def step_times(
+        self,
+        *,
+        run: int | None = None,
+        rank: int | None = None,
+        device_id: int | None = None,
+        step: int | None = None,
+        marker: str | None = None,
+        find: bool | None = None,
+        single_kernel: bool | None = None,
+        phase: Literal["prefill", "decode", "mixed"] | None = None,
+        sort: str | None = None,
+    ) -> pa.Table:
+        """Percentiles of the step time, with prefill and decode apart. Each step counts on its slowest device."""
     def steps(
         self,
         *,
@@ -274,10 +304,14 @@ class Lists:
         rank: int | None = None,
         device_id: int | None = None,
         step: int | None = None,
+        marker: str | None = None,
+        find: bool | None = None,
+        single_kernel: bool | None = None,
+        phase: Literal["prefill", "decode", "mixed"] | None = None,
         window: Literal["kernels", "tasks", "until_next_step"] | None = None,
         sort: str | None = None,
     ) -> pa.Table:
-        """Computing, communication and free time per step and device. A device without marked steps has one row."""
+        """Computing, communication and free time per step and device. A device with no steps has one row."""
     def stragglers(self, *, rank: int | None = None, captured: bool | None = None, sort: str | None = None) -> pa.Table:
         """The ranks that others wait for, the most waiting first. It is empty when no rank stands out."""
     def tasks(

@@ -75,7 +75,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     ]
     origins, operator_flops = attribute(stored | lanes, tracks, Args(merged.args), calls)
     tasks = with_columns(tasks, **origins, **flop_columns(lanes, tracks, devices, operator_flops))
-    communication = communication_tables(tasks, lanes["slices"], tracks, summarised, clock)
+    communication = communication_tables(tasks, lanes["slices"], steps, tracks, summarised, clock)
     captures = captures_of(runs, tasks, communication["communication_calls"])
     runs = [replace(run, capture=capture) for run, capture in zip(runs, captures, strict=True)]
     pools, pool_tables = store_pools(merged.pools, clock)
@@ -110,7 +110,8 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
             asdict(one) | {"rank": runs[one.run].rank} for one in sorted(devices, key=lambda one: (one.run, one.id))
         ],
         "counts": {name: len(stored[name]) for name in _COUNTED}
-        | {"findings": int(numbers(stored["checks"]["finding_count"]).sum())},
+        | {"findings": int(numbers(stored["checks"]["finding_count"]).sum())}
+        | {"collectives": len(stored["communication_calls"])},
     }
     return Manifest(origin, duration, public_report(report), summary), {
         name: without_private_text(one) for name, one in stored.items()

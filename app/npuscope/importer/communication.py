@@ -34,7 +34,7 @@ _SUMMARY_COLUMNS = [name for name in tables.SUMMARY_CALLS.names if name.startswi
 
 
 def communication_tables(
-    tasks: pa.Table, slices: pa.Table, tracks: list[Track], summarised: Summarised, clock: Clock
+    tasks: pa.Table, slices: pa.Table, steps: pa.Table, tracks: list[Track], summarised: Summarised, clock: Clock
 ) -> dict[str, pa.Table]:
     """Also gives the tasks, without the columns that have moved to `transfers`."""
     extra = {
@@ -43,8 +43,11 @@ def communication_tables(
         if name.startswith(tables.TRANSFER_PREFIX)
     }
     rows = np.flatnonzero(equals(tasks["kind"], COMMUNICATION))
+    # Steps that were found, and not marked, may begin at another collective on each rank.
+    is_found = np.isin(numbers(tasks["run"])[rows], numbers(steps["run"].filter(steps["found_by"].is_valid())))
     calls = with_columns(
         tasks.select(_FROM_TASKS).take(rows),
+        step=within(np.where(is_found, -1, numbers(tasks["step"])[rows])),
         task=rows.astype(np.int32),
         group_hash=extra["group_hash"].take(rows) if "group_hash" in extra else pa.nulls(len(rows), TEXT),
     )

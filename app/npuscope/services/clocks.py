@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import null_where, within
 from npuscope.columns.sorting import sort_order
+from npuscope.services.alignment import shifts_of
 from npuscope.services.communication.analysis import analysis_of
 from npuscope.services.declarations import listing
 from npuscope.services.paging import Filter, Integer, Page, Selection
@@ -28,6 +29,7 @@ class Clock(BaseModel):
         description="How far its clock is ahead of the reference's. Subtract it to align the two. Null if it shares no "
         "collective with another device."
     )
+    shift_ns: int = Field(description="What `aligned=true` subtracts from its run's times.")
     reference_run: int = Field(description="The run of the lowest rank that collectives connect it to.")
     reference_rank: int | None
     collective_count: int = Field(description="How many collectives the estimate rests on. 0 for the reference.")
@@ -36,22 +38,26 @@ class Clock(BaseModel):
 
 class Clocks(Page[Clock]):
     apart: bool = Field(description="Some clocks differ by more than a millisecond, so the page aligns them.")
+    aligned_duration_ns: int = Field(description="The profile's duration on one clock.")
 
 
 @listing("/clocks", Clocks, tag="communication", limit=10_000)
 def list_clocks(profile: Profile, query: ClockFilter) -> Selection:
     """Each device's clock offset, from the collectives that it ends together with others."""
     analysis = analysis_of(profile)
-    layout, offsets = analysis.layout, analysis.matches.offsets
+    layout, offsets, shifts = analysis.layout, analysis.matches.offsets, shifts_of(profile)
     own = {name: layout.of_parties(name)[: layout.captured_count] for name in ("run", "rank", "device_id")}
     table = pa.table(
         {
             **{name: within(values) for name, values in own.items()},
             "offset_ns": null_where(offsets.offset.copy(), np.bincount(offsets.reference)[offsets.reference] == 1),
             **{f"reference_{name}": within(own[name][offsets.reference]) for name in ("run", "rank")},
+            "shift_ns": shifts.of_run[own["run"]],
             "collective_count": offsets.matched.copy(),
             "deviation_ns": offsets.deviation.copy(),
         }
     ).take(sort_order(own["rank"], own["run"]))
     apart = bool(len(table) and np.ptp(offsets.offset) > APART_NS)
-    return Selection(table, query.conditions(table), page_fields={"apart": apart})
+    return Selection(
+        table, query.conditions(table), page_fields={"apart": apart, "aligned_duration_ns": shifts.duration_ns}
+    )

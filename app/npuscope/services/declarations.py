@@ -20,7 +20,9 @@ from pydantic import BaseModel, Field, TypeAdapter, create_model
 from npuscope import services
 from npuscope.schema.json_values import Row
 from npuscope.schema.tables import optional
+from npuscope.services.alignment import as_asked
 from npuscope.services.paging import LARGEST_PAGE, PageQuery, Selection, Sort
+from npuscope.storage.profile import Profile
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -50,7 +52,11 @@ class Question(Generic[Arguments, Result]):
         return {name: parameter.annotation for name, parameter in inspect.signature(self.function).parameters.items()}
 
     def answer(self, *args: Any, **arguments: Any) -> Any:
-        return self.function(*args, **arguments)
+        return self._ask(*args, **arguments)
+
+    def _ask(self, profile: Profile, *args: Any, **arguments: Any) -> Result:
+        function: Callable[..., Result] = self.function
+        return function(as_asked(profile, arguments.get("query")), *args, **arguments)
 
 
 @dataclass(frozen=True)
@@ -86,7 +92,7 @@ class Listing(Question[Arguments, Selection]):
         )
 
     def download(self, *args: Any, **arguments: Any) -> Selection:
-        return replace(self.function(*args, **arguments), row_schema=self.row_schema)
+        return replace(self._ask(*args, **arguments), row_schema=self.row_schema)
 
     def download_query(self) -> Any:
         """The parameters that choose and order all its rows."""
@@ -112,7 +118,7 @@ class Listing(Question[Arguments, Selection]):
         return super().parameters() | {"query": create_model("Query", __base__=(self.filter, PageQuery), limit=limit)}
 
     def answer(self, *args: Any, **arguments: Any) -> Row:
-        return self.function(*args, **arguments).page(arguments["query"])
+        return self._ask(*args, **arguments).page(arguments["query"])
 
 
 def question(

@@ -51,12 +51,13 @@ class Found(NamedTuple):
     table: pa.Table
     limiting_stage: int | None
     message: str | None
+    has_every_stage: bool
 
 
 @listing("/pipeline", Pipeline, tag="communication")
 def list_pipeline(profile: Profile, query: StageFilter) -> Selection:
     """Each rank's pipeline stage and bubble. It is empty for a job without a pipeline."""
-    table, stage, message = pipeline_of(profile)
+    table, stage, message, _ = pipeline_of(profile)
     return Selection(table, query.conditions(table), page_fields={"limiting_stage": stage, "message": message})
 
 
@@ -85,29 +86,27 @@ def pipeline_of(profile: Profile) -> Found:
         }
     )
     stages, bubbles, limiting = numbers(table["stage"]), numbers(table["bubble_ns"]), np.zeros(len(table), np.bool_)
-    verdicts: list[tuple[int | None, str | None]] = []
+    verdicts: list[tuple[int | None, str | None, bool]] = []
     for capture, rows in rows_by_key(numbers(table["capture"])).items():
         counts = np.maximum(windows.steps[parties[rows]], 1)
         bar = int(np.mean(windows.bars[parties[rows]] // counts))
         verdicts.append(_verdict(stages[rows], bubbles[rows] // counts, bar, layout.captures[capture].stage_count))
         limiting[rows] = stages[rows] == verdicts[-1][0]
     table = with_columns(table, limiting=limiting).take(sort_order(numbers(table["capture"]), stages, ranks))
-    return Found(table, *max(verdicts, key=lambda verdict: verdict[0] is not None, default=(None, None)))
+    return Found(table, *max(verdicts, key=lambda verdict: verdict[0] is not None, default=(None, None, False)))
 
 
-def _verdict(stages: Ints, bubbles: Ints, bar: int, stage_count: int | None) -> tuple[int | None, str]:
+def _verdict(stages: Ints, bubbles: Ints, bar: int, stage_count: int | None) -> tuple[int | None, str, bool]:
     means = {stage: int(bubbles[rows].mean()) for stage, rows in rows_by_key(stages).items() if stage >= 0}
     usual = f"Ranks wait {duration(int(bubbles.mean()))} a step for other stages."
     if not means:
-        return None, f"{usual} The stages are unknown. Upload each rank's profiler_metadata.json to see them."
+        return None, f"{usual} The stages are unknown. Upload each rank's profiler_metadata.json to see them.", False
     if len(means) < max(stage_count or 0, 2):
-        return None, f"{usual} Upload a rank of every stage to see which one limits the pipeline."
+        return None, f"{usual} Upload a rank of every stage to see which one limits the pipeline.", False
     least = min(means, key=means.__getitem__)
     others = int(np.median([mean for stage, mean in means.items() if stage != least]))
     if others - means[least] < bar:
-        return None, f"No stage stands out. {usual}"
+        return None, f"No stage stands out. {usual}", True
     rest = f"stage {1 - least} waits" if len(means) == 2 else "the others wait"
-    return least, (
-        f"Stage {least} limits the pipeline. It waits {duration(means[least])} a step for other stages, and "
-        f"{rest} {duration(others)}."
-    )
+    waits = f"It waits {duration(means[least])} a step for other stages, and {rest} {duration(others)}."
+    return least, f"Stage {least} limits the pipeline. {waits}", True

@@ -17,6 +17,7 @@ from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.schema.rows import Track
 from npuscope.schema.tables import STORED
 from npuscope.schema.vocabulary import CALL_STACK
+from npuscope.services.alignment import ClockChoice
 from npuscope.services.declarations import listing, question, row_of
 from npuscope.services.paging import Filter, Integer, NameFragment, Selection, containing, records
 from npuscope.storage.profile import Profile, pick, require_row
@@ -39,7 +40,7 @@ def _split_commas(values: Sequence[Any]) -> list[str]:
     return [item for value in values for item in str(value).split(",")]
 
 
-class TrackFilter(Filter):
+class TrackFilter(Filter, ClockChoice):
     track: Annotated[list[int], BeforeValidator(_split_commas)] = Field(
         [], description="Track ids, repeated or separated by commas. Without any, all tracks."
     )
@@ -95,7 +96,7 @@ class Layer(NamedTuple):
 
 
 @question("/slices/{slice}", SliceDetails, tag="timeline")
-def get_slice(profile: Profile, slice: int) -> Row:
+def get_slice(profile: Profile, slice: int, query: ClockChoice) -> Row:
     """One slice, with its arguments, the slices around it and its arrows."""
     require_row(profile.tables["slices"], slice, "slice")
     own, *parents = slice_records(profile, [slice, *enclosing(profile, slice, [track_of(profile, slice)])])

@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from npuscope.api.dependencies import CurrentLibrary, ProfileId
 from npuscope.api.replies import TABLE_FILE, ColumnsResponse, attachment, table_file
+from npuscope.services.alignment import as_asked
 from npuscope.services.declarations import Listing, Question, declared_questions
 from npuscope.services.slices import WindowFilter
 from npuscope.services.table_export import Format
@@ -76,6 +77,6 @@ def download_trace(
     library: CurrentLibrary, profile_id: ProfileId, query: Annotated[WindowFilter, Query()]
 ) -> StreamingResponse:
     """A window of some tracks as a Chrome trace, with arrows and counters. Times count from the profile's origin."""
-    chunks = stream_trace(library.open(profile_id), query)
+    chunks = stream_trace(as_asked(library.open(profile_id), query), query)
     headers = attachment(library.get(profile_id).name, profile_id, "-trace.json")
     return StreamingResponse(chunks, media_type="application/json", headers=headers)

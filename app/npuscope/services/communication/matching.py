@@ -16,10 +16,11 @@ from npuscope.columns.sorting import first_of_group, sort_order
 from npuscope.schema.collectives import LEFT_APART, POINT_TO_POINT, RECEIVE, SEND, SEND_OR_RECEIVE
 from npuscope.services.communication.layout import Layout
 from npuscope.services.communication.offsets import Offsets, clock_offsets
-from npuscope.services.communication.pieces import Pieces
+from npuscope.services.communication.pieces import Pieces, by_row
 
 SAME_END_NS = 200_000
 """A send and its receive have been seen to end 52 µs apart, and offsets to be 30 µs off."""
+_CLEARLY_FARTHER, _CLOCK_NOISE_NS = 3, 30_000
 
 
 class Matches(NamedTuple):
@@ -106,7 +107,7 @@ def _peers(calls: pa.Table, layout: Layout, pieces: Pieces, stated_peers: Ints) 
 
 
 def _ending_together(calls: pa.Table, layout: Layout, offsets: Offsets, rows: Ints) -> tuple[Ints, Ints]:
-    """Summaries name no peer. Calls of neighbouring stages are a pair if they, and no others, end together."""
+    """Summaries name no peer. Calls of neighbouring stages are a pair if they clearly end closest together."""
     if not len(rows):
         return rows, rows
     members = np.array([(number, *one) for number, group in enumerate(layout.groups) for one in group.members.items()])
@@ -122,7 +123,10 @@ def _ending_together(calls: pa.Table, layout: Layout, offsets: Offsets, rows: In
     rows, parties, kinds = rows[order], parties[order], _directions(calls)[rows[order]]
     is_pair = (np.diff(lanes[order]) == 0) & (np.diff(ends[order]) <= SAME_END_NS) & (np.diff(parties) != 0)
     is_pair &= kinds[:-1] + kinds[1:] == 0
-    first, second = rows[:-1][is_pair], rows[1:][is_pair]
+    first, second, gaps = rows[:-1][is_pair], rows[1:][is_pair], np.diff(ends[order])[is_pair]
+    closest = by_row(np.append(first, second), len(calls)).minima(np.tile(gaps, 2))
+    is_rival = gaps <= _CLEARLY_FARTHER * np.maximum(closest[first], closest[second]) + _CLOCK_NOISE_NS
+    first, second = first[is_rival], second[is_rival]
     uses = np.bincount(np.append(first, second), minlength=len(calls))
     is_only = (uses[first] == 1) & (uses[second] == 1)
     return first[is_only], second[is_only]

@@ -26,6 +26,7 @@ const TABS = new Map([
   ["timeline", { label: "Timeline", load: () => import("./timeline/view.js"), needs: "tracks" }],
   ["operators", { label: "Operators", load: () => import("./operators/view.js"), needs: "tasks" }],
   ["flame", { label: "Flame", load: () => import("./flame/view.js"), needs: "slices" }],
+  ["communication", { label: "Communication", load: () => import("./communication/view.js"), needs: "collectives" }],
   ["memory", { label: "Memory", load: () => import("./memory/view.js"), needs: "pools" }],
   ["model", { label: "Model", load: () => import("./model/view.js"), needs: "graphs" }],
   ["checks", { label: "Checks", load: () => import("./checks/view.js"), needs: "graphs" }],

@@ -10,6 +10,7 @@ import { duration, instant, runName } from "../../core/format.js";
 import { clamp, firstAfter } from "../../core/numbers.js";
 import { themed } from "../../core/theme.js";
 import { select } from "../../ui/controls.js";
+import { shiftOf } from "./alignment.js";
 
 /** @import { Pen } from "../../chart/surface.js" */
 /** @import { Lanes } from "./lanes.js" */
@@ -114,10 +115,15 @@ export class CriticalPath {
       if (!device || (suffices && fetched.device === device)) return null;
       const range = withMargin(span);
       const buckets = Math.ceil((range.end - range.start) / perPixel);
-      const query = { ...device, start_ns: range.start, end_ns: range.end, width: buckets };
+      const { api } = this.context;
+      const shift = shiftOf(api, device.run);
+      const query = { ...device, start_ns: range.start + shift, end_ns: range.end + shift, width: buckets };
       /** @param {AbortSignal} signal */
       const load = async (signal) => {
-        const line = await this.context.api.get("/critical-path/line", query, signal);
+        const line = await api.get("/critical-path/line", query, signal);
+        for (const key of /** @type {const} */ (["start_ns", "until_ns"]))
+          line[key] = line[key].map((at) => at - shift);
+        line.own_start_ns = line.own_start_ns.map((at, entry) => at - shiftOf(api, line.run[entry]));
         this.#fetched = { line, ...range, bucket: perPixel, device };
       };
       return { load, stale: () => device !== this.#device || isStale(range, span) };

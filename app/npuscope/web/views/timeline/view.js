@@ -12,6 +12,7 @@ import { toast } from "../../ui/dialogs.js";
 import { downloadButton } from "../../ui/download.js";
 import { resizer } from "../../ui/resizer.js";
 import { explainedEmpty } from "../notes.js";
+import { withChosenClock } from "./alignment.js";
 import { Lanes } from "./lanes.js";
 import { Layout } from "./layout.js";
 import { drawBand } from "./marks.js";
@@ -58,10 +59,11 @@ function timeRuler(lanes, windowLength, signal) {
   return ruler;
 }
 
-/** @param {Context} context */
-export async function view(context) {
+/** @param {Context} given */
+export async function view(given) {
+  const tracks = await given.api.all("/tracks", {});
+  const { context, control: clocks } = await withChosenClock(given, tracks);
   const { api, address, profile, signal } = context;
-  const tracks = await api.all("/tracks", {});
   if (!tracks.length) {
     return explainedEmpty(
       context,
@@ -91,7 +93,9 @@ export async function view(context) {
   };
   onHeldKeys(span, lanes.surface, signal);
   const run = address.integer("run");
-  const ofRun = devices.filter((track) => track.run === run).reverse();
+  const ofRun = (devices.some((track) => track.run === run) ? devices : tracks)
+    .filter((track) => track.run === run)
+    .reverse();
   if (ofRun.length && !address.params.has("y")) lanes.reveal(ofRun.map(({ id }) => ({ track: id, depth: 0 })));
   selection.restore(windowGiven).catch(toast);
   const trace = downloadButton("Trace of this window", () =>
@@ -100,7 +104,15 @@ export async function view(context) {
   return h(
     "div",
     "workspace timeline",
-    toolbar(search.element, path.control, spacer(), windowLength, trace, chartControls([span], keys, HELP, signal)),
+    toolbar(
+      search.element,
+      path.control,
+      clocks,
+      spacer(),
+      windowLength,
+      trace,
+      chartControls([span], keys, HELP, signal),
+    ),
     h("div", "band strip", h("span", "", devices.length ? "Device activity" : "Activity"), strip.element),
     h("div", "band ruler", lanes.headings, ruler.element),
     path.band,

@@ -1,0 +1,37 @@
+"""The Communication view, and the timeline on one clock."""
+
+import pytest
+from playwright.sync_api import expect
+
+from scripts.browser import settle
+from tests.synthetic.distributed import MS, Job
+from tests.synthetic.distributed_files import write_rank
+
+
+@pytest.fixture
+def job(upload, tmp_path):
+    simulated = Job(slow_ranks={6: 2}, slow_links={(1, 4): 3})
+    for rank in range(4):
+        write_rank(tmp_path, simulated, rank, "summary" if rank > 1 else "pieces", rank * 9000 * MS)
+    return upload(tmp_path)
+
+
+def test_the_verdict_leads_to_a_collective_on_an_aligned_timeline(tab, job):
+    page = tab.view(job, "communication")
+    verdict = page.get_by_role("region", name="Verdict")
+    for words in ("Rank 6 arrived last in 6 of 6 collectives.", "1 link is slow. Rank 1 to 4", "4 to 7 are missing"):
+        expect(verdict).to_contain_text(words)
+    assert min(tab.pixels_of(name, "fault") for name in ("Ranks by step", "Link matrix")) > 100
+
+    members = page.get_by_role("region", name="hcom_allReduce")
+    expect(members.get_by_role("row").nth(1)).to_contain_text("Rank 6not uploadedLast")
+    members.get_by_role("link", name="Rank 3").click()
+    expect(page.get_by_role("region", name="Selection")).to_contain_text("hcom_allReduce")
+    settle(page)
+    start, end = tab.window()
+    assert (tab.state()["clocks"], end < 100 * MS) == ("aligned", True)
+
+    page.get_by_role("button", name="As recorded").click()
+    expect(page.get_by_role("button", name="As recorded")).to_have_attribute("aria-pressed", "true")
+    settle(page)
+    assert tab.window() == pytest.approx((start + 27_000 * MS, end + 27_000 * MS), abs=MS)
