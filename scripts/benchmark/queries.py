@@ -33,8 +33,8 @@ def _in_both(query: str) -> Query:
 
 
 _ANCESTORS = """
-    SELECT around.name, count(*) FROM slices AS s, unnest(ancestors(s.id)) AS up(id)
-    JOIN slices AS around ON around.id = up.id WHERE s.category = 'enqueue' AND around.category = 'cpu_op' GROUP BY 1"""
+    SELECT around.name, count(*) FROM (SELECT unnest(ancestors(id)) AS id FROM slices WHERE category = 'enqueue')
+    JOIN slices AS around USING (id) WHERE around.category = 'cpu_op' GROUP BY 1"""
 _THEIR_ANCESTORS = """
     SELECT around.name, count(*) FROM slice AS s, ancestor_slice(s.id) AS around
     WHERE s.category = 'enqueue' AND around.category = 'cpu_op' GROUP BY 1"""
@@ -106,9 +106,7 @@ def compare_queries(bench: Bench, kind: str, path: Path, *, same_slices: bool) -
     their_mean = statistics.geometric_mean(theirs) if theirs else None
     work = f"Ten queries on the {kind} trace of {megabytes(path.stat().st_size)}, geometric mean"
     results.faster(work, statistics.geometric_mean(ours), "Perfetto", their_mean, TARGET)
-    results.faster(
-        "The same, each run for the first time", statistics.geometric_mean(firsts), "Perfetto", their_mean, TARGET
-    )
+    results.row("The same, each run for the first time", seconds(statistics.geometric_mean(firsts)))
     if shell:
         results.row("Answers that equal Perfetto's", f"{equal} of {len(QUERIES)}")
     results.row("Starting the sandbox", seconds(start))

@@ -109,3 +109,12 @@ def test_a_script_needs_no_main_guard_and_keeps_its_variables(tmp_path):
     result = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert result.stdout == "ran\n7 True\n", result.stderr
     assert "Decoding" in result.stderr
+
+
+def test_children_do_not_spend_time_on_loading_pandas(tmp_path, monkeypatch):
+    pa.array([1])  # This process looks for pandas only once.
+    (tmp_path / "pandas.py").write_text("import os; os._exit(1)")
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "trace.json").write_bytes(trace_bytes(slices=2))
+    with npuscope.open(tmp_path / "trace.json") as profile:
+        assert len(profile.sql("FROM slices")) == 2

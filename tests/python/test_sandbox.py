@@ -152,6 +152,16 @@ def test_a_query_stops_when_its_client_leaves(live, remote):
         time.sleep(0.05)
 
 
+def test_an_unused_sandbox_ends(local, monkeypatch):
+    close_sandboxes(local.stored)
+    monkeypatch.setattr("npuscope.sql.sandbox.IDLE_SECONDS", 0.2)
+    before, deadline = sandboxes(), time.monotonic() + 60
+    local.sql("SELECT 1")
+    while not sandboxes() <= before:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def test_a_sandbox_is_reused_is_replaced_if_it_died_and_ends_with_its_profile(demo_files):
     before, profile = sandboxes(), npuscope.open(demo_files)
     profile.sql("SELECT 1")

@@ -15,7 +15,7 @@ import npuscope
 from npuscope.cli.main import cli
 from npuscope.errors import BadRequest
 from npuscope.schema.args import pack_args
-from npuscope.sql.functions import ancestors, args_reader
+from npuscope.sql.functions import ArgsColumn, ancestors
 from npuscope.sql.recipes import RECIPES
 from scripts import generate_query_docs
 from tests.corpus import CORPUS, needs_corpus
@@ -124,8 +124,20 @@ def test_ancestors_are_those_of_a_plain_walk():
     assert found.to_pylist() == [walk(row) for row in asked]
 
 
+@pytest.mark.parametrize("count", [0, 1, 30_000])
+def test_args_are_those_that_were_stored_in_any_order_of_reading(count):
+    generator = random.Random(count)
+    objects = [json.dumps({"a": "x" * generator.randrange(9), "row": row}) for row in range(count)]
+    column = ArgsColumn(pack_args(pa.array(objects, pa.string())))
+    choices = [None, *range(count)]
+    for size in (1, 2, 3, 2000):
+        rows = [*generator.choices(choices, k=size), choices[-1]]
+        found = column.take(pa.chunked_array([rows], pa.int32())).to_pylist()
+        assert found == ["{}" if row is None else objects[row] for row in rows]
+
+
 def test_malformed_args_cost_the_others_nothing():
-    read = args_reader(pack_args(pa.array(['{"a": 1}', '{"a": NaN}', '{"a": 3}'])))
+    read = ArgsColumn(pack_args(pa.array(['{"a": 1}', '{"a": NaN}', '{"a": 3}']))).take
     found = map(json.loads, read(pa.chunked_array([[2, None, 1]], pa.int32())).to_pylist())
     assert list(found) == [{"a": 3}, {}, {"unparsed": '{"a": NaN}'}]
 

@@ -8,6 +8,9 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+
+_HIDDEN = Path(__file__).with_name("hidden")
 
 
 def start_child(module: str, variables: Mapping[str, str]) -> tuple[subprocess.Popen[bytes], Connection]:
@@ -18,7 +21,7 @@ def start_child(module: str, variables: Mapping[str, str]) -> tuple[subprocess.P
             [sys.executable, "-P", "-m", module, str(theirs.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            env={**variables, "PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
+            env={**variables, "PYTHONPATH": os.pathsep.join([str(_HIDDEN), *filter(os.path.isabs, sys.path)])},
             pass_fds=[theirs.fileno()],
             process_group=0,
         )

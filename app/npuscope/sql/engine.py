@@ -9,7 +9,7 @@ import pyarrow as pa
 from duckdb.func import ARROW, SPECIAL
 
 from npuscope.errors import BadRequest, LimitExceeded
-from npuscope.sql.functions import ancestors, args_reader
+from npuscope.sql.functions import ArgsColumn, ancestors
 from npuscope.sql.messages import OUT_OF_MEMORY
 from npuscope.sql.stored import ARGS, stored_table
 
@@ -53,7 +53,7 @@ class Engine:
             db.register(_UNLOADED + name, placeholder)
             db.execute(f'CREATE VIEW "{name}" AS FROM "{_UNLOADED}{name}"').unregister(_UNLOADED + name)
         parents = tables["slices"]["parent"]
-        self._define("unpack_args", args_reader(tables[ARGS]), "INTEGER", "JSON")
+        self._define("unpack_args", ArgsColumn(tables[ARGS]).take, "INTEGER", "JSON")
         self._define("ancestors", lambda slices: ancestors(parents, slices), "BIGINT", "INTEGER[]")
         db.execute(_LOCKING)
 

@@ -1,48 +1,83 @@
 """What the engine cannot do well by itself: unpack arguments, and walk up from a slice."""
 
-from collections.abc import Callable, Hashable
+import threading
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from npuscope.columns.arrays import contiguous, numbers
-from npuscope.schema.args import Args
+from npuscope.columns.arrays import Ints, contiguous, numbers
+from npuscope.schema.args import unpack_block
 from npuscope.schema.text import to_text
 
 _JSON = pa.json_(pa.large_string())
+_NO_ARGS = b"{}"
+_VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
 
 
-def args_reader(blocks: pa.Table) -> Callable[[pa.ChunkedArray], pa.Array]:
-    """Turns row numbers into JSON. A block is unpacked when a query first reaches it."""
-    unpacked: dict[Hashable, pa.Array] = {}
+class ArgsColumn:
+    """All of a profile's arguments as one array. A block is unpacked into it when a query first reaches that block.
 
-    def remember(key: Hashable, unpack: Callable[[], pa.Array]) -> pa.Array:
-        if key not in unpacked:
-            unpacked[key] = _as_valid_json(unpack())
-        return unpacked[key]
+    Memory that nothing was written to costs nothing, so the array is as large as the blocks that were needed.
+    """
 
-    args = Args(blocks, remember)
-    return lambda rows: pa.ExtensionArray.from_storage(_JSON, args.take(numbers(rows)))
+    def __init__(self, blocks: pa.Table) -> None:
+        self._blocks, self._lock = blocks, threading.Lock()
+        # The first row is for slices without arguments, so each stored row is one further on.
+        self._first_rows = np.cumsum(np.append(1, numbers(blocks["rows"])))
+        self._first_bytes = np.cumsum(np.append(len(_NO_ARGS), numbers(blocks["text_bytes"])))
+        self._is_unpacked = np.arange(len(blocks) + 1) == 0
+        self._offsets = np.zeros(self._first_rows[-1] + 1, np.int64)
+        self._text = np.zeros(self._first_bytes[-1], np.uint8)
+        self._offsets[[1, -1]] = len(_NO_ARGS), len(self._text)
+        self._text[: len(_NO_ARGS)] = list(_NO_ARGS)
+        buffers = [None, pa.py_buffer(self._offsets), pa.py_buffer(self._text)]
+        self._objects = pa.Array.from_buffers(pa.large_string(), len(self._offsets) - 1, buffers)
+        self._mended: dict[int, str] = {}
+
+    def take(self, stored_rows: pa.ChunkedArray) -> pa.Array:
+        rows: Ints = np.clip(numbers(stored_rows).astype(np.int64) + 1, 0, len(self._objects) - 1)
+        if not self._is_unpacked.all():
+            with self._lock:
+                blocks = self._first_rows.searchsorted(rows, "right")
+                for block in np.unique(blocks[~self._is_unpacked[blocks]]).tolist():
+                    self._unpack(block - 1)
+                    self._is_unpacked[block] = True
+        objects = self._objects.take(rows)
+        if self._mended and not self._mended.keys().isdisjoint(listed := rows.tolist()):
+            texts = [self._mended.get(row) or one.as_py() for row, one in zip(listed, objects, strict=True)]
+            objects = pa.array(texts, pa.large_string())
+        return pa.ExtensionArray.from_storage(_JSON, objects)
+
+    def _unpack(self, block: int) -> None:
+        objects, row, byte = (
+            unpack_block(self._blocks.slice(block, 1)),
+            self._first_rows[block],
+            self._first_bytes[block],
+        )
+        _, offsets, text = objects.buffers()
+        self._offsets[row : row + len(objects) + 1] = np.frombuffer(offsets, np.int64) + byte
+        self._text[byte : byte + text.size] = np.frombuffer(text, np.uint8)
+        if not _all_valid(objects):
+            self._mended |= {row + at: _mended(one.as_buffer()) for at, one in enumerate(objects)}
 
 
-def _as_valid_json(objects: pa.Array) -> pa.Array:
-    """One malformed object would fail every query that reads it. It is shown as the API shows it."""
-    listed = pa.LargeListArray.from_arrays([0, len(objects)], objects)
-    if _is_json(b"[%b]" % pc.binary_join(listed, pa.scalar(",", objects.type))[0].as_buffer()):
-        return objects
-    texts = (to_text(one.as_buffer()) for one in objects)
-    mended = [text if _is_json(text.encode()) else msgspec.json.encode({"unparsed": text}).decode() for text in texts]
-    return pa.array(mended, objects.type)
-
-
-def _is_json(content: bytes) -> bool:
+def _all_valid(objects: pa.Array) -> bool:
     try:
-        msgspec.json.decode(content.decode(), type=msgspec.Raw)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        objects.validate(full=True)
+        return len(_VALIDATOR.decode_lines(objects.buffers()[2])) == len(objects)
+    except (pa.ArrowInvalid, msgspec.DecodeError, RecursionError):
         return False
-    return True
+
+
+def _mended(content: pa.Buffer) -> str:
+    """One malformed object would fail every query that reads it. It is shown as the API shows it."""
+    text = to_text(content)
+    try:
+        _VALIDATOR.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return msgspec.json.encode({"unparsed": text}).decode()
+    return text
 
 
 def ancestors(parents: pa.ChunkedArray, slices: pa.ChunkedArray) -> pa.Array:

@@ -29,7 +29,8 @@ _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME")
 """Some installations of Python cannot start without them."""
 
 _turns = threading.Semaphore(AT_ONCE)
-_idle: dict["_Sandbox", threading.Timer] = {}
+_idle: dict["_Sandbox", float] = {}
+"""Since when each has been idle, the oldest first."""
 _lock = threading.Lock()
 
 
@@ -81,6 +82,8 @@ class _Sandbox:
         self.profile, self._limits, self._is_set_up = weakref.ref(profile), limits, False
         self._most_bytes = limits.sql_bytes or usable_memory() // 4
         self.close = weakref.finalize(profile, self._stop)  # A deleted profile takes disk space while it is mapped.
+        self._stopped = threading.Event()
+        threading.Thread(target=self._close_when_unused, daemon=True).start()
 
     def is_running(self) -> bool:
         return self._process.poll() is None
@@ -116,7 +119,12 @@ class _Sandbox:
                     raise LimitExceeded(OUT_OF_MEMORY)
         return msgspec.json.decode(self._connection.recv_bytes(LONGEST_QUERY), type=Reply)
 
+    def _close_when_unused(self) -> None:
+        while not self._stopped.wait(IDLE_SECONDS / 10):
+            _close_if_idle(self, IDLE_SECONDS)
+
     def _stop(self) -> None:
+        self._stopped.set()
         self._process.kill()
         self._process.wait()
         self._connection.close()
@@ -126,24 +134,21 @@ def _take_idle(profile: Profile) -> _Sandbox | None:
     with _lock:
         sandbox = next((one for one in reversed(_idle) if one.profile() is profile and one.is_running()), None)
         if sandbox:
-            _idle.pop(sandbox).cancel()
+            del _idle[sandbox]
         return sandbox
 
 
 def _keep_idle(sandbox: _Sandbox) -> None:
-    timer = threading.Timer(IDLE_SECONDS, _close_if_idle, [sandbox])
-    timer.daemon = True
     with _lock:
-        _idle[sandbox] = timer
+        _idle[sandbox] = time.monotonic()
         oldest = list(_idle)[:-MOST_IDLE]
-    timer.start()
     for one in oldest:
-        _close_if_idle(one)
+        _close_if_idle(one, 0)
 
 
-def _close_if_idle(sandbox: _Sandbox) -> None:
+def _close_if_idle(sandbox: _Sandbox, seconds: float) -> None:
     with _lock:
-        timer = _idle.pop(sandbox, None)
-    if timer:
-        timer.cancel()
-        sandbox.close()
+        if sandbox not in _idle or time.monotonic() - _idle[sandbox] < seconds:
+            return
+        del _idle[sandbox]
+    sandbox.close()
