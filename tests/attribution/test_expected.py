@@ -8,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import npuscope
 from npuscope.columns.arrays import numbers
 from npuscope.columns.forests import Forest
 from npuscope.importer.chains import chains_of
 from npuscope.importer.flops.operators import flops_of_operator
 from npuscope.importer.repetition import repeating_steps
-from npuscope.jobs.paths import decode_paths
-from npuscope.limits import Limits
 from npuscope.services.flame import FlameFilter, FlameQuery, get_flame, list_functions
 from npuscope.services.operators import OperatorFilter, list_operators
 from npuscope.services.steps import StepFilter, list_steps
@@ -26,7 +25,7 @@ CNN, LLM = "exports/torch-text-two-ranks/rank0_ascend_pt", "exports/llm-csv-only
 
 @functools.cache
 def opened(path):
-    return decode_paths([CORPUS / path], Limits())
+    return npuscope.open(CORPUS / path).stored
 
 
 def rows_of(path):

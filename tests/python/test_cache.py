@@ -1,12 +1,16 @@
 """Opening files again is instant unless they changed, within a limit on the cache's size."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 import npuscope
 from npuscope.jobs import paths
+from npuscope.settings import LocalSettings
 from npuscope.storage.table_cache import cache_entry
+from tests.reliability.watching import living, until
 from tests.samples import trace_bytes
 
 
@@ -77,3 +81,26 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     with cache_entry(tmp_path / "file/cache", "a" * 32, 250) as (entry, _):
         fill(entry, 1)
     assert not entry.exists()
+
+
+def test_two_openings_at_once_share_one_entry(tmp_path, monkeypatch):
+    monkeypatch.setenv("NPUSCOPE_CACHE_DIR", str(tmp_path / "cache"))
+    (trace := tmp_path / "trace.json").write_bytes(trace_bytes())
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(names, [trace, trace])) == [{"work"}, {"work"}]
+    assert sorted(path.name for path in tmp_path.glob("cache/tables/*/*")) == ["npuscope-lock", "tables"]
+
+
+def test_an_interrupted_opening_leaves_no_process_and_no_file(tmp_path):
+    (trace := tmp_path / "trace.json").write_bytes(trace_bytes())
+    before, started = set(psutil.Process().children(recursive=True)), set()
+
+    def interrupt(share):
+        started.update(set(psutil.Process().children(recursive=True)) - before)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), paths.decoded_paths([trace], LocalSettings(cache_dir=tmp_path), interrupt):
+        pass
+    assert started
+    until(lambda: not living(started))
+    assert list(tmp_path.glob("tables/*")) == []

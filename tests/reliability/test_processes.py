@@ -95,7 +95,8 @@ def test_compare_exits_2_when_a_decoding_process_is_killed(tmp_path, trace):
     command = [sys.executable, "-m", "npuscope", "compare", path, path]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            until(lambda: workers(SimpleNamespace(process=process)))[-1].kill()
+            (decoder,) = until(psutil.Process(process.pid).children)
+            until(lambda: workers(SimpleNamespace(process=decoder)))[-1].kill()
             message = process.communicate(timeout=60)[1]
         finally:
             process.kill()
@@ -107,5 +108,5 @@ def test_no_fault_in_compare_looks_like_a_regression(monkeypatch, fault):
     def fail(*_):
         raise fault
 
-    monkeypatch.setattr("npuscope.jobs.paths.decode_paths", fail)
+    monkeypatch.setattr("npuscope.open", fail)
     assert CliRunner().invoke(cli, ["compare", __file__, __file__]).exit_code == 2

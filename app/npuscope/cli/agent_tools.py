@@ -96,10 +96,11 @@ class Tools:
         self,
         base: PathOrId,
         candidate: PathOrId,
+        by: Grouping | None = None,
         fail_over: Annotated[float | None, Field(description="The growth in percent that is a regression.")] = None,
     ) -> str:
         """The change in step time, in each operator and in peak memory. Give two paths or two ids."""
-        return compare._as_text(self._profile(base).compare(self._profile(candidate), fail_over=fail_over))
+        return compare.as_text(self._profile(base).compare(self._profile(candidate), by=by, fail_over=fail_over))
 
     def check(self, model: Annotated[str, Field(description="A graph file or a folder of them, or an id.")]) -> str:
         """Checks the memory plans of compiled models (.om, GE dumps) for overlaps and other faults."""

@@ -2,16 +2,16 @@
 
 import json
 import re
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import click
 
+import npuscope
+from npuscope.cli.client import is_profile_id
 from npuscope.cli.compare_memory import memory_lines
-from npuscope.cli.options import format_option, limits, token_option, url_option
+from npuscope.cli.options import format_option, token_option, url_option
 from npuscope.cli.terminal import duration, errors_as_messages, plain
-from npuscope.errors import BadInput, NpuscopeError, WorkerCrashed
+from npuscope.errors import BadInput, NpuscopeError
 
 REGRESSED, NO_VERDICT = 1, 2
 OPERATORS_SHOWN = 15
@@ -47,7 +47,7 @@ def compare(
         try:
             options = {name: value for name, value in (scope | {"fail_over": fail_over}).items() if value is not None}
             comparison = _comparison(base, candidate, options, url, token)
-            click.echo(json.dumps(comparison, indent=2) if format == "json" else _as_text(comparison))
+            click.echo(json.dumps(comparison, indent=2) if format == "json" else as_text(comparison))
         except (NpuscopeError, click.exceptions.Exit):
             raise
         except (Exception, KeyboardInterrupt) as error:  # Python and click would exit with 1, which means a regression
@@ -63,37 +63,25 @@ def _comparison(base: str, candidate: str, options: dict[str, Any], url: str, to
     for side in ("base", "candidate"):
         if not re.fullmatch("[0-9]{1,15}(-[0-9]{0,15})?", options.get(f"{side}_steps", "0")):
             raise BadInput(f"--{side}-steps takes a step or a range of steps, such as 5, 5-9 or 5-.")
-    ids = [side for side in (base, candidate) if not side or not Path(side).exists()]
-    if invalid := [side for side in ids if not re.fullmatch("[0-9a-f]{12}|demo", side)]:
-        raise BadInput(f"{invalid[0]!r} is neither a file, a folder nor a profile id.")
-    if len(ids) == 1:
+    are_ids = {is_profile_id(side) for side in (base, candidate)}
+    if are_ids == {True}:
+        with npuscope.connect(url, token) as server:
+            return server.profile(base).compare(server.profile(candidate), **options)
+    if True in are_ids:
         raise BadInput("Give two paths or two profile ids. `npuscope upload` gives a path its id.")
-    if not ids:
-        return _compare_paths(Path(base), Path(candidate), options)
-    from npuscope import Server
-
-    query = {"base": base, "candidate": candidate, "limit": 10_000}
-    with closing(Server(url, token)) as server:
-        return server.call("GET", "/compare", params=query | options)
+    with _opened(base) as before, _opened(candidate) as after:
+        return before.compare(after, **options)
 
 
-def _compare_paths(base: Path, candidate: Path, options: dict[str, Any]) -> Any:
-    from npuscope.jobs.paths import decode_paths
-    from npuscope.services import compare as service
-    from npuscope.services.paging import PageQuery
-
-    profiles = []
-    for path in (base, candidate):
-        try:
-            profiles.append(decode_paths([path], limits()))
-        except WorkerCrashed as error:
-            raise BadInput(f"Cannot read {path}. {error}") from error
-        except (NpuscopeError, OSError) as error:
-            raise BadInput(f"Cannot read {path}. {error}") from error
-    return service.compare(profiles[0], profiles[1], service.CompareOptions(**options)).page(PageQuery(limit=10_000))
+def _opened(path: str) -> "npuscope.Profile":
+    """Its error says which side failed."""
+    try:
+        return npuscope.open(path)
+    except (NpuscopeError, OSError) as error:
+        raise BadInput(f"Cannot read {path}. {error}") from error
 
 
-def _as_text(comparison: dict[str, Any]) -> str:
+def as_text(comparison: dict[str, Any]) -> str:
     operators = comparison["operators"]
     shown = [one for place, one in enumerate(operators["items"]) if place < OPERATORS_SHOWN or one["regressed"]]
     sections = {

@@ -100,9 +100,3 @@ def _decode(files: list[UploadedFile], scratch: Path, limits: Limits, progress: 
     if isinstance(message, Path):
         return message
     raise message
-
-
-def decode_paths(paths: Sequence[Path], limits: Limits) -> Profile:
-    """The tables are mapped, so they stay readable if they leave the cache."""
-    with decoded_paths(paths, LocalSettings(max=limits), lambda _: None) as (profile, _):
-        return profile
