@@ -64,3 +64,26 @@ def test_expandable_segments_save_what_the_allocator_would_not_reserve(client):
     saved = sum(one.size for one in plain.segments) - sum(one.size for one in expandable.segments)
     assert advice_on(client, plain)["expandable-segments"]["saving_bytes"] == saved > 0
     assert advice_on(client, expandable) == {}
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_leak"),
+    [([3, 5, 9], False), ([3, 5, 7], True), ([9, 2, 1, 3, 5, 9], False), ([1, 2, 4, 5, 8, 9], True)],
+)
+def test_a_batch_that_is_longer_twice_is_no_leak(client, sizes, is_leak):
+    allocator, batch = Allocator(), None
+    for size in sizes:
+        if batch:
+            allocator.free(batch)
+        batch = allocator.allocate(size * MIB, "net.py(1): forward")
+        allocator.free(allocator.allocate(512, "torch/optim/sgd.py(1): step"))
+    assert ("memory-growth" in advice_on(client, allocator)) == is_leak
+
+
+def test_an_optimizer_that_makes_its_state_bit_by_bit_is_no_leak(client):
+    allocator = Allocator()
+    allocator.allocate(512, "net.py(1): forward")
+    for _ in range(4):
+        allocator.allocate(MIB, "torch/optim/adam.py(1): _init_group")
+        allocator.free(allocator.allocate(512, "loader.py(1): prefetch"))
+    assert "memory-growth" not in advice_on(client, allocator)

@@ -95,7 +95,8 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
 
     for run in set(range(len(processes))) - {track.run for track in tracks} - {pool.run for pool in pools}:
         _report_set_aside(processes[run].files, report)
-    _note_ranks_without_kernels(runs, tasks, report)
+    snapshots = {pool.run for pool in pools if pool.axis == "event"}
+    _note_ranks_without_kernels([run for run in runs if run.id not in snapshots], tasks, report)
     report.name_lost_files()
     origin, duration = (found.first, found.last - found.first) if found else (None, None)
     summary: dict[str, Any] = {
@@ -138,7 +139,7 @@ def _as_run(part: Part, run: Run | None) -> Part:
 def _note_ranks_without_kernels(runs: list[Run], tasks: pa.Table, report: Report) -> None:
     """A run with no kernels is no loss if its rank has as many runs with kernels as any other rank."""
     working = set(pc.unique(numbers(tasks["run"])[equals(tasks["kind"], COMPUTE)]).to_pylist())
-    of_rank = Counter(runs[run].rank for run in working)
+    of_rank = Counter(run.rank for run in runs if run.id in working)
     most = max((count for rank, count in of_rank.items() if rank is not None), default=len(working))
     for run in (run for run in runs if not run.summary_only):
         is_lost = run.rank is not None and run.id not in working and of_rank[run.rank] < most

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 from npuscope.errors import BadInput
 from npuscope.schema.json_values import Row
+from npuscope.schema.report import Note
 from npuscope.schema.rows import PoolInfo
+from npuscope.schema.vocabulary import HOST
 from npuscope.services.changes import Held, breakdown, change_of
 from npuscope.services.compare_models import have_like_sizes, model_breakdowns, model_changes, paired_models
 from npuscope.services.memory import comparable_peaks, lifetimes_of, ranges_of
@@ -55,7 +57,7 @@ def memory_alone(base: Profile, candidate: Profile, limit: float | None) -> Row:
     gaps = [*((role, note.message) for role, note in notes if note.incomplete), *found.gaps]
     # A profiled run without kernels must not pass a gate on its memory alone.
     gaps += [(role, _NO_KERNELS) for role, profile in profiles.items() if len(profile.tables["slices"])]
-    warnings = [f"In the {role}: {one.message}" for role, one in notes if one.severity != "info" and not one.incomplete]
+    warnings = [f"In the {role}: {one.message}" for role, one in notes if _qualifies_peaks(one)]
     no_work = {"kernel_count": 0, "device_count": 0, "step_count": 0, "divisor": 1}
     regressions = [change for change in found.changes if change["regressed"]]
     return {role: no_work | {"complete": role not in dict(gaps)} for role in ROLES} | {
@@ -72,6 +74,10 @@ def memory_alone(base: Profile, candidate: Profile, limit: float | None) -> Row:
     }
 
 
+def _qualifies_peaks(note: Note) -> bool:
+    return (note.severity != "info" and not note.incomplete) or note.code == "no-history"
+
+
 def _compare_pools(found: MemoryComparison, base: Profile, candidate: Profile, limit: float | None) -> None:
     old, new = comparable_peaks(base, candidate), comparable_peaks(candidate, base)
     found.changes += [change_of(name, old.get(name), new.get(name), limit, "bytes") for name in old | new]
@@ -86,6 +92,7 @@ def _compare_pools(found: MemoryComparison, base: Profile, candidate: Profile, l
 def _highest_pools(profile: Profile) -> dict[str, PoolInfo]:
     """For each name, the pool on the device where its peak is highest."""
     pools = (pool for pool in profile.pools if pool.kind != "arena" and pool.peak_bytes is not None)
+    pools = (pool for pool in pools if pool.allocator != HOST)
     return {pool.name: pool for pool in sorted(pools, key=lambda pool: pool.peak_bytes or 0)}
 
 

@@ -14,6 +14,7 @@ from npuscope.errors import BadRequest
 from npuscope.schema.json_values import Row
 from npuscope.schema.rows import PoolInfo, schema_of
 from npuscope.schema.tables import LIFETIMES
+from npuscope.schema.vocabulary import HOST
 from npuscope.services.allocation_sites import with_sites
 from npuscope.services.declarations import listing, question, row_of
 from npuscope.services.paging import Filter, Integer, NameFragment, Page, Query, Selection, Text, records
@@ -105,14 +106,14 @@ def peak_of(pool: PoolInfo) -> Row:
 
 
 def comparable_peaks(profile: Profile, other: Profile) -> dict[str, int]:
-    """The peak of each pool by name, on the device where it is highest. Arenas are compared with their models.
+    """The peak of each device pool by name, where it is highest. Arenas are compared with their models.
 
     A run that uses only one of two allocators has no sum. That one's peak then stands for the other profile's sum.
     """
     sums = {pool.name: other.pools[pool.counted_in].name for pool in other.pools if pool.counted_in is not None}
     peaks: dict[str, int] = {}
     for pool in profile.pools:
-        for name in (pool.name, sums.get(pool.name)) if pool.kind != "arena" else ():
+        for name in (pool.name, sums.get(pool.name)) if pool.kind != "arena" and pool.allocator != HOST else ():
             if name is not None and pool.peak_bytes is not None:
                 peaks[f"{name} peak"] = max(peaks.get(f"{name} peak", 0), pool.peak_bytes)
     return peaks

@@ -1,10 +1,13 @@
 """Synthetic histories, against the states that the allocator really went through."""
 
+import gzip
 import pickle
 import random
 
 import pytest
 
+from npuscope.demo.capture.work import Kernel
+from npuscope.demo.capture.write import write_capture
 from tests.synthetic.snapshots import MIB, Allocator, training
 
 
@@ -153,3 +156,12 @@ def test_workspaces_are_no_events_and_odd_entries_are_counted(client):
     assert [pool[name] for name in ("workspace_bytes", "peak_reserved_bytes", "peak_at")] == [4 * MIB, 2 * MIB, 2]
     counts = {code: note["count"] for code, note in profile.notes().items()}
     assert counts == {"unknown-action": 2, "bad-memory-record": 1}
+
+
+def test_snapshots_beside_a_profile_are_runs_of_their_own_and_no_lost_ranks(client, tmp_path):
+    write_capture(tmp_path / "rank0_ascend_pt", [Kernel("mm", "MatMul")], framework=True, rank=0)
+    (tmp_path / "rank0_ascend_pt/rank0.pickle").write_bytes(training(1, 1).pickled())
+    (tmp_path / "rank1.pickle.gz").write_bytes(gzip.compress(training(1, 1).pickled()))
+    profile = client.upload(tmp_path)
+    assert (profile.info["complete"], profile.info["counts"]["tasks"] > 0) == (True, True)
+    assert [pool["rank"] for pool in profile.items("/memory") if pool["axis"] == "event"] == [0, 1]

@@ -17,8 +17,8 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
     pools = [pool for pool in allocators(profile) if pool.allocator == PYTORCH and pool.lifetime_count]
     if not pools:
         raise NotApplicable
-    points = {pool: step_ends(profile, pool)[-STEPS_COMPARED:] for pool in pools if _has_stacks(profile, pool)}
-    points = {pool: ends for pool, ends in points.items() if len(ends) == STEPS_COMPARED}
+    points = {pool: step_ends(profile, pool) for pool in pools if _has_stacks(profile, pool)}
+    points = {pool: ends for pool, ends in points.items() if len(ends) >= STEPS_COMPARED}
     if not points:
         raise NotRun(
             f"The call stacks of the allocations show fewer than {STEPS_COMPARED} optimizer steps.",
@@ -78,6 +78,7 @@ RULE = Rule(
     topic="memory",
     title="Memory grows from step to step",
     trigger="Over the last three optimizer steps, the bytes in use rise twice, and so do those of one call stack. "
+    "The stack must also gain blocks, rise by equal amounts or have risen for six steps. "
     f"Each such stack is a finding, up to the {MOST_STACKS} largest.",
     saving="What the stack holds after the last of those steps, less what it held after the first.",
     remedy="Find what keeps these tensors: a list, a cache or a running total. Keep `.item()` or `.detach().cpu()` "

@@ -37,7 +37,8 @@ class Pickle:
     def __init__(self, path: Path, words: Sequence[str]) -> None:
         """`words` are all the keys and fixed texts that will be asked for."""
         with path.open("rb") as file:
-            self._data = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._data = np.frombuffer(mapped, np.uint8)
         size = self._unvisited = len(self._data)
         self._words = {word: number for number, word in enumerate(dict.fromkeys(words), 1)}
         assert len(self._words) < 1 << WORD_BITS
@@ -47,6 +48,7 @@ class Pickle:
         outcome, at, depth = opcodes.run(self._data, listed, self._heap, np.zeros(size // 2 + 256, np.int64), stack)
         if outcome != opcodes.DONE:
             raise BadInput(self._cause(outcome, at, stack[:depth]))
+        mapped.madvise(mmap.MADV_DONTNEED)  # Only a few texts are read again.
         self.root: Ints = stack[:1].copy()
 
     def items(self, lists: Ints) -> tuple[Ints, Ints]:

@@ -116,7 +116,7 @@ def _lifetimes(entries: Entries, blocks: Blocks, sizes: Ints, segments: SegmentL
         "address": blocks.address.astype(np.uint64),
         "offset": _without_unused_addresses(blocks.address, segments),
         "padding_bytes": np.maximum(sizes - blocks.request, 0),
-        "call_stack": text(blocks.stack, stacks.texts),
+        "call_stack": stacks.texts_of(blocks.stack),
         "phase": text(phases, PHASE_NAMES),
         "kind": kinds,
         "time_us": within(lookup(entries.time_us, blocks.start - 1)),
@@ -157,6 +157,6 @@ def _failures(entries: Entries, stacks: Described) -> pa.Table:
         "size_bytes": entries.size[rows],
         "device_free_bytes": within(entries.address[rows]),
         "stream": within(entries.stream[rows]),
-        "call_stack": stacks.texts.take(entries.stack[rows] % len(stacks.texts)),
+        "call_stack": stacks.texts_of(entries.stack[rows]),
     }
     return tables.build(tables.FAILURES, columns)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from npuscope.columns.arrays import Ints, Mask, numbers
-from npuscope.columns.joins import distinct, distinct_rows, lookup, rows_of
+from npuscope.columns.joins import distinct_rows, lookup, rows_of
 from npuscope.columns.sorting import rows_by_key
 from npuscope.decoders.snapshot.opcodes import DICT, LIST, MISSING
 from npuscope.decoders.snapshot.pickles import AS_WRITTEN, Pickle, integers, is_a
@@ -169,21 +169,27 @@ def _final_state(file: Pickle, dicts: Ints) -> tuple[Segments, Ints, FinalBlocks
 def _number_stacks(file: Pickle, *columns: Ints) -> Stacks:
     """Replaces each list of frames in the columns by its stack's number."""
     rows = [np.flatnonzero(is_a(LIST, column)) for column in columns]
-    lists, list_of_row = distinct(np.concatenate([column[own] for column, own in zip(columns, rows, strict=True)]))
+    listed = np.concatenate([column[own] for column, own in zip(columns, rows, strict=True)])
+    lists, list_of_row = np.unique(listed, return_inverse=True)
     items, lengths = file.items(lists)
     coded = pa.array(items).dictionary_encode()
     del items
     frames, frame_of_dict = _frames(file, numbers(coded.dictionary))
-    # Read as bytes, equal lists of frames are equal texts.
-    buffers = [None, pa.py_buffer(np.append(0, 4 * np.cumsum(lengths))), pa.py_buffer(frame_of_dict[numbers(coded)])]
-    coded = pa.Array.from_buffers(pa.large_binary(), len(lists), buffers).dictionary_encode()
-    stack_of_row = np.where(lengths > 0, numbers(coded), -1)[list_of_row]
-    for column, own, stacks in zip(columns, rows, np.split(stack_of_row, [len(rows[0])]), strict=True):
+    stack_of_list, stacks = distinct_lists(frame_of_dict[numbers(coded)], lengths)
+    for column, own, numbered in zip(columns, rows, np.split(stack_of_list[list_of_row], [len(rows[0])]), strict=True):
         column[:] = -1
-        column[own] = stacks
+        column[own] = numbered
+    return Stacks(frames, stacks)
+
+
+def distinct_lists(items: NDArray[np.int32], lengths: Ints) -> tuple[Ints, pa.LargeListArray]:
+    """Each list's place among the distinct ones, or -1 if it is empty. Read as bytes, lists compare like texts."""
+    buffers = [None, pa.py_buffer(np.append(0, 4 * np.cumsum(lengths))), pa.py_buffer(items)]
+    coded = pa.Array.from_buffers(pa.large_binary(), len(lengths), buffers).dictionary_encode()
     _, offsets, content = coded.dictionary.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(coded.dictionary) + 1) // 4
-    return Stacks(frames, pa.LargeListArray.from_arrays(bounds, np.frombuffer(content or b"", np.int32, bounds[-1])))
+    lists = pa.LargeListArray.from_arrays(bounds, np.frombuffer(content or b"", np.int32, bounds[-1]))
+    return np.where(lengths > 0, numbers(coded), -1).astype(np.int64), lists
 
 
 def _frames(file: Pickle, dicts: Ints) -> tuple[pa.Array, NDArray[np.int32]]:
