@@ -33,6 +33,15 @@ def test_a_failure_is_judged_by_the_state_at_that_moment(client, size, device_fr
     assert [(case["source"], case["bytes"]) for case in evidence["cases"]] == [("net.py(1): forward", 5 * MIB)]
 
 
+@pytest.mark.parametrize(("size", "words"), [(35, "which is full"), (41, "would not fit even alone")])
+def test_a_request_that_is_larger_than_the_device_is_told_apart(client, size, words):
+    allocator = Allocator(pad=0)
+    allocator.allocate(20 * MIB)
+    allocator.fail(size * MIB, 20 * MIB, "net.py(7): forward")
+    message = advice_on(client, allocator)["oom-full"]["message"]
+    assert (words in message, "came from `net.py(7): forward`" in message) == (True, True)
+
+
 def test_only_the_last_ten_failures_are_judged_and_a_setting_that_is_on_is_not_advised(client):
     allocator = Allocator(expandable=True)
     allocator.allocate(5 * MIB)

@@ -78,7 +78,7 @@ def test_the_account_of_a_peak_comes_from_the_totals_and_adds_up():
             "total_bytes": 2064,
         }.items()
     )
-    assert found["account"]["operators"] == [{"name": "aten::mm", "bytes": 400, "count": 2}]
+    assert found["account"]["operators"] == [{"name": "aten::mm", "kind": None, "bytes": 400, "count": 2}]
 
 
 def test_impossible_sizes_are_set_aside_and_counted():

@@ -7,7 +7,7 @@ import pyarrow as pa
 from npuscope.advice.rule import SHOWN_CASES, Case, Evidence, Finding, NotApplicable
 from npuscope.advice.wording import percent, plural, size
 from npuscope.columns.arrays import equals, numbers
-from npuscope.decoders.phases import PYTHON, fitting, is_users
+from npuscope.decoders.phases import is_users
 from npuscope.schema.json_values import Row
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import HOST
@@ -48,7 +48,7 @@ def ranks_with(pools: list[PoolInfo]) -> list[int]:
 def own_line(frames: list[str]) -> str | None:
     """The innermost frame of the user's own code."""
     texts = pa.array(frames, pa.string())
-    return next(iter(texts.filter(is_users(texts) & fitting(texts, PYTHON)).to_pylist()), None)
+    return next(iter(texts.filter(is_users(texts)).to_pylist()), None)
 
 
 def is_expandable(profile: Profile, pool: PoolInfo) -> bool:
@@ -88,6 +88,7 @@ class Failure:
         figures = {"requested_bytes": row["size_bytes"]} | {f"{name}_bytes": row[f"{name}_bytes"] for name in _FIGURES}
         figures |= {"largest_free_bytes": self.largest_hole, "requested_by": own_line(asked_by)}
         cases = [self._case(group) for group in self.groups[:SHOWN_CASES].to_pylist()]
+        message += f" The request came from `{figures['requested_by']}`." if figures["requested_by"] else ""
         return Finding(
             message=message + (f" {plural(later, 'more request')} failed after it." if later else ""),
             saving_bytes=saving_bytes,

@@ -52,8 +52,8 @@ def stack_phases(frames: pa.Array, stacks: pa.Array) -> Ints:
 
 
 def is_users(frames: pa.Array) -> Mask:
-    """Which frames lie outside the installed packages and the standard library."""
-    return ~fitting(frames, _LIBRARY)
+    """Which are Python frames outside the installed packages and the standard library."""
+    return fitting(frames, PYTHON) & ~fitting(frames, _LIBRARY)
 
 
 def kinds_of(phases: Ints, starts: Ints, ends: Ints) -> pa.Array:

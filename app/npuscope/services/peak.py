@@ -38,6 +38,7 @@ class PeakQuery(PageQuery):
 
 class OperatorBytes(BaseModel):
     name: str | None
+    kind: str | None = Field(description="Only for a snapshot.")
     bytes: int
     count: int
 
@@ -89,7 +90,7 @@ def get_peak(profile: Profile, pool: int, query: PeakQuery) -> Row:
 
 def _known_buffers(profile: Profile, pool: PoolInfo, at: int) -> pa.Table:
     """A snapshot can have the call stack of a block that is older than its history."""
-    buffers = lifetimes_of(profile, pool).select(["name", "size_bytes", "start", "call_stack"])
+    buffers = lifetimes_of(profile, pool).select(["name", "kind", "size_bytes", "start", "call_stack"])
     buffers = buffers.take(live_rows(profile, pool, at))
     return buffers.filter(numbers(buffers["start"].is_valid()) | numbers(buffers["call_stack"].is_valid()))
 
@@ -116,7 +117,7 @@ def _unknown_reason(profile: Profile, members: list[PoolInfo], at: int) -> str:
 def _account(profile: Profile, pool: PoolInfo, at: int, totals: Row) -> Row:
     members = members_of(profile, pool)
     known = stacked([_known_buffers(profile, member, at) for member in members]).unify_dictionaries()
-    operators = known.group_by("name").aggregate([("size_bytes", "sum"), ([], "count_all")])
+    operators = known.group_by(["name", "kind"]).aggregate([("size_bytes", "sum"), ([], "count_all")])
     operators = operators.rename_columns({"size_bytes_sum": "bytes", "count_all": "count"})
     shown = operators.sort_by([("bytes", "descending")]).slice(0, OPERATORS_SHOWN).to_pylist()
     known_bytes = int(operators["bytes"].to_numpy().sum())

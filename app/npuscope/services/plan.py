@@ -45,6 +45,7 @@ class Boxes(Rectangles):
 
     lifetime: list[int] = Field(description="Ids, as in `/lifetimes`.")
     name: list[str | None]
+    kind: list[str | None] = Field(description="Only for a snapshot.")
     pinned: list[bool]
 
 
@@ -140,10 +141,10 @@ def get_lifetime(profile: Profile, pool: int, lifetime: int) -> Row:
 
 
 def _boxes(profile: Profile, pool: PoolInfo, layout: Layout, rows: Ints) -> Row:
-    lifetimes = lifetimes_of(profile, pool).select(["name", "pinned"]).take(rows)
+    lifetimes = lifetimes_of(profile, pool).select(["name", "kind", "pinned"]).take(rows)
     return {
         "lifetime": rows,
-        "name": lifetimes["name"].cast("string").to_pylist(),
+        **{field: lifetimes[field].cast("string").to_pylist() for field in ("name", "kind")},
         "pinned": numbers(lifetimes["pinned"], False),
         **layout.sides(rows),
     }

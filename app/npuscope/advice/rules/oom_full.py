@@ -13,13 +13,20 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
             opening = failure.opening("and the allocator's cache was too small for it")
             yield failure.finding(f"{opening} {held} What the driver had left is not recorded.{failure.largest_kind()}")
             continue
-        opening = failure.opening(f"which is full: it is short by {failure.size('shortfall')}")
+        most = failure.row["reserved_bytes"] + left
+        is_too_large, cause = (
+            failure.row["size_bytes"] > most,
+            f"which is full: it is short by {failure.size('shortfall')}",
+        )
         yield failure.finding(
-            f"{opening} {held}{failure.largest_kind()} The allocator could have "
-            f"{size(failure.row['reserved_bytes'] + left)} in all. If the device is larger than that, the rest is held "
-            "outside this allocator."
+            f"{failure.opening('where it would not fit even alone' if is_too_large else cause)} "
+            f"{held}{failure.largest_kind()} The allocator could have {size(most)} in all. If the device is larger "
+            "than that, the rest is held outside this allocator.",
+            remedy=_TOO_LARGE if is_too_large else None,
         )
 
+
+_TOO_LARGE = "Freeing other tensors cannot help. Check this tensor's shape, or compute it in pieces."
 
 RULE = Rule(
     code="oom-full",

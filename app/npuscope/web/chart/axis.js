@@ -7,7 +7,7 @@ import { themed } from "../core/theme.js";
 /** @import { Pen } from "./surface.js" */
 /** @typedef {{ x: number, label: string }} Tick */
 
-const TICK_PX = { time: 110, node: 64 };
+const TICK_PX = { time: 110, node: 64, event: 72 };
 
 /**
  * The multiples of `step` from `start` to `end`.
@@ -20,7 +20,7 @@ export function multiples(start, end, step) {
   return Array.from({ length: Math.floor(end / step) - first + 1 }, (_, position) => (first + position) * step + 0);
 }
 
-/** @param {Span} span @param {number} width @param {"time" | "node"} axis @returns {Tick[]} */
+/** @param {Span} span @param {number} width @param {keyof typeof TICK_PX} axis @returns {Tick[]} */
 export function ticksOf(span, width, axis) {
   const least = Math.max(1, (span.length * TICK_PX[axis]) / Math.max(width, 1));
   const power = 10 ** Math.floor(Math.log10(least));

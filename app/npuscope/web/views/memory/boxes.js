@@ -1,6 +1,6 @@
 /** A window of a pool, fetched and made ready to draw. */
 
-import { hueOf, HUES } from "../../core/theme.js";
+import { colourOf } from "./kinds.js";
 
 /** @import { ProfileApi } from "../../core/api.js" */
 /** @import { Rectangle } from "./faults.js" */
@@ -20,23 +20,22 @@ function rectangles({ left, right, bottom, top }) {
  */
 export async function fetchPlan(api, window, signal) {
   const plan = await api.get("/memory/{pool}/plan", { ...window, limit: MOST_BOXES }, signal);
-  const { lifetime, name, pinned } = plan.boxes;
+  const { lifetime, name, kind, pinned } = plan.boxes;
   const boxes = rectangles(plan.boxes).map((sides, at) =>
     Object.assign(sides, { id: lifetime[at], name: name[at], pinned: pinned[at] }),
   );
-  /**
-   * Grouped by colour, the last being for pinned blocks, since changing colour costs more than drawing a box.
-   * @type {Box[][]}
-   */
-  const byHue = Array.from({ length: HUES + 1 }, () => []);
-  for (const box of boxes) byHue[box.pinned ? HUES : hueOf(box.name ?? "")].push(box);
+  // Changing colour costs more than drawing a box.
+  /** @type {Record<string, Box[]>} */
+  const byColour = {};
+  boxes.forEach((box, at) => (byColour[box.pinned ? "pinned" : colourOf(box.name, kind[at])] ??= []).push(box));
   const [across, up] = [
     { start: plan.start, end: plan.end + 1 },
     { start: plan.low, end: plan.high },
   ];
   return {
     boxes,
-    byHue,
+    byColour,
+    kinds: [...new Set(kind)].filter((each) => each !== null).sort(),
     across,
     up,
     rest: rectangles(plan.rest),

@@ -1,11 +1,12 @@
 /** The facts about the chosen buffer or finding. */
 
 import { h } from "../../core/dom.js";
-import { bytes, count, exactBytes, instant } from "../../core/format.js";
+import { bytes, count, exactBytes } from "../../core/format.js";
 import { badge, facts } from "../../ui/content.js";
 import { iconButton, link, spacer, textButton } from "../../ui/controls.js";
 import { memberFacts } from "../graph/members.js";
-import { lifeOf } from "./points.js";
+import { kindName, shortFrame } from "./kinds.js";
+import { lifeOf, pointName } from "./points.js";
 
 /** @import { Child } from "../../core/dom.js" */
 /** @typedef {{ zoom: () => unknown, clear: () => unknown }} Actions */
@@ -32,14 +33,23 @@ export function chosenBuffer(context, pool, buffer, actions) {
     ["Padding", padding_bytes ? bytes(padding_bytes) : null],
     ["Live", lifeOf(pool, buffer)],
     ["Pinned", buffer.pinned && `Used from node ${count(buffer.first_use)} to ${count(buffer.last_use)}`],
-    ["Reusable at", active_end !== null && active_end !== buffer.end && instant(active_end)],
-    ["Offsets", offset !== null && `${count(offset)} to ${count(offset + size_bytes)}`],
+    ["Reusable at", active_end !== null && active_end > (buffer.end ?? 0) + +(pool.axis === "event") && pointName(pool, active_end)],
+    ["Kind", buffer.kind && buffer.kind !== "unknown" && `${kindName(buffer.kind)}, going by its stack`],
+    ["Offsets", offset !== null && pool.axis === "node" && `${count(offset)} to ${count(offset + size_bytes)}`],
     ["Address", buffer.address],
     ["Branch", buffer.branch],
     ...memberFacts(context, buffer),
+    ["Allocated by", buffer.slice !== null && link("Its slice on the timeline", to("timeline", { slice: buffer.slice }))],
     ["Timeline", pool.axis === "time" && link("What ran meanwhile", to("timeline", { range: [left, right] }))],
   ]);
-  return box(buffer.name ?? "Unnamed buffer", actions, list);
+  const name = buffer.name ?? "Unnamed buffer";
+  return box(buffer.call_stack.includes(name) ? shortFrame(name) : name, actions, list, callStack(buffer.call_stack));
+}
+
+/** @param {string[]} frames */
+export function callStack(frames) {
+  const lines = frames.map((frame) => h("li", { title: frame }, shortFrame(frame)));
+  return lines.length > 0 && h("ol", { class: "call-stack", "aria-label": "Call stack" }, lines);
 }
 
 /** @param {Context} context @param {Api<"Finding">} finding @param {Actions} actions */

@@ -56,12 +56,12 @@ export class CurveChart {
     frame.span.listeners.push(this.surface.invalidate);
   }
 
-  /** The point under the pointer. Near the peak it is the peak, which may be thinner than a pixel. @param {number} x */
+  /** The point under the pointer. Failed requests and the peak attract it, being thinner than a pixel. @param {number} x */
   pointAt(x) {
     const { frame, surface } = this;
-    const peak = frame.pool.peak_at;
-    const snaps = peak !== null && Math.abs(frame.xOf(peak, surface.width) - x) <= SNAP_PX;
-    return snaps ? peak : frame.pointAt(x / surface.width);
+    const marks = [frame.pool.peak_at, ...frame.failures.map(({ at }) => at)];
+    const near = marks.findLast((at) => at !== null && Math.abs(frame.xOf(at, surface.width) - x) <= SNAP_PX);
+    return near ?? frame.pointAt(x / surface.width);
   }
 
   /** @param {number} point */
@@ -141,7 +141,20 @@ export class CurveChart {
       pen.arc(x + 0.5, yOf(peak_bytes), 3.5, 0, 2 * Math.PI);
       pen.fill();
     }
+    this.#drawFailures(pen, width, floor);
     this.feed.supply(() => this.#need(width));
+  }
+
+  /** A line at each failed request in view, and a tag on the last. @param {Pen} pen @param {number} width @param {number} floor */
+  #drawFailures(pen, width, floor) {
+    const { frame } = this;
+    const inView = frame.failures
+      .map(({ at, size_bytes }) => ({ x: Math.min(frame.xOf(at, width), width - 1), at, size_bytes }))
+      .filter(({ at }) => at + 1 > frame.span.start && at < frame.span.end);
+    pen.fillStyle = themed("fault");
+    for (const { x } of inView) pen.fillRect(x - 1, TOP_PX - 6, 2, floor - TOP_PX + 6);
+    const last = inView.at(-1);
+    if (last) writeTag(pen, `Out of memory: ${bytes(last.size_bytes)} refused`, last.x, floor - 16, width, "fault");
   }
 
   /** @param {number} width */

@@ -19,10 +19,11 @@ export class Frame {
   /** @type {Api<"PlacedLifetime"> | null} */
   selected = null;
 
-  /** @param {Api<"Pool">} pool */
-  constructor(pool) {
+  /** @param {Api<"Pool">} pool @param {Api<"FailedRequest">[]} failures Oldest first. */
+  constructor(pool, failures) {
     this.pool = pool;
-    this.span = new Span(pool.start, pool.end + 1, pool.axis === "node" ? 4 : 100);
+    this.failures = failures;
+    this.span = new Span(pool.start, pool.end + 1, pool.axis === "time" ? 100 : 4);
   }
 
   /** @param {number} fraction Of the way across. */

@@ -3,14 +3,16 @@
 import { fill, h } from "../../core/dom.js";
 import { bytes, count, duration, percent, plural } from "../../core/format.js";
 import { clamp } from "../../core/numbers.js";
-import { muted, pathName, swatch } from "../../ui/content.js";
+import { muted, swatch } from "../../ui/content.js";
 import { button, link, searchField, segments, spacer } from "../../ui/controls.js";
 import { tableDownloads } from "../../ui/download.js";
 import { Region } from "../../ui/states.js";
 import { PagedTable } from "../../ui/table.js";
 import { nodeAt } from "../graph/members.js";
 import { chosenBuffer, chosenFinding } from "./chosen.js";
-import { accountOf, colourOf, composition, noBuffers } from "./live.js";
+import { failedRequest } from "./failure.js";
+import { colourOf, holderName } from "./kinds.js";
+import { accountOf, composition, noBuffers } from "./live.js";
 import { centreOf, pointName } from "./points.js";
 
 /** @import { Fault } from "./faults.js" */
@@ -32,7 +34,7 @@ export class Inspector {
     this.redraw = redraw;
     this.summary = new Region(signal);
     this.chosen = new Region(signal);
-    frame.cursor = clamp(address.integer("at") ?? pool.peak_at ?? 0, pool.start, pool.end);
+    frame.cursor = clamp(address.integer("at") ?? frame.failures.at(-1)?.at ?? pool.peak_at ?? 0, pool.start, pool.end);
     this.buffers = this.#bufferTable();
     /** @param {Record<string, string>} changes */
     const refilter = (changes) => {
@@ -44,7 +46,7 @@ export class Inspector {
       ["live", "Live here"],
       ["all", "All"],
     ];
-    if (pool.axis === "time") scopes.push(["unfreed", "Never freed"]);
+    if (pool.kind === "allocator") scopes.push(["unfreed", "Never freed"]);
     const filters = h(
       "div",
       "part row",
@@ -117,7 +119,7 @@ export class Inspector {
     const { frame, plan } = this;
     const target = frame.selected ?? plan.fault;
     if (!target) return;
-    const reach = Math.max(target.right - target.left, frame.pool.axis === "node" ? 6 : 1);
+    const reach = Math.max(target.right - target.left, frame.pool.axis === "time" ? 1 : 6);
     frame.span.show(target.left - reach, target.right + reach);
     // A few shared bytes mean little without the blocks that share them.
     const sizes = plan.fault?.finding.blocks.map(({ range }) => (range.end ?? 0) - (range.start ?? 0));
@@ -165,21 +167,23 @@ export class Inspector {
         spacer(),
         timeline,
       );
-      return [total, node, live.account ? accountOf(live.account) : composition(live)];
+      const failure = this.frame.failures.findLast((each) => each.at === at);
+      return [total, node, failure && failedRequest(this.context, failure), live.account ? accountOf(live.account) : composition(live)];
     });
   }
 
   /** @returns {PagedTable<Api<"Lifetime">>} */
   #bufferTable() {
     const { api, signal, address } = this.context;
-    const write = this.frame.pool.axis === "node" ? count : duration;
+    const byKind = this.frame.pool.axis === "event";
+    const write = this.frame.pool.axis === "time" ? duration : count;
     return new PagedTable(signal, {
       columns: [
         {
           title: "Buffer",
           kind: "name",
           sort: "name",
-          cell: (row) => [swatch(row.pinned ? "pinned" : colourOf(row.name)), pathName(row.name ?? "Unnamed")],
+          cell: (row) => [swatch(row.pinned ? "pinned" : colourOf(row.name, byKind ? row.kind : null)), holderName(row.name ?? "Unnamed")],
         },
         { title: "Size", kind: "number", sort: "size_bytes", cell: (row) => bytes(row.size_bytes) },
         { title: "From", kind: "number", sort: "start", cell: (row) => muted(write(row.start)) },

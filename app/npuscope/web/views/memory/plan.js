@@ -7,7 +7,7 @@ import { Surface, writeFitted } from "../../chart/surface.js";
 import { h } from "../../core/dom.js";
 import { bytes, count } from "../../core/format.js";
 import { clamp } from "../../core/numbers.js";
-import { HUES, themed } from "../../core/theme.js";
+import { themed } from "../../core/theme.js";
 import { fetchPlan } from "./boxes.js";
 import { drawFaults, visible } from "./faults.js";
 import { byteLevels, Scale } from "./frame.js";
@@ -141,8 +141,8 @@ export class PlanChart {
   #drawBoxes(pen) {
     /** @type {[string, Area][]} */
     const labels = [];
-    this.newest.byHue.forEach((boxes, hue) => {
-      pen.fillStyle = themed(hue === HUES ? "pinned" : `hue-${hue}`);
+    Object.entries(this.newest.byColour).forEach(([colour, boxes]) => {
+      pen.fillStyle = themed(colour);
       for (const box of boxes) {
         const area = this.#fill(pen, box, true);
         if (area && box.name && Math.max(area.width, area.height) >= 48 && Math.min(area.width, area.height) >= 12)

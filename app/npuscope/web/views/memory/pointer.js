@@ -2,7 +2,7 @@
 
 import { onPointer, onWheel, wheelFactor } from "../../chart/gestures.js";
 import { Tooltip } from "../../chart/tooltip.js";
-import { bytes, count, duration } from "../../core/format.js";
+import { bytes, count, duration, plural } from "../../core/format.js";
 import { clamp } from "../../core/numbers.js";
 
 /** @import { CurveChart } from "./curve.js" */
@@ -12,12 +12,15 @@ import { clamp } from "../../core/numbers.js";
 
 /** @param {PlanChart} plan @param {Box} box */
 function describe({ frame, whole }, { name, left, right, bottom, top, pinned }) {
-  const life =
-    frame.pool.axis === "node" ? `nodes ${count(left)} to ${count(right - 1)}` : `live for ${duration(right - left)}`;
+  const life = {
+    node: `nodes ${count(left)} to ${count(right - 1)}`,
+    event: `live for ${plural(right - left, "entry", "entries")}`,
+    time: `live for ${duration(right - left)}`,
+  }[frame.pool.axis];
   return [
     name ?? "Unnamed buffer",
     `${bytes(top - bottom)}, ${pinned ? "pinned" : life}`,
-    !whole.bands && `At offset ${count(bottom)}`,
+    !whole.bands && frame.pool.axis === "node" && `At offset ${count(bottom)}`,
   ];
 }
 

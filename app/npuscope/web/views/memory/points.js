@@ -1,6 +1,6 @@
 /** How a pool and the points on its axis are named. */
 
-import { count, instant, runName } from "../../core/format.js";
+import { count, instant, runName, words } from "../../core/format.js";
 
 const KINDS = { arena: "Compiled arena", static_plan: "Static plan", allocator: "Allocator" };
 
@@ -8,26 +8,33 @@ const KINDS = { arena: "Compiled arena", static_plan: "Static plan", allocator: 
 export function poolName(profile, pool) {
   const run = pool.run !== null && profile.runs.length > 1 && runName(profile, pool.run);
   const kind = !pool.name.toLowerCase().includes(KINDS[pool.kind].toLowerCase()) && KINDS[pool.kind];
-  return [kind, pool.name, run].filter(Boolean).join(" · ");
+  const isOneOfSeveral = profile.devices.filter((each) => each.run === pool.run).length > 1;
+  const device = isOneOfSeveral && pool.device_id !== null && `device ${pool.device_id}`;
+  return [kind, pool.name, run, device].filter(Boolean).join(" · ");
+}
+
+/** A point as a bare figure. @param {Api<"Pool">} pool @param {number} point */
+export function pointText(pool, point) {
+  return pool.axis === "time" ? instant(point) : count(point);
 }
 
 /** @param {Api<"Pool">} pool @param {number} point */
 export function pointName(pool, point) {
-  return pool.axis === "node" ? `node ${count(point)}` : instant(point);
+  return { node: "node ", event: "entry ", time: "" }[pool.axis] + pointText(pool, point);
 }
 
 /**
- * Where a point is drawn: a node takes a whole column.
+ * Where a point is drawn: a node or an entry takes a whole column.
  * @param {Api<"Pool">} pool
  * @param {number} point
  */
 export function centreOf(pool, point) {
-  return pool.axis === "node" ? point + 0.5 : point;
+  return pool.axis === "time" ? point : point + 0.5;
 }
 
 /** @param {Api<"Pool">} pool @param {Api<"Lifetime">} lifetime */
 export function lifeOf(pool, { start, end }) {
-  const write = pool.axis === "node" ? count : instant;
-  const from = start === null ? "Before the capture" : `${pool.axis === "node" ? "Node " : ""}${write(start)}`;
-  return end === null ? `${from}, ${pool.axis === "node" ? "to the end" : "never freed"}` : `${from} to ${write(end)}`;
+  const from = start === null ? "Before the capture" : words(pointName(pool, start));
+  if (end !== null) return `${from} to ${pointText(pool, end)}`;
+  return `${from}, ${pool.axis === "node" ? "to the end" : "never freed"}`;
 }

@@ -14,9 +14,13 @@ import { CurveChart, fetchCurve } from "./curve.js";
 import { faultLink, faultsIn } from "./faults.js";
 import { Frame } from "./frame.js";
 import { Inspector } from "./inspector.js";
+import { kindColour, kindName } from "./kinds.js";
+import { Panes } from "./panes.js";
 import { PlanChart } from "./plan.js";
 import { bindPointer } from "./pointer.js";
 import { poolName } from "./points.js";
+
+const MOST_FAILURES = 200;
 
 /** @type {[string, string][]} */
 const HELP = [
@@ -38,6 +42,7 @@ function figures({ to }, pool, pools) {
     "div",
     "row wide",
     one("Peak", pool.peak_bytes),
+    one("Reserved", pool.peak_reserved_bytes),
     one("Declared", pool.declared_bytes),
     one("Before reuse", pool.total_bytes),
     one("Possible headroom", pool.possible_headroom_bytes, "What re-planning might save. Untested on a device."),
@@ -61,24 +66,27 @@ function withoutLifetimes({ to }, pool, pools) {
 }
 
 /** @param {Context} context @param {PlanChart} plan @param {number} unmarked */
-function planCaption(context, { whole, faults, omitted, frame }, unmarked) {
-  const across = frame.pool.axis === "node" ? "Node order" : "Time";
+function planPane(context, { whole, faults, omitted, frame, element }, unmarked) {
+  const across = { node: "Node order", time: "Time", event: "Entries" }[frame.pool.axis];
   const keys = [
-    ...(whole.byHue.at(-1)?.length ? [{ label: "Pinned", colour: "pinned" }] : []),
+    ...(whole.boxes.some((box) => box.pinned) ? [{ label: "Pinned", colour: "pinned" }] : []),
+    ...whole.kinds.map((kind) => ({ label: kindName(kind), colour: kindColour(kind) })),
     ...(faults.length ? [{ label: "Finding", colour: "fault" }] : []),
   ];
-  return h(
-    "div",
-    "caption",
-    h("h2", "", whole.bands ? "Lifetimes" : "Plan"),
-    muted(
-      whole.bands ? `${across} across, stacked by size: this pool records no offsets` : `${across} across, address up`,
-    ),
+  const caption = [
+    muted(whole.bands ? `${across} across, stacked by size: this pool records no offsets` : `${across} across, address up`),
     spacer(),
     omitted,
     faultLink(context, faults, unmarked),
     legend(keys),
-  );
+  ];
+  return { title: whole.bands || frame.pool.kind === "allocator" ? "Lifetimes" : "Plan", caption, element };
+}
+
+/** The last of a pool's failed requests, oldest first. @param {Context} context @param {Api<"Pool">} pool */
+async function failuresIn({ api }, { id: pool, failure_count }) {
+  if (!failure_count) return [];
+  return (await api.get("/memory/{pool}/failures", { pool, sort: "-at", limit: MOST_FAILURES })).items.toReversed();
 }
 
 /** @param {Context} context */
@@ -89,28 +97,32 @@ export async function view(context) {
     return explainedEmpty(
       context,
       "No memory records",
-      "Capture with profile_memory=True, or upload a static compiled graph.",
+      "Capture with profile_memory=True, or upload an allocator snapshot or a static compiled graph.",
       /memory|dynamic/,
     );
   }
   const pool =
-    pools.find(({ id }) => id === address.integer("pool")) ?? pools.find(({ kind }) => kind === "arena") ?? pools[0];
-  const [wholeCurve, wholePlan, { faults, omitted }] = await Promise.all([
+    pools.find(({ id }) => id === address.integer("pool")) ?? pools.find((each) => each.failure_count) ?? pools.find(({ kind }) => kind === "arena") ?? pools[0];
+  const [wholeCurve, wholePlan, { faults, omitted }, failures] = await Promise.all([
     fetchCurve(api, pool.id, {}),
     fetchPlan(api, { pool: pool.id }),
     faultsIn(context, pool),
+    failuresIn(context, pool),
   ]);
   address.update({ pool: pool.id });
-  const frame = new Frame(pool);
+  const frame = new Frame(pool, failures);
   const curve = new CurveChart(api, frame, wholeCurve);
   const plan = new PlanChart(api, frame, wholePlan, faults);
   const windowGiven = frame.span.keepIn(address, "window");
   plan.addresses.keepIn(address, "addresses");
   const fault = faults.find(({ finding }) => finding.id === address.integer("finding"));
   if (fault && address.integer("at") === null) address.update({ at: fault.left });
-  const inspector = new Inspector(context, frame, plan, () =>
-    [curve, plan].forEach(({ surface }) => surface.invalidate()),
-  );
+  const inspector = new Inspector(context, frame, plan, () => {
+    for (const { surface } of [curve, plan]) surface.invalidate();
+    panes.follow();
+  });
+  /** @type {Panes} */
+  const panes = new Panes(context, frame, inspector, planPane(context, plan, omitted));
   const buffer = address.integer("buffer");
   if (buffer !== null) inspector.chooseBuffer(buffer);
   if (fault) inspector.chooseFault(fault);
@@ -147,7 +159,7 @@ export async function view(context) {
       curve.series.length > 1 && legend(curve.series.toReversed()),
     ),
     curve.element,
-    pool.lifetime_count ? [planCaption(context, plan, omitted), plan.element] : withoutLifetimes(context, pool, pools),
+    pool.lifetime_count ? panes.element : withoutLifetimes(context, pool, pools),
   );
   return h(
     "div",
