@@ -7,6 +7,7 @@ import httpx
 
 from scripts.browser import chromium, settle
 from tests.live import live_server
+from tests.synthetic.snapshots import training
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
 KERNEL = "layer_1/attention/scores"
@@ -23,11 +24,14 @@ def _places(client: httpx.Client) -> dict[str, str]:
     memory = next(track["id"] for track in tracks if track["name"].endswith("allocated"))
     window = f"{task['start_ns'] - BEFORE_NS},{task['start_ns'] + AFTER_NS}"
     plan = f"pool={pool['id']}&finding={finding['id']}&at={pool['peak_at']}&window=0,{pool['end'] + 1}"
+    content = training(steps=4, fails=True).pickled()
+    snapshot = client.post("/api/v1/profiles?wait=1&filename=synthetic.pickle", content=content)
     return {
         "timeline": f"#/profiles/{profile['id']}/timeline?window={window}&slice={task['slice']}&pin={memory}",
         "flame": f"#/profiles/{profile['id']}/flame?run=0",
         "roofline": f"#/profiles/{profile['id']}/operators?by=shape&roofline=1&run=0",
         "memory-plan": f"#/profiles/{profile['id']}/memory?{plan}",
+        "snapshot": f"#/profiles/{snapshot.json()['id']}/memory?show=segments",
     }
 
 

@@ -76,6 +76,12 @@ def shared_many_times():
     return pickle.dumps({"segments": [segment] * 20_000})
 
 
+def long_stacks():
+    frame = {"filename": "a" * 997 + ".py", "line": 1, "name": "b" * 1000}
+    entries = [{"action": "alloc", "addr": 0, "size": 1, "frames": [frame] * depth} for depth in range(800)]
+    return pickle.dumps({"segments": [], "device_traces": [entries]})
+
+
 HOSTILE = {
     "memo index of 2^28": (START + b"r" + struct.pack("<I", 1 << 28) + b".", "damaged at byte"),
     "declared length of 2^36": (START + b"\x8e" + struct.pack("<Q", 1 << 36) + b".", "truncated"),
@@ -90,6 +96,8 @@ HOSTILE = {
     "a list that holds itself": (START + b"]q\0h\0as.", "lacks its address"),
     "one list shared many times": (shared_many_times(), "nests or repeats"),
     "segments of the wrong type": (pickle.dumps({"segments": [1, "a"]}), "lacks its address"),
+    "segments that overlap": (pickle.dumps(training(1, 1).snapshot()["segments"] * 2), "overlap"),
+    "one long frame in many stacks": (long_stacks(), "512 MiB as text"),
     "nothing allocated": (pickle.dumps({"segments": [], "device_traces": [[]]}), "Nothing was allocated"),
 }
 

@@ -14,10 +14,8 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
             yield failure.finding(f"{opening} {held} What the driver had left is not recorded.{failure.largest_kind()}")
             continue
         most = failure.row["reserved_bytes"] + left
-        is_too_large, cause = (
-            failure.row["size_bytes"] > most,
-            f"which is full: it is short by {failure.size('shortfall')}",
-        )
+        is_too_large = failure.row["size_bytes"] > most
+        cause = f"which is full: it is short by {failure.size('shortfall')}"
         yield failure.finding(
             f"{failure.opening('where it would not fit even alone' if is_too_large else cause)} "
             f"{held}{failure.largest_kind()} The allocator could have {size(most)} in all. If the device is larger "

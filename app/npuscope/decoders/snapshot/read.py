@@ -13,10 +13,10 @@ from npuscope.decoders.phases import PHASE_NAMES, Phase, kinds_of
 from npuscope.decoders.snapshot.allocator_model import modelled_peaks
 from npuscope.decoders.snapshot.blocks import Blocks, pad_of, pair_entries, rounded
 from npuscope.decoders.snapshot.confinement import confined
-from npuscope.decoders.snapshot.records import Action, Entries, History, read_records
+from npuscope.decoders.snapshot.records import Action, Entries, History, Stacks, read_records
 from npuscope.decoders.snapshot.replay import replay
 from npuscope.decoders.snapshot.segments import SegmentLives, segment_lives
-from npuscope.decoders.snapshot.stacks import Described, describe
+from npuscope.decoders.snapshot.stacks import Described, as_texts, describe, with_texts
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.runtime.resources import usable_memory
 from npuscope.schema import tables
@@ -37,12 +37,15 @@ def decode_snapshot(files: Files, context: DecodeContext) -> Part:
             f"{file.name} would take more memory to read than the server may use. Dump it with fewer max_entries, or "
             "give the server more (NPUSCOPE_MAX_DECODE_BYTES)."
         )
-    pools, report = confined(partial(_read, file), file.size)
+    pools, stacks, report = confined(partial(_read, file), file.size)
     context.report.absorb(report)
+    texts = as_texts(stacks)
+    for pool in pools:
+        pool.lifetimes, pool.failures = with_texts(pool.lifetimes, texts), with_texts(pool.failures, texts)
     return Part(file.name, pools=pools)
 
 
-def _read(file: UploadedFile) -> tuple[list[Pool], Report]:
+def _read(file: UploadedFile) -> tuple[list[Pool], Stacks, Report]:
     report = Report()
     histories, stacks = read_records(file.location, report)
     if not histories:
@@ -50,7 +53,7 @@ def _read(file: UploadedFile) -> tuple[list[Pool], Report]:
             "Nothing was allocated when this snapshot was dumped. Dump it in the process that ran the model."
         )
     described = describe(stacks)
-    return [_pool(history, described, file.path, report) for history in histories], report
+    return [_pool(history, described, file.path, report) for history in histories], described.shown, report
 
 
 def _pool(history: History, stacks: Described, path: str, report: Report) -> Pool:
@@ -116,7 +119,7 @@ def _lifetimes(entries: Entries, blocks: Blocks, sizes: Ints, segments: SegmentL
         "address": blocks.address.astype(np.uint64),
         "offset": _without_unused_addresses(blocks.address, segments),
         "padding_bytes": np.maximum(sizes - blocks.request, 0),
-        "call_stack": stacks.texts_of(blocks.stack),
+        "call_stack": stacks.unwritten(blocks.stack),
         "phase": text(phases, PHASE_NAMES),
         "kind": kinds,
         "time_us": within(lookup(entries.time_us, blocks.start - 1)),
@@ -157,6 +160,6 @@ def _failures(entries: Entries, stacks: Described) -> pa.Table:
         "size_bytes": entries.size[rows],
         "device_free_bytes": within(entries.address[rows]),
         "stream": within(entries.stream[rows]),
-        "call_stack": stacks.texts_of(entries.stack[rows]),
+        "call_stack": stacks.unwritten(entries.stack[rows]),
     }
     return tables.build(tables.FAILURES, columns)

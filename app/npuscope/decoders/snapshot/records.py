@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from npuscope.columns.arrays import Ints, Mask, numbers
 from npuscope.columns.joins import distinct_rows, lookup, rows_of
-from npuscope.columns.sorting import rows_by_key
+from npuscope.columns.sorting import rows_by_key, sort_order
 from npuscope.decoders.snapshot.opcodes import DICT, LIST, MISSING
 from npuscope.decoders.snapshot.pickles import AS_WRITTEN, Pickle, integers, is_a
 from npuscope.errors import BadInput
@@ -118,7 +118,7 @@ def _entries(file: Pickle, dicts: Ints, report: Report) -> Entries:
     for column, otherwise in ((addresses, -1), (sizes, -1), (streams, 0), (times, -1)):
         column[:] = integers(column, otherwise)
     report.note("unknown-action", np.count_nonzero(actions < 0))
-    has_range = (addresses >= 0) & (sizes >= 0) & (sizes < LARGEST_BLOCK)
+    has_range = (addresses >= 0) & (sizes >= (actions >= Action.SEGMENT_ALLOC)) & (sizes < LARGEST_BLOCK)
     is_bad = np.where(actions == Action.OOM, sizes < 0, (actions >= 0) & (actions < Action.OOM) & ~has_range)
     report.note("bad-memory-record", np.count_nonzero(is_bad))
     actions[is_bad] = -1
@@ -139,10 +139,13 @@ def _final_state(file: Pickle, dicts: Ints) -> tuple[Segments, Ints, FinalBlocks
     sizes, states, owners = integers(sizes), file.places(state_names, _STATES), np.repeat(np.arange(len(dicts)), counts)
     is_sound = (devices >= 0) & (devices < MOST_DEVICES) & (addresses >= 0) & (totals > 0) & (totals < LARGEST_BLOCK)
     is_tiled = np.bincount(owners, sizes, len(dicts)) == totals
-    if not (is_sound.all() and is_tiled.all() and (sizes >= 0).all() and (states >= 0).all()):
+    if not (is_sound.all() and is_tiled.all() and (sizes > 0).all() and (states >= 0).all()):
         raise BadInput(
             f"A segment of the snapshot lacks its address or size, or its blocks do not fill it. {AS_WRITTEN}"
         )
+    order = sort_order(devices, addresses)
+    if ((np.diff(devices[order]) == 0) & (np.diff(addresses[order]) < totals[order][:-1])).any():
+        raise BadInput(f"Segments of one device overlap, as when several snapshots are joined. {AS_WRITTEN}")
 
     # The legacy layout keeps a block's frames and request in its history, and gives it no address.
     earlier, lengths = file.items(histories)
