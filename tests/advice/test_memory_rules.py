@@ -96,3 +96,10 @@ def test_an_optimizer_that_makes_its_state_bit_by_bit_is_no_leak(client):
         allocator.allocate(MIB, "torch/optim/adam.py(1): _init_group")
         allocator.free(allocator.allocate(512, "loader.py(1): prefetch"))
     assert "memory-growth" not in advice_on(client, allocator)
+
+
+def test_a_snapshot_with_no_history_passes_no_rule(client):
+    allocator = training(1, 1)
+    allocator.entries.clear()
+    rules = client.ready(client.send_bytes(allocator.pickled())).items("/rules")
+    assert {rule["outcome"] for rule in rules} == {"not_run", "not_applicable"}

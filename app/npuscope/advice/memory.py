@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from npuscope.advice.rule import SHOWN_CASES, Case, Evidence, Finding, NotApplicable
+from npuscope.advice.rule import SHOWN_CASES, Case, Evidence, Finding, NotApplicable, NotRun
 from npuscope.advice.wording import percent, plural, size
 from npuscope.columns.arrays import equals, numbers
 from npuscope.decoders.phases import is_users
@@ -12,13 +12,14 @@ from npuscope.schema.json_values import Row
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import HOST
 from npuscope.services.failures import Cause, judged_failures
-from npuscope.services.memory import frames_of
+from npuscope.services.memory import frames_of, lifetimes_of
 from npuscope.services.segments import layout_at
 from npuscope.services.stacks import stack_groups
 from npuscope.storage.profile import Profile
 
 LAST_FAILURES = 10
 EXPANDABLE = "`PYTORCH_NPU_ALLOC_CONF=expandable_segments:True` (`PYTORCH_CUDA_ALLOC_CONF` on a GPU)"
+RECORD = "Call `torch_npu.npu.memory._record_memory_history()` when the program starts."
 _FIGURES = ("allocated", "reserved", "cache", "device_free", "shortfall", "lost")
 
 
@@ -49,6 +50,10 @@ def own_line(frames: list[str]) -> str | None:
     """The innermost frame of the user's own code."""
     texts = pa.array(frames, pa.string())
     return next(iter(texts.filter(is_users(texts)).to_pylist()), None)
+
+
+def has_history(profile: Profile, pool: PoolInfo) -> bool:
+    return bool(lifetimes_of(profile, pool)["start"].null_count < pool.lifetime_count)
 
 
 def is_expandable(profile: Profile, pool: PoolInfo) -> bool:
@@ -116,9 +121,12 @@ class Failure:
 def failures(profile: Profile, cause: Cause) -> Iterator[Failure]:
     """Those of each allocator's last failed requests that have this cause, the latest first."""
     pools = [pool for pool in allocators(profile) if pool.axis == "event" or pool.failure_count]
-    if not pools:
+    recorded = [pool for pool in pools if pool.failure_count or has_history(profile, pool)]
+    if pools and not recorded and cause == "full":  # One rule says it for all four.
+        raise NotRun("The snapshot has no history, so it shows only its last state, and no failed request.", RECORD)
+    if not recorded:
         raise NotApplicable
-    for pool in pools:
+    for pool in recorded:
         last = judged_failures(profile, pool)[-LAST_FAILURES:] if pool.failure_count else None
         for row in reversed(last.filter(equals(last["cause"], cause)).to_pylist()) if last else ():
             yield Failure(profile, pool, row)
