@@ -35,6 +35,6 @@ RULE = Rule(
     remedy="Shrink the largest holders by the shortfall. For activations, use a smaller batch or checkpointing, or "
     "`torch.no_grad()` in inference. For parameters, gradients and optimizer state, shard them or lower their "
     "precision.",
-    fired_on_real_files=False,
+    fired_on_real_files=True,
     inspect=_inspect,
 )
