@@ -33,13 +33,19 @@ export function chosenBuffer(context, pool, buffer, actions) {
     ["Padding", padding_bytes ? bytes(padding_bytes) : null],
     ["Live", lifeOf(pool, buffer)],
     ["Pinned", buffer.pinned && `Used from node ${count(buffer.first_use)} to ${count(buffer.last_use)}`],
-    ["Reusable at", active_end !== null && active_end > (buffer.end ?? 0) + +(pool.axis === "event") && pointName(pool, active_end)],
+    [
+      "Reusable at",
+      active_end !== null && active_end > (buffer.end ?? 0) + +(pool.axis === "event") && pointName(pool, active_end),
+    ],
     ["Kind", buffer.kind && buffer.kind !== "unknown" && `${kindName(buffer.kind)}, going by its stack`],
     ["Offsets", offset !== null && pool.axis === "node" && `${count(offset)} to ${count(offset + size_bytes)}`],
     ["Address", buffer.address],
     ["Branch", buffer.branch],
     ...memberFacts(context, buffer),
-    ["Allocated by", buffer.slice !== null && link("Its slice on the timeline", to("timeline", { slice: buffer.slice }))],
+    [
+      "Allocated by",
+      buffer.slice !== null && link("Its slice on the timeline", to("timeline", { slice: buffer.slice })),
+    ],
     ["Timeline", pool.axis === "time" && link("What ran meanwhile", to("timeline", { range: [left, right] }))],
   ]);
   const name = buffer.name ?? "Unnamed buffer";

@@ -18,9 +18,15 @@ const MODULE_NUMBER = /(?<=^nn\.Module: .*)_\d+$/;
 
 /** @param {Api<"StackGroup">} group @param {Api<"KindBytes">[]} kinds */
 function pathOf({ kind, name, call_stack }, kinds) {
-  const frames = call_stack.filter((frame) => !PLUMBING.test(frame)).map((frame) => shortFrame(frame).replace(MODULE_NUMBER, ""));
+  const frames = call_stack
+    .filter((frame) => !PLUMBING.test(frame))
+    .map((frame) => shortFrame(frame).replace(MODULE_NUMBER, ""));
   const operator = name !== null && name !== kind && !call_stack.includes(name) ? [name] : [];
-  return [`${kindName(kind)}, ${bytes(kinds.find((each) => each.kind === kind)?.bytes)}`, ...frames.toReversed(), ...operator];
+  return [
+    `${kindName(kind)}, ${bytes(kinds.find((each) => each.kind === kind)?.bytes)}`,
+    ...frames.toReversed(),
+    ...operator,
+  ];
 }
 
 export class Holders {

@@ -168,7 +168,12 @@ export class Inspector {
         timeline,
       );
       const failure = this.frame.failures.findLast((each) => each.at === at);
-      return [total, node, failure && failedRequest(this.context, failure), live.account ? accountOf(live.account) : composition(live)];
+      return [
+        total,
+        node,
+        failure && failedRequest(this.context, failure),
+        live.account ? accountOf(live.account) : composition(live),
+      ];
     });
   }
 
@@ -183,7 +188,10 @@ export class Inspector {
           title: "Buffer",
           kind: "name",
           sort: "name",
-          cell: (row) => [swatch(row.pinned ? "pinned" : colourOf(row.name, byKind ? row.kind : null)), holderName(row.name ?? "Unnamed")],
+          cell: (row) => [
+            swatch(row.pinned ? "pinned" : colourOf(row.name, byKind ? row.kind : null)),
+            holderName(row.name ?? "Unnamed"),
+          ],
         },
         { title: "Size", kind: "number", sort: "size_bytes", cell: (row) => bytes(row.size_bytes) },
         { title: "From", kind: "number", sort: "start", cell: (row) => muted(write(row.start)) },

@@ -45,13 +45,17 @@ export function accountOf(account) {
   ].filter((part) => part.value);
   const around = [
     share("Its cache, reserved but unused", account.cache_bytes, "line"),
-    ...account.modules.map(({ name, bytes: size }) => share(`${name} module${name === "APP" ? ", the framework's" : ""}`, size, "faint")),
+    ...account.modules.map(({ name, bytes: size }) =>
+      share(`${name} module${name === "APP" ? ", the framework's" : ""}`, size, "faint"),
+    ),
   ].filter((part) => part.value);
   const holders = inUse.length > 0 && [
     shares("Held by", inUse, allocated_bytes || account.known_bytes),
     account.unknown_reason && h("p", "muted", account.unknown_reason),
   ];
-  const outside = account.modules.length ? "with the allocator's cache and other modules" : "with the allocator's cache";
+  const outside = account.modules.length
+    ? "with the allocator's cache and other modules"
+    : "with the allocator's cache";
   const process = around.length > 0 && [
     h("p", "", h("strong", "", bytes(total_bytes)), " ", muted(`on the device, ${outside}`)),
     shares("Part", [share("In use in this allocator", allocated_bytes, "accent"), ...around], total_bytes),

@@ -32,7 +32,11 @@ export class Panes {
     this.map = new SegmentMap(context, frame, inspector);
     const panes = [
       { ...lifetimes, pane: null },
-      { title: "Call stacks", caption: muted("What is live at the cursor. Click to zoom"), pane: new Holders(context, frame) },
+      {
+        title: "Call stacks",
+        caption: muted("What is live at the cursor. Click to zoom"),
+        pane: new Holders(context, frame),
+      },
       { title: "Segments", caption: muted("At the cursor, by address. A tick begins each segment"), pane: this.map },
     ].slice(0, pool.axis === "event" ? 3 : pool.axis === "time" ? 2 : 1);
     const names = NAMES.slice(0, panes.length);

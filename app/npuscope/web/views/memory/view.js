@@ -74,7 +74,9 @@ function planPane(context, { whole, faults, omitted, frame, element }, unmarked)
     ...(faults.length ? [{ label: "Finding", colour: "fault" }] : []),
   ];
   const caption = [
-    muted(whole.bands ? `${across} across, stacked by size: this pool records no offsets` : `${across} across, address up`),
+    muted(
+      whole.bands ? `${across} across, stacked by size: this pool records no offsets` : `${across} across, address up`,
+    ),
     spacer(),
     omitted,
     faultLink(context, faults, unmarked),
@@ -102,7 +104,10 @@ export async function view(context) {
     );
   }
   const pool =
-    pools.find(({ id }) => id === address.integer("pool")) ?? pools.find((each) => each.failure_count) ?? pools.find(({ kind }) => kind === "arena") ?? pools[0];
+    pools.find(({ id }) => id === address.integer("pool")) ??
+    pools.find((each) => each.failure_count) ??
+    pools.find(({ kind }) => kind === "arena") ??
+    pools[0];
   const [wholeCurve, wholePlan, { faults, omitted }, failures] = await Promise.all([
     fetchCurve(api, pool.id, {}),
     fetchPlan(api, { pool: pool.id }),
