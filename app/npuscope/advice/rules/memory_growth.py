@@ -49,7 +49,6 @@ def _finding(profile: Profile, found: list[tuple[PoolInfo, int, Growth]]) -> Fin
             detail=f"still held on {place_of(profile, its_pool)}",
             bytes=its.held_bytes[-1],
             count=its.block_count,
-            source=own_line(frames),
             call_stack=frames,
             run=its_pool.run,
             rank=its_pool.rank,

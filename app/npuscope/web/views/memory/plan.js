@@ -124,7 +124,7 @@ export class PlanChart {
     ]))
       this.#outline(pen, box, thickness);
     this.#drawFaults(pen, width);
-    const note = newest.omitted ? `${count(newest.omitted)} smaller buffers are in grey. Zoom in for them.` : "";
+    const note = newest.omitted ? `${count(newest.omitted)} more in grey. Zoom in` : "";
     if (this.omitted.textContent !== note) this.omitted.textContent = note;
     this.feed.supply(() => this.#need());
   }

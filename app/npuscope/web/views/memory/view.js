@@ -67,7 +67,7 @@ function withoutLifetimes({ to }, pool, pools) {
 
 /** @param {Context} context @param {PlanChart} plan @param {number} unmarked */
 function planPane(context, { whole, faults, omitted, frame, element }, unmarked) {
-  const across = { node: "Node order", time: "Time", event: "Entries" }[frame.pool.axis];
+  const across = frame.pool.axis === "node" ? "Node order" : "Time";
   const keys = [
     ...(whole.boxes.some((box) => box.pinned) ? [{ label: "Pinned", colour: "pinned" }] : []),
     ...whole.kinds.map((kind) => ({ label: kindName(kind), colour: kindColour(kind) })),
