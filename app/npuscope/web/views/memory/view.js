@@ -68,15 +68,14 @@ function withoutLifetimes({ to }, pool, pools) {
 /** @param {Context} context @param {PlanChart} plan @param {number} unmarked */
 function planPane(context, { whole, faults, omitted, frame, element }, unmarked) {
   const across = frame.pool.axis === "node" ? "Node order" : "Time";
+  const up = whole.bands ? "stacked by size: this pool records no offsets" : "address up";
   const keys = [
     ...(whole.boxes.some((box) => box.pinned) ? [{ label: "Pinned", colour: "pinned" }] : []),
     ...whole.kinds.map((kind) => ({ label: kindName(kind), colour: kindColour(kind) })),
     ...(faults.length ? [{ label: "Finding", colour: "fault" }] : []),
   ];
   const caption = [
-    muted(
-      whole.bands ? `${across} across, stacked by size: this pool records no offsets` : `${across} across, address up`,
-    ),
+    frame.pool.axis !== "event" && muted(`${across} across, ${up}`),
     spacer(),
     omitted,
     faultLink(context, faults, unmarked),
