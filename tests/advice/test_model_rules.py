@@ -11,7 +11,7 @@ from npuscope.memory_plan.blocks import Arena
 from npuscope.memory_plan.draft import Draft, edited
 from npuscope.memory_plan.edits import EDITORS
 from npuscope.memory_plan.kinds import round_up
-from npuscope.memory_plan.replan import layout_sizes, possible_headroom
+from npuscope.memory_plan.replan import Replanner
 from npuscope.memory_plan.savings import REUSE_DISABLED, find_savings
 from npuscope.memory_plan.scopes import find_scopes
 from npuscope.schema.graph import Tensor
@@ -212,8 +212,8 @@ def test_savings_in_random_plans_never_exceed_the_fall_of_the_peak():
         (scope,) = find_scopes(sound_plan(80, streams=random.Random(seed).choice([1, 1, 3]), seed=seed))
         arena = scope.arenas[0]
         assert Draft(arena).live_bytes[:-1].tolist() == live_bytes(arena)
-        assert next(layout_sizes(scope, arena)) <= arena.size
-        for saving in find_savings(scope, arena, possible_headroom(scope, arena)):
+        assert Replanner(scope, arena).size_in_present_order <= arena.size
+        for saving in find_savings(Replanner(scope, arena)):
             assert 0 < saving.saving_bytes <= max(live_bytes(arena)) - max(live_bytes(edited(arena, saving.edits)))
             found += 1
     assert found > 3
@@ -238,3 +238,15 @@ def test_real_models(name, codes):
         (finding,) = results["wide-input"].findings
         assert "52.5%" in finding.message
         assert "--input_fp16_nodes='boxes_all;scores_all'" in finding.remedy
+
+
+def test_a_change_that_misses_the_top_of_the_layout_is_neither_laid_out_nor_reported(monkeypatch):
+    (scope,) = find_scopes(sound_plan(2000, streams=8))
+    planner = Replanner(scope, scope.arenas[0])
+    assert planner.headroom
+    monkeypatch.setattr(Replanner, "_best_fit", lambda *arguments: pytest.fail("it was laid out again"))
+    assert list(find_savings(planner)) == []
+    monkeypatch.setattr(savings, "MOST_BLOCKS_LAID_OUT", 2)
+    assert list(find_savings(planner)) == []
+    monkeypatch.setattr(Replanner, "may_gain", lambda *arguments: True)
+    assert "held-tensor" in {saving.code for saving in find_savings(planner)}

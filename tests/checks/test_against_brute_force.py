@@ -2,7 +2,7 @@ import pytest
 
 from npuscope.checks.verify import verify
 from npuscope.memory_plan import collisions
-from npuscope.memory_plan.replan import replan, units_of
+from npuscope.memory_plan.replan import Replanner
 from npuscope.memory_plan.scopes import find_scopes
 from tests.checks.execution import Program
 from tests.checks.simulation import ancestors, may_be_live_together, random_plan
@@ -74,9 +74,9 @@ def test_replan_equals_a_plain_best_fit():
     for seed in SEEDS:
         model = random_plan(seed, node_count=60)
         (scope,) = find_scopes(model)
-        units = units_of(scope, scope.arenas[0])
+        planner = Replanner(scope, scope.arenas[0])
         together = {frozenset([a.name, b.name]) for a, b in may_be_live_together(model)}
-        sizes = {unit.blocks[0].members[0].name: unit.size for unit in units if not unit.is_pinned}
+        sizes = {unit.blocks[0].members[0].name: unit.size for unit in planner.movable}
         expected = {}
         for name in sorted(sizes, key=lambda name: -sizes[name]):
             gaps, top = [], 0
@@ -85,7 +85,7 @@ def test_replan_equals_a_plain_best_fit():
                     gaps.append((start - top, top))
                 top = max(top, start + sizes[other])
             expected[name] = min(gaps)[1] if gaps else top
-        placed = {unit.blocks[0].members[0].name: (at, at + unit.size) for unit, at in replan(units, scope.order)}
+        placed = {name: (end - size, end) for (name, size), end in zip(sizes.items(), planner.ends, strict=True)}
         assert {name: placed[name][0] for name in sizes} == expected, seed
         for one, other in (pair for pair in together if pair <= placed.keys()):
             assert placed[one][1] <= placed[other][0] or placed[other][1] <= placed[one][0], seed

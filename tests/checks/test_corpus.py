@@ -51,7 +51,7 @@ def test_peaks():
         rows = list(csv.DictReader(file))
     assert len(rows) == len(COMPILED)
     for row in rows:
-        (pool,) = plan_tables(verify(model(row["file"])), 0)[2]
+        (pool,) = plan_tables(verify(model(row["file"])), 0)[1]
         peak = max(swept_totals(pool.lifetimes, "node")["allocated_bytes"].to_pylist())
         assert (peak, pool.info.declared_bytes) == (int(row["peak_bytes"]), int(row["memory_size"])), row["file"]
         assert pool.info.possible_headroom_bytes <= pool.info.declared_bytes - peak

@@ -5,8 +5,9 @@ import pytest
 from npuscope.checks import overlap
 from npuscope.checks.check import LISTED_FINDINGS
 from npuscope.checks.verify import verify
-from npuscope.memory_plan import collisions, order, replan
+from npuscope.memory_plan import collisions, order, units
 from npuscope.memory_plan.order import Order
+from npuscope.memory_plan.replan import Replanner
 from tests.checks.support import assert_passes, result
 from tests.synthetic.plan_builder import PlanBuilder, at
 from tests.synthetic.plans import sound_plan
@@ -59,10 +60,10 @@ def test_heavy_reuse_costs_a_comparison_a_block(make, monkeypatch):
 
 
 def test_replanning_heavy_reuse_looks_only_nearby(monkeypatch):
-    monkeypatch.setattr(replan, "COMPARISONS", 0)
-    monkeypatch.setattr(replan, "COMPARISONS_PER_UNIT", 4)
+    monkeypatch.setattr(units, "COMPARISONS", 0)
+    monkeypatch.setattr(units, "COMPARISONS_PER_UNIT", 4)
     (scope,) = verify(chains(1, 3000, lambda chain, link: 0).model(4096)).scopes
-    assert replan.possible_headroom(scope, scope.arenas[0]) == 3072
+    assert Replanner(scope, scope.arenas[0]).headroom == 3072
 
 
 def test_findings_beyond_the_listed_are_counted():
@@ -78,7 +79,7 @@ def test_counting_stops_where_everything_overlaps(monkeypatch):
     counted = next(found for found in verdict.checks if found.code == "overlap")
     assert (counted.outcome, counted.finding_count) == ("failed", 5000)
     assert "there are more" in counted.reason
-    assert replan.possible_headroom(verdict.scopes[0], verdict.scopes[0].arenas[0]) is None
+    assert Replanner(verdict.scopes[0], verdict.scopes[0].arenas[0]).headroom is None
 
 
 @pytest.mark.parametrize(("module", "budget"), [(order, "CLOCK_ENTRIES"), (collisions, "COMPARISONS")])

@@ -40,7 +40,7 @@ def test_a_dynamic_graph_gets_only_structural_checks(mark):
     model = clash(attrs={mark: True}).model()
     assert ran(model) == STRUCTURE
     assert "dynamic" in result(model, "overlap").reason
-    assert plan_tables(verify(model), 0)[2] == []
+    assert plan_tables(verify(model), 0)[1] == []
 
 
 def test_a_static_subgraph_of_a_dynamic_root_has_its_own_arena():
@@ -50,7 +50,7 @@ def test_a_static_subgraph_of_a_dynamic_root_has_its_own_arena():
     model = root.model()
     assert [ran(model, graph) for graph in range(3)] == [STRUCTURE, STRUCTURE, set(CHECKS)]
     assert only(model, "overlap").graph == 2
-    assert [(pool.info.graph, pool.info.declared_bytes) for pool in plan_tables(verify(model), 10)[2]] == [(12, 1024)]
+    assert [(pool.info.graph, pool.info.declared_bytes) for pool in plan_tables(verify(model), 10)[1]] == [(12, 1024)]
     assert verify(model, [model, static.model()]).findings == []
 
 
@@ -210,7 +210,7 @@ def test_garbled_graphs_never_crash():
         for _ in range(choices.randrange(1, 12)):
             garble(model, choices)
         with suppress(BadInput):
-            checks, _, _ = plan_tables(verify(model), 0)
+            checks = plan_tables(verify(model), 0)[0]["checks"]
             assert len(checks) == len(CHECKS) * len(model.graphs())
             checked += 1
     assert checked > 500

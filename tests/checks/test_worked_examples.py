@@ -201,7 +201,7 @@ def test_22_a_chain_reuses_two_slots():
         reads = [plan.add(name, at(offset, 100), reads=reads)]
     assert_passes(plan, "overlap")
     assert [(block.first_use, block.last_use) for block in arena(plan).blocks] == [(0, 1), (1, 2), (2, 3), (3, 3)]
-    (pool,) = plan_tables(verify(plan.model()), 0)[2]
+    (pool,) = plan_tables(verify(plan.model()), 0)[1]
     assert max(swept_totals(pool.lifetimes, "node")["allocated_bytes"].to_pylist()) == 1024
 
 

@@ -5,7 +5,7 @@ from tests.synthetic.plan_builder import PlanBuilder, at
 
 
 def pools(plan, memory_size=0, form="om"):
-    return plan_tables(verify(plan.model(memory_size, form)), 0)[2]
+    return plan_tables(verify(plan.model(memory_size, form)), 0)[1]
 
 
 def roomy():
@@ -77,7 +77,8 @@ def test_rows_name_the_graph_and_the_node():
     plan, body = PlanBuilder(), PlanBuilder("body")
     body.add("b", at(0, 100), reads=[body.add("a", at(0, 100))])
     plan.add("call", type="PartitionedCall", subgraphs=[body])
-    checks, findings, (pool,) = plan_tables(verify(plan.model()), 7)
+    found, (pool,) = plan_tables(verify(plan.model()), 7)
+    checks, findings = found["checks"], found["findings"]
     assert checks["graph"].to_pylist() == [7] * len(CHECKS) + [8] * len(CHECKS)
     assert findings.select(["graph", "node", "node_index"]).to_pylist() == [{"graph": 8, "node": "b", "node_index": 1}]
     assert pool.info.graph == 7

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from npuscope.checks.verify import verify
 from npuscope.columns.arrays import stacked
-from npuscope.importer.plans import arenas_of, plan_tables, savings_table
+from npuscope.importer.plans import arenas_of, plan_tables
 from npuscope.importer.tensors import tensor_table
 from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor, public_attributes
 from npuscope.memory_plan.kinds import DATA_TYPES, NET_OUTPUT
@@ -35,15 +35,16 @@ def graph_part(name: str, models: Sequence[Model], path: str | None = None) -> P
     first_graph = 0
     for model in models:
         verdict = verify(model, models, path or name)
-        checks, findings, pools = plan_tables(verdict, first_graph)
+        found, pools = plan_tables(verdict, first_graph)
         locations = {scope: Locations(scope) for scope in verdict.scopes}
         graphs, nodes = _model_tables({"file": name, "path": path or name}, model, locations, first_graph)
-        found = {"graphs": graphs, "nodes": nodes, "checks": checks, "findings": findings}
-        for table_name, table in (*found.items(), ("savings", savings_table(verdict, pools, first_graph))):
+        for table_name, table in {"graphs": graphs, "nodes": nodes, **found}.items():
             parts[table_name].append(table)
         parts["tensors"] += (tensor_table(one, arenas_of(one), locations[one], first_graph) for one in verdict.scopes)
         part.pools += pools
         first_graph += len(graphs)
+        for scope in verdict.scopes:
+            scope.release()
     part.graph_tables = {table_name: stacked(found) for table_name, found in parts.items()}
     return part
 

@@ -1,6 +1,6 @@
 """A model's checks, findings, arenas and possible savings, as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ from npuscope.columns.intervals import live_ranges, sweep
 from npuscope.errors import BadInput
 from npuscope.memory_plan.blocks import Arena, Block
 from npuscope.memory_plan.draft import Edit
-from npuscope.memory_plan.replan import possible_headroom
+from npuscope.memory_plan.replan import Replanner
 from npuscope.memory_plan.savings import find_savings
 from npuscope.memory_plan.scopes import Scope
 from npuscope.memory_plan.spaces import FEATURE_MAP
@@ -24,28 +24,30 @@ from npuscope.schema.tables import CHECKS, FINDINGS, SAVINGS
 from npuscope.schema.tensor_sizes import raw_size
 
 
-def plan_tables(verdict: Verdict, first_graph: int) -> tuple[pa.Table, pa.Table, list[Pool]]:
-    """`checks`, `findings` and one pool per arena. `first_graph` is the row of the model's root in `graphs`."""
+def plan_tables(verdict: Verdict, first_graph: int) -> tuple[dict[str, pa.Table], list[Pool]]:
+    """`checks`, `findings`, `savings` and one pool per arena. `first_graph` is the model's root's row in `graphs`."""
     checks = {name: [getattr(result, name) for result in verdict.checks] for name in CHECKS.names}
     findings = {name: [getattr(finding, name) for finding in verdict.findings] for name in FINDINGS.names[:-1]}
     findings["json"] = [msgspec.json.encode(finding) for finding in verdict.findings]
     for columns in (checks, findings):
         columns["graph"] = [first_graph + graph for graph in columns["graph"]]
-    pools = [_pool(scope, arena, first_graph) for scope in verdict.scopes for arena in arenas_of(scope)]
-    return tables.build(CHECKS, checks), tables.build(FINDINGS, findings), pools
+    pools: list[Pool] = []
+    savings: list[Row] = []
+    for planner in (Replanner(scope, arena) for scope in verdict.scopes for arena in arenas_of(scope)):
+        pools.append(_pool(planner, first_graph))
+        savings += _saving_rows(planner, first_graph) if planner.arena.space is FEATURE_MAP else ()
+    return {
+        "checks": tables.build(CHECKS, checks),
+        "findings": tables.build(FINDINGS, findings),
+        "savings": tables.build(SAVINGS, {name: [row.get(name) for row in savings] for name in SAVINGS.names}),
+    }, pools
 
 
-def savings_table(verdict: Verdict, pools: Sequence[Pool], first_graph: int) -> pa.Table:
-    """`pools` are those of `plan_tables`."""
-    rows = []
-    arenas = ((scope, arena) for scope in verdict.scopes for arena in arenas_of(scope))
-    for (scope, arena), pool in zip(arenas, pools, strict=True):
-        if arena.space is FEATURE_MAP:
-            for code, saving, is_replanned, edits in find_savings(scope, arena, pool.info.possible_headroom_bytes):
-                shared = {"graph": first_graph + scope.top.position, "code": code, "arena_bytes": arena.size}
-                shared |= {"saving_bytes": saving, "is_replanned": is_replanned}
-                rows += [shared | _edit_row(edit) for edit in edits] or [shared]
-    return tables.build(SAVINGS, {name: [row.get(name) for row in rows] for name in SAVINGS.names})
+def _saving_rows(planner: Replanner, first_graph: int) -> Iterator[Row]:
+    model = {"graph": first_graph + planner.scope.top.position, "arena_bytes": planner.arena.size}
+    for code, saving, is_replanned, edits in find_savings(planner):
+        shared = model | {"code": code, "saving_bytes": saving, "is_replanned": is_replanned}
+        yield from [shared | _edit_row(edit) for edit in edits] or [shared]
 
 
 def _edit_row(edit: Edit) -> Row:
@@ -64,14 +66,15 @@ def arenas_of(scope: Scope) -> list[Arena]:
         return []  # The `overlap` check gives the reason.
 
 
-def _pool(scope: Scope, arena: Arena, first_graph: int) -> Pool:
+def _pool(planner: Replanner, first_graph: int) -> Pool:
+    scope, arena = planner.scope, planner.arena
     name, blocks, last = scope.top.graph.name, arena.blocks, arena.last_node_step
     info = PoolInfo(
         name if arena.space is FEATURE_MAP else f"{name} ({arena.space.name})",
         "arena",
         graph=first_graph + scope.top.position,
         declared_bytes=exact(arena.declared_size),
-        possible_headroom_bytes=exact(possible_headroom(scope, arena)),
+        possible_headroom_bytes=exact(planner.headroom),
         end=last,
     )
     lifetimes = tables.build(

@@ -79,6 +79,15 @@ def context_of(site: Site) -> Context:
     return Context(label, branches) if label or branches else ALWAYS
 
 
+class Usage(NamedTuple):
+    """When a block is in use, in terms of the order across streams."""
+
+    first_writes: tuple[int, ...]
+    """The earliest moment that writes it on each chain."""
+    last_uses: tuple[int, ...]
+    """The latest moment that reads or writes it on each chain."""
+
+
 @dataclass(slots=True, eq=False)
 class Block:
     members: list[Member]
@@ -100,6 +109,8 @@ class Block:
     """The writers that only fill it for an atomic kernel."""
     overwriters: Set[tuple[Site, int]] = frozenset()
     """The readers, each with an output port, that are declared to write over it as they read it."""
+    usage: Usage | None = field(default=None, init=False)
+    """Set by `usage_of_block`. A changed copy starts without it."""
 
     @property
     def owner(self) -> Site:

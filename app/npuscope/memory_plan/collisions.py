@@ -9,10 +9,9 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from npuscope.errors import LimitExceeded
-from npuscope.memory_plan.blocks import ALWAYS, Block, Context, context_of
+from npuscope.memory_plan.blocks import ALWAYS, Block, Context, Usage, context_of
 from npuscope.memory_plan.kinds import DATA_TYPES, is_kernel_without_stream
 from npuscope.memory_plan.order import Order
 from npuscope.memory_plan.sites import Site
@@ -31,15 +30,6 @@ class Budget:
         self._left -= work
         if self._left < 0:
             raise LimitExceeded("too many tensors share the same bytes to compare them all")
-
-
-class Usage(NamedTuple):
-    """When a block is in use, in terms of the order across streams."""
-
-    first_writes: tuple[int, ...]
-    """The earliest moment that writes it on each chain."""
-    last_uses: tuple[int, ...]
-    """The latest moment that reads or writes it on each chain."""
 
 
 def touches_memory(site: Site) -> bool:
@@ -66,6 +56,13 @@ def usage_of(blocks: Iterable[Block], order: Order) -> Usage:
             if moment > last_uses.get(chains[moment], -1):
                 last_uses[chains[moment]] = moment
     return Usage(tuple(first_writes.values()), tuple(last_uses.values()))
+
+
+def usage_of_block(block: Block, order: Order) -> Usage:
+    """Kept on the block, because the overlap check and the re-planner both need it."""
+    if block.usage is None:
+        block.usage = usage_of([block], order)
+    return block.usage
 
 
 @dataclass(slots=True, eq=False)
@@ -116,7 +113,7 @@ class _AddressMap:
 
 def find_collisions(blocks: Sequence[Block], order: Order, budget: Budget) -> Iterator[tuple[Occupant, Occupant]]:
     """Each colliding pair once, the earlier block first."""
-    occupants = [Occupant(block, usage_of([block], order)) for block in blocks]
+    occupants = [Occupant(block, usage_of_block(block, order)) for block in blocks]
     occupants = [t for t in occupants if t.usage.first_writes or t.block.is_input or t.block.is_output]
     occupants.sort(key=lambda t: -1 if t.block.is_input else min(t.usage.first_writes, default=len(order.chains)))
     # Large branches get maps of their own, so that one branch does not search the old blocks of another.

@@ -77,7 +77,8 @@ class NodeDescriber:
             {
                 "port": slot,
                 "name": input_names.get(slot),
-                **self._locations.input(site, slot)._asdict(),
+                "space": (place := self._locations.input(site, slot)).space,
+                "offset": place.offset,
                 "stride": or_none(_input_stride, site, kinds, slot) if kinds else None,
                 **self.tensor(tensor),
             }
@@ -87,7 +88,8 @@ class NodeDescriber:
             {
                 "port": port,
                 "name": output_names.get(port),
-                **self._locations.output(Output(site, port))._asdict(),
+                "space": (place := self._locations.output(Output(site, port))).space,
+                "offset": place.offset,
                 "stride": or_none(_output_stride, site, kinds, port) if kinds else None,
                 "reuses_input": tensor.reuse_input_index,
                 **self.tensor(tensor),

@@ -84,6 +84,8 @@ def uses_buffer_pool(node: Node) -> bool:
 
 def special_kinds(node: Node) -> list[SpecialKind]:
     """The layouts that the node requires of its tensors. A node in a buffer pool follows the pool's rules instead."""
+    if node.attrs.keys().isdisjoint(LAYOUT_MARKS):
+        return []
     demands: dict[SpecialKind, bool] = {
         "continuous_input": has_continuous_input(node),
         "continuous_output": has_continuous_output(node),

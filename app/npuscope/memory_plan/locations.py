@@ -33,12 +33,18 @@ class Locations:
         self._is_planned = scope.unplanned not in (DYNAMIC, NO_OFFSETS)
         self._is_lone_operator = scope.is_lone_operator
         self._outside: dict[Output, Location] = {}
+        self._located: dict[Output, Location] = {}
         alone = ([output] for site in scope.sites for output in site.outputs)
         for group in () if self._is_lone_operator else or_none(lambda: scope.groups) or alone:
             if or_none(is_weight_or_variable, group):
                 self._outside.update((output, outside_arenas(output, group)) for output in group)
 
     def output(self, output: Output) -> Location:
+        if (found := self._located.get(output)) is None:
+            found = self._located[output] = self._locate(output)
+        return found
+
+    def _locate(self, output: Output) -> Location:
         if self._is_lone_operator:
             return Location(None, output.offset)
         if found := self._outside.get(output):

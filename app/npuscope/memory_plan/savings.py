@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +12,14 @@ from npuscope.memory_plan.attributes import or_none
 from npuscope.memory_plan.blocks import Arena
 from npuscope.memory_plan.draft import Draft, Edit, Holders, edited
 from npuscope.memory_plan.edits import EDITORS, Editor
-from npuscope.memory_plan.replan import layout_sizes
-from npuscope.memory_plan.scopes import Scope
+from npuscope.memory_plan.replan import Replanner
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 
 LEAST_SHARE = 0.03
 """Of the peak, for a saving to be reported."""
 LEAST_SHARE_OF_AN_EDIT = 0.001
 MOST_BLOCKS_TRIED = 2000
-MOST_BLOCKS_LAID_OUT = 20_000
+MOST_BLOCKS_LAID_OUT, MOST_BLOCKS_LAID_OUT_TWICE = 20_000, 2000
 REUSE_DISABLED = "reuse-disabled"
 
 _DISABLES_REUSE = re.compile(r"--disable_reuse_memory[= ]+['\"]?1")
@@ -35,11 +33,12 @@ class Saving(NamedTuple):
     edits: list[Edit]
 
 
-def find_savings(scope: Scope, arena: Arena, headroom: int | None) -> Iterator[Saving]:
+def find_savings(planner: Replanner) -> Iterator[Saving]:
     """A saving is measured from the best layout of the unchanged blocks, and is never more than the fall of the peak.
 
     So it holds nothing that a better layout alone would gain.
     """
+    scope, arena, headroom = planner.scope, planner.arena, planner.headroom
     if scope.model.sizes_are_estimates or sum(block.length for block in arena.blocks) > LARGEST_JSON_INTEGER:
         return
     holders, unchanged = Holders(arena), Draft(arena)
@@ -48,27 +47,28 @@ def find_savings(scope: Scope, arena: Arena, headroom: int | None) -> Iterator[S
     if headroom and headroom >= least and _DISABLES_REUSE.search(str(scope.model.attrs.get("atc_cmdline"))):
         yield Saving(REUSE_DISABLED, headroom, True, [])
 
-    @cache
-    def size_before() -> int:
-        size = arena.size - (headroom or 0)
-        return size if size <= peak else min(size, next(layout_sizes(scope, arena)))
+    # The compiler's order seldom wins where its own layout has lost, so a large arena does not try it then.
+    tries_both = not headroom or len(arena.blocks) <= MOST_BLOCKS_LAID_OUT_TWICE
+
+    def smallest(one: Replanner, lowest: int) -> int:
+        """No layout is smaller than the peak, so one that reaches it ends the search."""
+        return min(one.size, one.size_in_present_order) if tries_both and one.size > lowest else one.size
 
     for code, editor in EDITORS.items():
         edits, new_peak = or_none(_lower_peak, arena, unchanged.copy(), holders, editor) or ([], peak)
         saving, is_replanned = peak - new_peak, False
-        if saving >= least and len(arena.blocks) <= MOST_BLOCKS_LAID_OUT:
+        if saving >= least and headroom is not None:
             with suppress(BadInput):
-                after = _smallest(layout_sizes(scope, edited(arena, edits)), new_peak)
-                may_count = arena.size - (headroom or 0) - after >= least
-                saving, is_replanned = min(saving, size_before() - after) if may_count else 0, True
+                changed = Replanner(scope, edited(arena, edits), planner.units)
+                if not planner.may_gain(changed, least):
+                    continue
+                if len(arena.blocks) <= MOST_BLOCKS_LAID_OUT:
+                    after = smallest(changed, new_peak)
+                    if arena.size - headroom - after < least:
+                        continue
+                    saving, is_replanned = min(saving, min(arena.size, smallest(planner, peak)) - after), True
         if saving >= least:
             yield Saving(code, saving, is_replanned, edits)
-
-
-def _smallest(sizes: Iterator[int], peak: int) -> int:
-    """No layout is smaller than the peak, so one that reaches it ends the search."""
-    first = next(sizes)
-    return first if first <= peak else min(first, *sizes)
 
 
 def _lower_peak(arena: Arena, draft: Draft, holders: Holders, editor: Editor) -> tuple[list[Edit], int]:

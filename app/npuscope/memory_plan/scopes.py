@@ -69,6 +69,13 @@ class Scope:
         calls = (site for site in self.sites if site.node.type == "PartitionedCall")
         return next((call.node_step for call in calls if not _FFTS_MARKS.isdisjoint(call.node.attrs)), None)
 
+    def release(self) -> None:
+        """Cuts the cycles between its nodes, so that they are freed without a walk of the garbage collector."""
+        for site in self.sites:
+            site.sources, site.readers, site.bodies = [], [], ()
+        for body in self.bodies:
+            body.sites = []
+
     def _declared_size(self, space: Space) -> int | None:
         owner = self.model if self.top.graph is self.model.root else self.top.graph
         size = owner.attrs.get(space.size_attribute)
