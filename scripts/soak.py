@@ -69,7 +69,7 @@ class Usage(NamedTuple):
 
 
 def usage(server: psutil.Process) -> Usage:
-    processes = [server, *server.children()]
+    processes = [server, *(child for child in server.children() if "npuscope.sql.worker" not in child.cmdline())]
     memory = sum(info.rss - info.shared for info in (process.memory_info() for process in processes))
     files = sum(process.num_fds() for process in processes) - len(server.net_connections("tcp"))
     mapped = set(re.findall(r"/\S+\.arrow", Path(f"/proc/{server.pid}/maps").read_text()))

@@ -15,7 +15,7 @@ import npuscope
 from npuscope.cli.main import cli
 from npuscope.errors import BadRequest
 from npuscope.schema.args import pack_args
-from npuscope.sql.functions import ArgsColumn, ancestors
+from npuscope.sql.functions import Ancestry, ArgsColumn
 from npuscope.sql.recipes import RECIPES
 from scripts import generate_query_docs
 from tests.corpus import CORPUS, needs_corpus
@@ -75,9 +75,9 @@ def test_a_recipe_gives_rows_and_runs_where_there_are_none(local, host_only, rec
     assert host_only.sql(recipe.query).column_names == local.sql(recipe.query).column_names
 
 
-def recipe(profile, words):
+def recipe(profile, words, whole=False):
     (query,) = [one.query for one in RECIPES if words in one.title]
-    return profile.sql(query).to_pylist()
+    return profile.sql(query.partition("LIMIT")[0] if whole else query).to_pylist()
 
 
 def test_recipes_say_what_the_routes_say(local):
@@ -85,7 +85,7 @@ def test_recipes_say_what_the_routes_say(local):
     assert by_type == {row["op_type"]: row["total_ns"] for row in local.operators().to_pylist()}
     assert recipe(local, "slowest")[0]["duration_ns"] == max(local.operators()["max_ns"].to_pylist())
     direct = {row["name"]: row["device_ns"] for row in recipe(local, "operator that launched")}
-    under = {row["name"]: row["device_ns"] for row in recipe(local, "at any depth")}
+    under = {row["name"]: row["device_ns"] for row in recipe(local, "at any depth", whole=True)}
     assert direct.items() < under.items()
     assert sum(time for name, time in under.items() if name.startswith("ProfilerStep")) == sum(direct.values())
     for pool in local.memory().to_pylist()[:2]:
@@ -120,7 +120,7 @@ def test_ancestors_are_those_of_a_plain_walk():
         parent = parents[row] if row in range(200) else None
         return [] if parent is None else [parent, *walk(parent)]
 
-    found = ancestors(pa.chunked_array([parents], pa.int32()), pa.chunked_array([asked], pa.int64()))
+    found = Ancestry(pa.chunked_array([parents], pa.int32())).of(pa.chunked_array([asked], pa.int64()))
     assert found.to_pylist() == [walk(row) for row in asked]
 
 
@@ -129,16 +129,16 @@ def test_args_are_those_that_were_stored_in_any_order_of_reading(count):
     generator = random.Random(count)
     objects = [json.dumps({"a": "x" * generator.randrange(9), "row": row}) for row in range(count)]
     column = ArgsColumn(pack_args(pa.array(objects, pa.string())))
-    choices = [None, *range(count)]
+    choices = range(count + 1)
     for size in (1, 2, 3, 2000):
         rows = [*generator.choices(choices, k=size), choices[-1]]
         found = column.take(pa.chunked_array([rows], pa.int32())).to_pylist()
-        assert found == ["{}" if row is None else objects[row] for row in rows]
+        assert found == [objects[row - 1] if row else "{}" for row in rows]
 
 
 def test_malformed_args_cost_the_others_nothing():
     read = ArgsColumn(pack_args(pa.array(['{"a": 1}', '{"a": NaN}', '{"a": 3}']))).take
-    found = map(json.loads, read(pa.chunked_array([[2, None, 1]], pa.int32())).to_pylist())
+    found = map(json.loads, read(pa.chunked_array([[3, 0, 2]], pa.int32())).to_pylist())
     assert list(found) == [{"a": 3}, {}, {"unparsed": '{"a": NaN}'}]
 
 
@@ -150,6 +150,7 @@ def test_malformed_args_cost_the_others_nothing():
         ("FROM task", r'(?s)Did you mean "tasks".*LINE 1'),
         ("SELECT name::INTEGER FROM tasks", "Conversion Error"),
         ("SELECT (CASE WHEN range > 900000 THEN 'a' ELSE '1' END)::INTEGER FROM range(1000000)", "Conversion Error"),
+        ("SELECT unpack_args(2000000000)", "out of bounds"),
         ("-- nothing", "has 0"),
         ("PIVOT tasks ON kind", "list its values with IN"),
     ],

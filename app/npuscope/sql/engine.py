@@ -9,7 +9,7 @@ import pyarrow as pa
 from duckdb.func import ARROW, SPECIAL
 
 from npuscope.errors import BadRequest, LimitExceeded
-from npuscope.sql.functions import ArgsColumn, ancestors
+from npuscope.sql.functions import Ancestry, ArgsColumn
 from npuscope.sql.messages import OUT_OF_MEMORY
 from npuscope.sql.stored import ARGS, stored_table
 
@@ -52,9 +52,8 @@ class Engine:
         for name in self._unloaded:
             db.register(_UNLOADED + name, placeholder)
             db.execute(f'CREATE VIEW "{name}" AS FROM "{_UNLOADED}{name}"').unregister(_UNLOADED + name)
-        parents = tables["slices"]["parent"]
         self._define("unpack_args", ArgsColumn(tables[ARGS]).take, "INTEGER", "JSON")
-        self._define("ancestors", lambda slices: ancestors(parents, slices), "BIGINT", "INTEGER[]")
+        self._define("ancestors", Ancestry(tables["slices"]["parent"]).of, "BIGINT", "INTEGER[]")
         db.execute(_LOCKING)
 
     def run(self, query: str, most_rows: int, most_bytes: int) -> tuple[pa.Table, bool]:
@@ -92,7 +91,8 @@ class Engine:
     def _load_stored(self, name: str) -> duckdb.DuckDBPyRelation:
         table = stored_table(self._tables, name)
         relation = self._db.from_arrow(pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
-        return relation.project(f"* REPLACE (unpack_args({ARGS}) AS {ARGS})") if ARGS in relation.columns else relation
+        unpacked = f"* REPLACE (unpack_args(coalesce({ARGS} + 1, 0)) AS {ARGS})"
+        return relation.project(unpacked) if ARGS in relation.columns else relation
 
     def _load_list(self, name: str) -> duckdb.DuckDBPyRelation:
         return self._db.from_arrow(self._fetch_list(name))

@@ -1,5 +1,6 @@
 """What the engine cannot do well by itself: unpack arguments, and walk up from a slice."""
 
+import functools
 import threading
 
 import msgspec
@@ -23,10 +24,9 @@ class ArgsColumn:
 
     def __init__(self, blocks: pa.Table) -> None:
         self._blocks, self._lock = blocks, threading.Lock()
-        # The first row is for slices without arguments, so each stored row is one further on.
         self._first_rows = np.cumsum(np.append(1, numbers(blocks["rows"])))
         self._first_bytes = np.cumsum(np.append(len(_NO_ARGS), numbers(blocks["text_bytes"])))
-        self._is_unpacked = np.arange(len(blocks) + 1) == 0
+        self._packed = set(range(len(blocks)))
         self._offsets = np.zeros(self._first_rows[-1] + 1, np.int64)
         self._text = np.zeros(self._first_bytes[-1], np.uint8)
         self._offsets[[1, -1]] = len(_NO_ARGS), len(self._text)
@@ -35,19 +35,22 @@ class ArgsColumn:
         self._objects = pa.Array.from_buffers(pa.large_string(), len(self._offsets) - 1, buffers)
         self._mended: dict[int, str] = {}
 
-    def take(self, stored_rows: pa.ChunkedArray) -> pa.Array:
-        rows: Ints = np.clip(numbers(stored_rows).astype(np.int64) + 1, 0, len(self._objects) - 1)
-        if not self._is_unpacked.all():
+    def take(self, rows: pa.ChunkedArray) -> pa.Array:
+        """Row 0 is the empty object, and the stored rows follow it."""
+        if self._packed:
             with self._lock:
-                blocks = self._first_rows.searchsorted(rows, "right")
-                for block in np.unique(blocks[~self._is_unpacked[blocks]]).tolist():
-                    self._unpack(block - 1)
-                    self._is_unpacked[block] = True
-        objects = self._objects.take(rows)
-        if self._mended and not self._mended.keys().isdisjoint(listed := rows.tolist()):
+                for block in self._packed.intersection(self._blocks_of(numbers(rows))):
+                    self._unpack(block)
+                    self._packed.remove(block)
+        objects = self._objects.take(contiguous(rows))
+        if self._mended and not self._mended.keys().isdisjoint(listed := rows.to_pylist()):
             texts = [self._mended.get(row) or one.as_py() for row, one in zip(listed, objects, strict=True)]
             objects = pa.array(texts, pa.large_string())
         return pa.ExtensionArray.from_storage(_JSON, objects)
+
+    def _blocks_of(self, rows: Ints) -> list[int]:
+        blocks: list[int] = (np.flatnonzero(np.bincount(self._first_rows.searchsorted(rows, "right"))) - 1).tolist()
+        return blocks
 
     def _unpack(self, block: int) -> None:
         objects, row, byte = (
@@ -80,13 +83,24 @@ def _mended(content: pa.Buffer) -> str:
     return text
 
 
-def ancestors(parents: pa.ChunkedArray, slices: pa.ChunkedArray) -> pa.Array:
-    """For each slice, the slices around it, innermost first. A number that is no slice has none."""
-    ids, parent_of = numbers(slices), contiguous(parents)
-    rows = np.flatnonzero((ids >= 0) & (ids < len(parent_of)))
-    ids, counts, levels = ids[rows], np.zeros(len(slices), np.int64), []
+class Ancestry:
+    def __init__(self, parents: pa.ChunkedArray) -> None:
+        self._stored = parents
+
+    @functools.cached_property
+    def _parents(self) -> Ints:
+        return numbers(self._stored)
+
+    def of(self, slices: pa.ChunkedArray) -> pa.Array:
+        """For each slice, the slices around it, innermost first. A number that is no slice has none."""
+        return _ancestors(self._parents, numbers(slices))
+
+
+def _ancestors(parents: Ints, ids: Ints) -> pa.Array:
+    rows, counts, levels = np.flatnonzero((ids >= 0) & (ids < len(parents))), np.zeros(len(ids), np.int64), []
+    ids = ids[rows]
     while len(rows):
-        ids = numbers(parent_of.take(ids))
+        ids = parents[ids]
         rows, ids = rows[ids >= 0], ids[ids >= 0]
         counts[rows] += 1
         levels.append((rows, ids))

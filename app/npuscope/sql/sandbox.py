@@ -14,7 +14,7 @@ from contextlib import suppress
 import msgspec
 import psutil
 
-from npuscope.errors import BadRequest, LimitExceeded, NpuscopeError, Unavailable, WorkerCrashed
+from npuscope.errors import BadRequest, LimitExceeded, NotReady, NpuscopeError, WorkerCrashed
 from npuscope.limits import Limits
 from npuscope.runtime.children import start_child
 from npuscope.runtime.resources import usable_cores, usable_memory
@@ -69,7 +69,7 @@ def close_sandboxes(profile: Profile) -> None:
 
 def _failure(reply: Reply) -> NpuscopeError:
     if reply.kind == "stale":
-        return Unavailable("The profile's tables were replaced just now. Send the query again.")
+        return NotReady("The profile's tables were replaced or deleted just now. Send the query again.")
     if reply.kind == "crash":
         return WorkerCrashed(f"The query crashed its process: {reply.text}. Try writing it another way.")
     return LimitExceeded(reply.text) if reply.kind == "limit" else BadRequest(reply.text)
