@@ -10,8 +10,8 @@ from tests.live import live_server
 from tests.synthetic.snapshots import training
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
-KERNEL = "layer_1/attention/scores"
-BEFORE_NS, AFTER_NS = 420_000, 620_000
+KERNEL = "layer_0/attention/scores"
+BEFORE_NS, AFTER_NS = 300_000, 420_000
 
 
 def _places(client: httpx.Client) -> dict[str, str]:
@@ -27,6 +27,7 @@ def _places(client: httpx.Client) -> dict[str, str]:
     content = training(steps=4, fails=True).pickled()
     snapshot = client.post("/api/v1/profiles?wait=1&filename=synthetic.pickle", content=content)
     return {
+        "diagnosis": f"#/profiles/{profile['id']}",
         "timeline": f"#/profiles/{profile['id']}/timeline?window={window}&slice={task['slice']}&pin={memory}",
         "flame": f"#/profiles/{profile['id']}/flame?run=0",
         "roofline": f"#/profiles/{profile['id']}/operators?by=shape&roofline=1&run=0",

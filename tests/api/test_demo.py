@@ -1,7 +1,7 @@
 import pytest
 
 from npuscope.demo.encoder_graph import OVERWRITES, OVERWRITTEN
-from npuscope.demo.sample import STEPS, write_demo
+from npuscope.demo.sample import LOADING_NS, STEPS, write_demo
 from scripts.route_tour import OF_SNAPSHOTS, tour
 from tests.synthetic.snapshots import training
 
@@ -54,3 +54,12 @@ def test_only_track_may_be_repeated(client, demo):
 
 def test_a_backward_curve_is_refused_with_the_numbers_given(client, demo):
     assert "ends at 8, which is before its start at 9" in client.get(f"{demo.url}/memory/1/curve?start=9&end=8").text
+
+
+def test_the_diagnosis_finds_the_planted_slowdown(demo):
+    diagnosis = demo.get("/diagnosis")
+    first = diagnosis["advice"][0]
+    assert (first["code"], first["evidence"]["ranks"], first["source"]) == ("data-loader", [1], "serve.py(109): main")
+    assert first["saving_ns"] == pytest.approx(max(LOADING_NS), rel=0.02)
+    assert diagnosis["headline"].startswith("The device waits for the DataLoader")
+    assert diagnosis["stragglers"]["ranks"] == [1]

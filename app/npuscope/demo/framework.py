@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from npuscope.columns.joins import Column
 from npuscope.columns.sorting import first_of_group
 from npuscope.demo.capture.files import HOST_MHZ, HOST_TICK, MONOTONIC_NS, ORIGIN_NS, PROCESS, host_ticks
+from npuscope.demo.capture.loop import HostCall
 from npuscope.demo.capture.memory import MemoryEvents
 from npuscope.demo.capture.records import Records, filled, packed
 from npuscope.demo.capture.tasks import LAUNCH_THREAD
@@ -61,13 +62,22 @@ def _binary(records: Records) -> pa.Array:
 
 
 def write_framework(
-    folder: Path, work: Sequence[Work], timing: Schedule, memory: MemoryEvents, rank: int | None, device: int
+    folder: Path,
+    work: Sequence[Work],
+    timing: Schedule,
+    memory: MemoryEvents,
+    rank: int | None,
+    device: int,
+    around: Sequence[HostCall] = (),
 ) -> None:
-    """An operator, an enqueue and a dequeue for each launch, and a ProfilerStep for each iteration."""
+    """An operator, an enqueue and a dequeue for each launch, and a ProfilerStep for each iteration.
+
+    `around` holds the calls that begin and end each iteration.
+    """
     (folder / "FRAMEWORK").mkdir(parents=True, exist_ok=True)
     calls = _calls(work, timing)
     (folder / "FRAMEWORK/torch.op_range").write_bytes(
-        _operators(work, timing, [call for call in calls if call.caller.kind == "range"])
+        _operators(work, timing, [call for call in calls if call.caller.kind == "range"], around)
     )
     if frames := [call for call in calls if call.caller.kind != "range"]:
         _write_frames(folder / "FRAMEWORK", frames)
@@ -115,7 +125,7 @@ def _write_frames(folder: Path, calls: list[_Call]) -> None:
     )
 
 
-def _operators(work: Sequence[Work], timing: Schedule, ranges: list[_Call]) -> bytes:
+def _operators(work: Sequence[Work], timing: Schedule, ranges: list[_Call], around: Sequence[HostCall]) -> bytes:
     fields = []
     for item in work:
         inputs = item.inputs if isinstance(item, Kernel) else ()
@@ -126,15 +136,15 @@ def _operators(work: Sequence[Work], timing: Schedule, ranges: list[_Call]) -> b
             8: item.call_stack,
         }
         fields.append({number: text for number, text in texts.items() if text})
-    step_starts = timing.launch[first_of_group(timing.iteration)] - 100
-    step_ends = np.append(step_starts[1:], timing.end.max() + 100)
+    step_starts = (around[0].starts if around else timing.launch[first_of_group(timing.iteration)]) - 100
+    step_ends = np.append(step_starts[1:], (around[-1].ends if around else timing.end).max() + 100)
     fields += [{2: f"ProfilerStep#{step + 1}"} for step in range(len(step_starts))]
     choice = np.append(timing.work, np.arange(len(work), len(fields)))
     starts, ends = np.append(timing.launch, step_starts), np.append(timing.launch + 1_000, step_ends)
-    for call in ranges:
+    for call in [*(HostCall(one.caller.name, "", one.starts, one.ends) for one in ranges), *around]:
         choice = np.append(choice, np.full(len(call.starts), len(fields)))
         starts, ends = np.append(starts, call.starts), np.append(ends, call.ends)
-        fields.append({2: call.caller.name})
+        fields.append({number: text for number, text in ((2, call.name), (8, call.call_stack)) if text})
     times = {"start": host_ticks(starts), "end": host_ticks(ends)}
     fixed = filled(_OPERATOR, len(choice), **times, sequence=-1, thread=PROCESS)
     return _encode_items(1, fixed, fields, choice)

@@ -12,7 +12,8 @@ from npuscope.limits import MIB
 STEPS = 5
 SLOWNESS = (1.0, 1.12)  # of each rank's kernels, so that one rank waits for the other
 CUBE_FLOPS_PER_NS, VECTOR_BYTES_PER_NS, LINK_BYTES_PER_NS = 140_000, 350, 45
-HOST_STALL_NS = 400_000
+LOADING_NS = (150_000, 2_600_000)  # the planted slowdown: rank 1 loads its batches slowly
+STREAM = 2  # of the collectives too, so that each waits for its input
 MODULE_MEMORY = {"HCCL": 402 * MIB, "RUNTIME": 131 * MIB, "SLOG": 24 * MIB}
 
 
@@ -29,7 +30,7 @@ def write_demo(folder: Path) -> Path:
     for rank in range(len(SLOWNESS)):
         write_capture(
             folder / f"synthetic_rank{rank}_ascend_pt",
-            encoder_work(operations, SLOWNESS[rank]),
+            encoder_work(operations, SLOWNESS[rank], max(LOADING_NS) - LOADING_NS[rank]),
             STEPS,
             static_plan=() if rank else static_plan(nodes),
             allocations=allocations,
@@ -39,14 +40,15 @@ def write_demo(folder: Path) -> Path:
             device=rank,
             jitter=0.02,
             seed=rank,
+            loading_ns=LOADING_NS[rank],
         )
     return folder
 
 
-def encoder_work(operations: list[Operation], slowness: float) -> list[Work]:
+def encoder_work(operations: list[Operation], slowness: float, lead_ns: float = 0) -> list[Work]:
+    """`lead_ns` is how much sooner than the other rank this one starts. It waits for that long in a collective."""
     shapes = {operation.name: operation.shape for operation in operations}
     work: list[Work] = []
-    lead_ns = 0.0
     for operation in operations[1:]:
         stack = _call_stack(operation)
         if operation.type == ALL_REDUCE:
@@ -54,6 +56,8 @@ def encoder_work(operations: list[Operation], slowness: float) -> list[Work]:
             elements, ranks = prod(operation.shape), len(SLOWNESS)
             work.append(
                 Collective(
+                    stream=STREAM,
+                    wait_ns=int(lead_ns),
                     duration_ns=duration,
                     elements=elements,
                     ranks=ranks,
@@ -78,7 +82,7 @@ def encoder_work(operations: list[Operation], slowness: float) -> list[Work]:
                 inputs=[Tensor(as_read_by(operation, shape)) for shape in inputs],
                 outputs=[Tensor(operation.shape)],
                 blocks=24 if on_cube else 48,
-                gap_ns=HOST_STALL_NS if operation.name == "head/pool" else 1500,
+                gap_ns=1500,
                 operator=operation.torch_name,
                 call_stack=stack,
                 callers=callers(operation),

@@ -56,7 +56,9 @@ def _sequences(profile: Profile, kernels: Ints) -> tuple[Ints, Ints, Ints]:
 def _inspect(profile: Profile) -> Iterator[Finding]:
     judge = kernel_judge(profile)
     rows, sequence, kinds = _sequences(profile, judge.devices.kernels)
-    costs = kernel_costs(profile, rows, detail=lambda _: "its parts", names=text(kinds, list(_SEQUENCES)))
+    costs = kernel_costs(
+        profile, rows, detail=lambda _: "the kernels that it would replace", names=text(kinds, list(_SEQUENCES))
+    )
     if found := judge.weigh(costs):
         same = group_by(sequence)
         removed = np.delete(rows, same.rows_holding(costs.ns, same.maxima(costs.ns)))

@@ -43,11 +43,17 @@ class TaskWriter:
         self.cores = [item.core if isinstance(item, Kernel) else "COMMUNICATION" for item in work]
         self.names = files.hashes(item.name for item in work)[timing.work]
         self.streams = self._each([item.stream for item in work])
-        self.batches, self.tasks = np.divmod(ordinals(self.streams), 1 << 16)
+        waiting = self._each(
+            [item.wait_ns / item.duration_ns if isinstance(item, Collective) and item.wait_ns else 0 for item in work]
+        )
+        self.waits = ((timing.end - timing.start) * waiting).astype(np.int64) // 20 * 20
+        counts = 1 + (self.waits > 0)  # a wait takes the task id before its collective's
+        self.batches, self.tasks = np.divmod(ordinals(np.repeat(self.streams, counts))[np.cumsum(counts) - 1], 1 << 16)
         self.blocks = self._each([item.blocks if isinstance(item, Kernel) else 0 for item in work])
         self.context_types = self._each([_CONTEXT_TYPES.get(core, 0) for core in self.cores])
 
     def write(self) -> None:
+        self._write_waits()
         self._write_launches()
         self._write_tensors()
         self._write_collectives()
@@ -96,6 +102,16 @@ class TaskWriter:
         ids = {"stream": self.streams[flips], "flip": self.batches[flips]}
         self._host(records.TASK_TRACK, flips, 1_400, task_type=flip_type, **ids, **header)
 
+    def _write_waits(self) -> None:
+        files, rows = self.files, np.flatnonzero(self.waits)
+        if not len(rows):
+            return
+        streams, tasks = self.streams[rows], (self.tasks[rows] - 1) % (1 << 16)
+        track = {"level": records.RUNTIME_LEVEL, "type": files.type(records.RUNTIME_LEVEL, "task_track"), "length": 24}
+        track |= {"device": files.devices[0], "task_type": files.type(records.RUNTIME_LEVEL, "NOTIFY_WAIT")}
+        self._host(records.TASK_TRACK, rows, 2_100, stream=streams, task=tasks, **track)
+        self._write_piece(rows, 2_200, "Notify_Wait", size=0)
+
     def _wraps(self) -> Column:
         return np.flatnonzero((self.tasks == 0) & (self.batches > 0))
 
@@ -126,54 +142,71 @@ class TaskWriter:
             tensors=slots.view("V220")[templates].view(records.TENSOR).reshape(-1, 5),
         )
 
+    def _of_collectives(self, rows: Column) -> tuple[Column, Column, Column]:
+        """Their groups, elements and ranks."""
+        items = [item if isinstance(item, Collective) else Collective() for item in self.work]
+        groups = self.files.hashes(item.group for item in items)[self.timing.work[rows]]
+        elements, ranks = self._each([item.elements for item in items]), self._each([item.ranks for item in items])
+        return groups, elements[rows], ranks[rows]
+
     def _write_collectives(self) -> None:
         files, level = self.files, records.COMMUNICATION_LEVEL
-        items = [item if isinstance(item, Collective) else Collective() for item in self.work]
         rows = np.flatnonzero(self._each([isinstance(item, Collective) for item in self.work]))
-        groups = files.hashes(item.group for item in items)[self.timing.work[rows]]
-        elements, ranks = self._each([item.elements for item in items]), self._each([item.ranks for item in items])
-        shared = {"group": groups, "data_type": records.HCCL_FP16}
+        groups, elements, _ = self._of_collectives(rows)
         self._call(rows, 2_000, 2_800, level=level, type=files.type(level, "master"), item=self.names[rows])
         operator = {"type": files.type(records.NODE_LEVEL, "hccl_op_info"), "algorithm": files.hash("MESH")}
-        self._host(records.HCCL_OP_INFO, rows, 3_000, count=elements[rows], **operator, **shared)
+        self._host(
+            records.HCCL_OP_INFO, rows, 3_000, count=elements, group=groups, data_type=records.HCCL_FP16, **operator
+        )
+        self._write_piece(rows, 2_600, "Reduce_Inline", size=2 * elements)
+
+    def _write_piece(self, rows: Column, after_ns: int, name: str, size: Column | int) -> None:
+        files, level, (groups, _, ranks) = self.files, records.COMMUNICATION_LEVEL, self._of_collectives(rows)
         self._host(
             records.HCCL_INFO,
             rows,
-            2_600,
+            after_ns,
             level=level,
             type=files.type(level, "master"),
-            name=files.hash("Reduce_Inline"),
+            name=files.hash(name),
             local_rank=files.rank or 0,
-            remote_rank=((files.rank or 0) + 1) % ranks[rows],
-            rank_count=ranks[rows],
+            remote_rank=((files.rank or 0) + 1) % ranks,
+            rank_count=ranks,
             context=NONE32,
-            size=2 * elements[rows],
+            size=size,
             link=records.HCCS_LINK,
-            **shared,
+            group=groups,
+            data_type=records.HCCL_FP16,
         )
 
     def _device(self, layout: records.Layout, rows: Column, head: Column, **fields: Any) -> None:
         ids = {"stream_word": self.streams[rows], "task": self.tasks[rows], "context_type": self.context_types[rows]}
         counter = np.arange(len(rows)) % 16 << 6
-        self.files.device(self.files.devices[0], layout, len(rows), head=head | counter, **ids, **fields)
+        self.files.device(self.files.devices[0], layout, len(rows), head=head | counter, **ids | fields)
 
     def _write_task_log(self) -> None:
         """A mixed kernel's context lasts as scheduled, and its task is slightly longer."""
         mixed, timing = self.context_types > 0, self.timing
-        every, inner = np.arange(len(mixed)), np.flatnonzero(mixed)
-        rows = np.concatenate([every, inner, inner, every])
-        times = np.concatenate(
-            [timing.start - 20 * mixed, timing.start[inner], timing.end[inner], timing.end + 20 * mixed]
-        )
-        functions = np.repeat(
-            [records.TASK_START, records.CONTEXT_START, records.CONTEXT_END, records.TASK_END],
-            [len(every), len(inner), len(inner), len(every)],
-        )
+        every, inner, waiting = np.arange(len(mixed)), np.flatnonzero(mixed), np.flatnonzero(self.waits)
+        released = timing.start + self.waits
+        groups = [
+            (waiting, timing.start, records.TASK_START),
+            (waiting, released, records.TASK_END),
+            (every, released - 20 * mixed, records.TASK_START),
+            (inner, timing.start, records.CONTEXT_START),
+            (inner, timing.end, records.CONTEXT_END),
+            (every, timing.end + 20 * mixed, records.TASK_END),
+        ]
+        times = np.concatenate([ticks[some] for some, ticks, _ in groups])
         order = np.argsort(times, kind="stable")
-        rows, functions = rows[order], functions[order]
+        rows = np.concatenate([some for some, _, _ in groups])[order]
+        functions = np.concatenate([np.full(len(some), function) for some, _, function in groups])[order]
+        tasks = (self.tasks[rows] - (order < 2 * len(waiting))) % (1 << 16)
         entries = self._each([_QUEUE_ENTRIES.get(core, 0) for core in self.cores])[rows]
         ffts = np.where(functions >= records.CONTEXT_START, 4 << 13, 0)
-        self._device(records.STARS_SOC, rows, functions | entries << 10, tick=device_ticks(times[order]), ffts=ffts)
+        self._device(
+            records.STARS_SOC, rows, functions | entries << 10, tick=device_ticks(times[order]), ffts=ffts, task=tasks
+        )
 
     def _write_counters(self) -> None:
         """One record for each task on a core, then one for each block of a mixed kernel's other core."""

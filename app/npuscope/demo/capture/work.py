@@ -51,6 +51,8 @@ class Collective:
     name: str = "hcom_allReduce_"
     stream: int = 8
     duration_ns: int = 100_000
+    wait_ns: int = 0
+    """The part of its duration in which it waits for its peers, as a piece of its own."""
     elements: int = 1 << 20
     group: str = "world"
     ranks: int = 8

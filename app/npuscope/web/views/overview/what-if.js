@@ -8,18 +8,20 @@ import { muted } from "../../ui/content.js";
 import { select } from "../../ui/controls.js";
 
 const [MOST_PERCENT, FIRST_PERCENT, PERCENT_STEP] = [200, 50, 5];
+const LEAST_CHANGE = 0.0005;
 
 /** @param {Api<"WhatIf">} reply */
 function prediction({ recorded_ns, predicted_ns }) {
   const change = (predicted_ns ?? 0) / (recorded_ns || 1) - 1;
-  return [muted(`${duration(recorded_ns)} → `), h("strong", "", duration(predicted_ns)), " ", signed(change, percent)];
+  return [muted(`${duration(recorded_ns)} → `), h("strong", "", duration(predicted_ns)), " ", Math.abs(change) < LEAST_CHANGE ? "no change" : signed(change, percent)];
 }
 
 /** @param {Context} context @param {Api<"StepAccount">} account */
 export function whatIf({ api, address, signal }, { causes, devices }) {
   const options = causes.flatMap(({ cause }) => CAUSES.filter(({ label }) => label === cause));
   const ranks = [...new Set(devices.flatMap(({ rank }) => rank ?? []))];
-  const largestLoss = options.find(({ label }) => label !== "compute") ?? options[0];
+  // Waiting for a rank has its cause on that rank, so it is not the first thing to try.
+  const largestLoss = options.find(({ label }) => label !== "compute" && label !== "peer-wait") ?? options[0];
   const chosen = {
     cause: (options.find(({ label }) => label === address.text("cause")) ?? largestLoss).label,
     rank: ranks.find((rank) => rank === address.integer("rank")) ?? null,
