@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import lzma
+import pickle
+import pickletools
 import re
 import sqlite3
 import struct
@@ -19,6 +21,7 @@ from npuscope.decoders.ge import om
 from npuscope.decoders.ge.identify import OM_MAGIC
 from npuscope.decoders.ge.wire import varint
 from scripts.fuzzing.harness import Upload, pack, unpack
+from tests.synthetic.snapshots import PlainUnpickler
 
 LARGEST_FILE = 1 << 19
 INTEGERS = [0, 1, 2, 3, -1, -2, 32, 255, 512, 65535, 10**9, 10**15, 10**18, -(2**31), -(2**62), -(2**63)]
@@ -60,6 +63,8 @@ class Mutator:
             for _ in range(self._pick((1, 3, 8))):  # reading one is slow, and its tables fail independently
                 data = self._database(data)
             return data
+        if data.startswith(b"\x80") and self._chance(0.8):
+            return self._pickle(data)
         if data.startswith(OM_MAGIC):
             return self._om(data)
         if data.startswith(b"\n"):
@@ -128,7 +133,18 @@ class Mutator:
         return data[: token.start()] + new + data[token.end() :]
 
     def _json(self, data: bytes) -> bytes:
-        document = json.loads(data)
+        return json.dumps(self._document(json.loads(data))).encode()
+
+    def _pickle(self, data: bytes) -> bytes:
+        # An earlier change may have left a memo index for which Python's loader would take gigabytes.
+        indexes = [index or 0 for opcode, index, _ in pickletools.genops(data) if opcode.name == "LONG_BINPUT"]
+        if max(indexes, default=0) > len(data):
+            raise ValueError
+        with suppress(pickle.UnpicklingError, TypeError, AttributeError):
+            return pickle.dumps(self._document(PlainUnpickler(io.BytesIO(data)).load()), self._pick((2, 4)))
+        raise ValueError
+
+    def _document(self, document: Any) -> Any:
         places = list(_places(document))
         holder, key = self._pick(places)
         old, move = holder[key], self._random.randrange(10)
@@ -145,7 +161,7 @@ class Mutator:
             holder[key] = str(self._pick(INTEGERS + TEXTS)) if self._chance(0.6) else self._words(old)
         else:
             holder[key] = self._pick([*_JSON_VALUES, *INTEGERS[:8], *TEXTS[:4]])
-        return json.dumps(document).encode()
+        return document
 
     def _words(self, old: str) -> str:
         return self._text(old.encode(errors="replace") + b" a").removesuffix(b" a").decode(errors="replace")

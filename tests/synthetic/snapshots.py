@@ -183,7 +183,7 @@ def training(
     return allocator
 
 
-class _PlainUnpickler(pickle.Unpickler):
+class PlainUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(f"{module}.{name}")
 
@@ -191,7 +191,7 @@ class _PlainUnpickler(pickle.Unpickler):
 def read_plain(path: Path) -> Any:
     """A real snapshot, without loading any class."""
     with path.open("rb") as file:
-        return _PlainUnpickler(file).load()
+        return PlainUnpickler(file).load()
 
 
 def repeated(snapshot: Record, least_entries: int) -> Record:
