@@ -76,7 +76,7 @@ class Client(TestClient):
             assert reply.json()["status"] == reply.status_code
         elif media_type == "application/json":
             for template in self.app.openapi()["paths"]:
-                if re.fullmatch(re.sub(r"{\w+}", "[^/]+", template), reply.request.url.path):
+                if re.fullmatch(re.sub(r"{\w+}", "[^/]+", template.replace(".", r"\.")), reply.request.url.path):
                     self._validator(template, reply.request.method, reply.status_code).validate(reply.json())
                     break
             assert not re.search(rb"[:,\[]-?\d{17,}[,\]}]", re.sub(rb'"(?:[^"\\]|\\.)*"', b'""', reply.content))
