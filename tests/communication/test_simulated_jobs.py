@@ -112,3 +112,13 @@ def test_sends_pair_with_their_own_receives(form, batched):
     paired = [[truth[call["id"]] for call in pair] for pair in pairs if len(pair) == 2]
     assert len(paired) >= 36 * (1 if form == "pieces" else 0.8)
     assert all(abs(one.end - other.end) < 2000 for one, other in paired)
+
+
+@seeds
+def test_a_fault_in_one_layer_is_not_put_on_its_neighbours_or_its_stage(seed):
+    shape = {"width": 4, "replicas": 4, "stages": 2, "seed": seed, "batches": 2, "layers": 4, "steps": 1}
+    late = random.Random(seed).randrange(32)
+    behind_a_link = uploaded(Job(**shape, slow_links={(late, late ^ 1): 4}), "summary")
+    assert (slow_links(behind_a_link), stragglers(behind_a_link)) == ([(late, late ^ 1)], [])
+    behind_a_rank = uploaded(Job(**shape, slow_ranks={late: 2}), "summary")
+    assert (stragglers(behind_a_rank), ask(behind_a_rank, "pipeline")["limiting_stage"]) == ([late], None)

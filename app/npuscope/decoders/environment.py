@@ -22,7 +22,7 @@ def identify(file: UploadedFile, head: bytes) -> str | None:
 
 def decode(files: Files, context: DecodeContext) -> Part:
     with files[0].location.open("rb") as stream:
-        metadata = as_object(to_text(stream.read(16 * MIB)))
+        metadata = as_object(to_text(stream.read(min(files[0].size, 16 * MIB))))
     return Part(files[0].name, environment=performance_settings(metadata.get(KEY)), job=ascend_job(metadata))
 
 

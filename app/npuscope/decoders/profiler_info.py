@@ -22,7 +22,7 @@ def identify(file: UploadedFile, head: bytes) -> str | None:
 
 def decode(files: Files, context: DecodeContext) -> Part:
     with files[0].location.open("rb") as stream:
-        content = stream.read(16 * MIB)
+        content = stream.read(min(files[0].size, 16 * MIB))
     try:
         info = orjson.loads(to_text(content))
     except orjson.JSONDecodeError as error:

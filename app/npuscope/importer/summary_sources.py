@@ -15,6 +15,7 @@ from npuscope.decoders.summaries.identify import OF_A_CLUSTER, OF_A_RANK
 from npuscope.decoders.summaries.read import Ranks, cluster_ranks, part_of, read_rows
 from npuscope.errors import BadInput
 from npuscope.limits import MIB
+from npuscope.runtime.garbage import collector_paused
 from npuscope.schema.collectives import SummarisedRank
 from npuscope.schema.part import Part
 from npuscope.schema.upload import DecodeContext, Source, UploadedFile
@@ -76,6 +77,7 @@ def has_only_summaries(source: Source) -> bool:
     return kinds <= _WITHOUT_EVENTS and not kinds.issubset(_DESCRIPTIONS)
 
 
+@collector_paused()
 def decode_summaries(source: Source, context: DecodeContext) -> Part:
     ranks: Ranks = []
     for (folder, rank), files in _by_rank(list(source.files)).items():

@@ -90,13 +90,18 @@ def pipeline_of(profile: Profile) -> Found:
     for capture, rows in rows_by_key(numbers(table["capture"])).items():
         counts = np.maximum(windows.steps[parties[rows]], 1)
         bar = int(np.mean(windows.bars[parties[rows]] // counts))
-        verdicts.append(_verdict(stages[rows], bubbles[rows] // counts, bar, layout.captures[capture].stage_count))
+        waited = np.maximum(numbers(table["wait_ns"]), bubbles)[rows] // counts
+        verdicts.append(
+            _verdict(stages[rows], bubbles[rows] // counts, waited, bar, layout.captures[capture].stage_count)
+        )
         limiting[rows] = stages[rows] == verdicts[-1][0]
     table = with_columns(table, limiting=limiting).take(sort_order(numbers(table["capture"]), stages, ranks))
     return Found(table, *max(verdicts, key=lambda verdict: verdict[0] is not None, default=(None, None, False)))
 
 
-def _verdict(stages: Ints, bubbles: Ints, bar: int, stage_count: int | None) -> tuple[int | None, str, bool]:
+def _verdict(
+    stages: Ints, bubbles: Ints, waits: Ints, bar: int, stage_count: int | None
+) -> tuple[int | None, str, bool]:
     means = {stage: int(bubbles[rows].mean()) for stage, rows in rows_by_key(stages).items() if stage >= 0}
     usual = f"Ranks wait {duration(int(bubbles.mean()))} a step for other stages."
     if not means:
@@ -105,7 +110,8 @@ def _verdict(stages: Ints, bubbles: Ints, bar: int, stage_count: int | None) -> 
         return None, f"{usual} Upload a rank of every stage to see which one limits the pipeline.", False
     least = min(means, key=means.__getitem__)
     others = int(np.median([mean for stage, mean in means.items() if stage != least]))
-    if others - means[least] < bar:
+    # A stage that waits for one of its own ranks has a short bubble too, but no more work than the others.
+    if min(others - means[least], np.median(waits[stages != least]) - np.median(waits[stages == least])) < bar:
         return None, f"No stage stands out. {usual}", True
     rest = f"stage {1 - least} waits" if len(means) == 2 else "the others wait"
     waits = f"It waits {duration(means[least])} a step for other stages, and {rest} {duration(others)}."

@@ -5,6 +5,7 @@ Each rank's files are small and there can be thousands, so the rows of all are c
 
 import re
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,7 +121,7 @@ def summaries_of(ranks: Sequence[tuple[SummarisedRank, FileRows]]) -> tuple[Summ
 
 def _columns(row_type: Any, by_owner: list[Sequence[tuple[Any, ...]]]) -> dict[str, Any]:
     rows = [row for own in by_owner for row in own]
-    columns: dict[str, Any] = {name: [row[place] for row in rows] for place, name in enumerate(row_type._fields)}
+    columns: dict[str, Any] = {name: list(map(itemgetter(at), rows)) for at, name in enumerate(row_type._fields)}
     return columns | {"owner": np.repeat(np.arange(len(by_owner)), list(map(len, by_owner)))}
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npuscope.columns.arrays import Ints, Mask
+from npuscope.columns.arrays import Ints, Mask, numbers
 from npuscope.columns.groups import group_by
 from npuscope.services.communication.analysis import Analysis, analysis_of
 from npuscope.services.communication.pieces import by_row
@@ -57,7 +57,11 @@ def _blame(profile: Profile, analysis: Analysis) -> Blame:
     seen = np.bincount(np.append(layout.party_of_call, arrivals.absent.party) + 1, minlength=count + 1)[1:]
     came_last = np.bincount(arrivals.last[arrivals.size != 1] + 1, minlength=count + 1)[1:]
     alone = waiting.sums(arrivals.size[own] == 1)
-    idle, captures, stragglers = waiting.sums(analysis.idle), layout.of_parties("capture")[:count], []
+    idle, captures, stragglers = (
+        waiting.sums(analysis.idle + _slowed(analysis)[own]),
+        layout.of_parties("capture")[:count],
+        [],
+    )
     longest = rows[pairs.rows_holding(analysis.lost[rows], pairs.maxima(analysis.lost[rows]))]
     for pair in worst.tolist():
         call = longest[pair]
@@ -75,6 +79,16 @@ def _blame(profile: Profile, analysis: Analysis) -> Blame:
     unexplained = waiting.sums(np.where(is_telling, analysis.idle - analysis.lost, analysis.idle))
     most = int(np.argmax(unexplained * (unexplained >= bars))) if (unexplained >= bars).any() else None
     return Blame(sorted(stragglers, key=lambda one: -one.caused_ns), charged, windows, most)
+
+
+def _slowed(analysis: Analysis) -> Ints:
+    """How much longer each collective took than is usual for its like. A slow link makes its whole group late."""
+    members, remaining = analysis.matches.collectives, analysis.arrivals.remaining
+    moved = members.maxima(numbers(analysis.calls["bytes"]))
+    alike = group_by(numbers(analysis.collectives["operation"]), analysis.arrivals.size, moved)
+    usual = alike.ascending(remaining)[np.cumsum(alike.sizes) - alike.sizes + (alike.sizes - 1) // 2]
+    slowed: Ints = (remaining - usual[alike.of_row]).clip(0) * ((moved > 0) & analysis.arrivals.is_whole)
+    return slowed
 
 
 def _is_above_the_others(party: int, caused: Ints, is_seen: Mask) -> bool:
