@@ -9,6 +9,7 @@ from npuscope.columns.joins import find, lookup
 from npuscope.columns.sorting import ranked
 from npuscope.services.communication.analysis import Analysis, analysis_of
 from npuscope.services.communication.blame import blame_of
+from npuscope.services.communication.pieces import by_row
 from npuscope.services.step_graph import graph_of
 from npuscope.step_time.replay import Change
 from npuscope.storage.profile import Profile
@@ -49,12 +50,17 @@ def has_tasks(analysis: Analysis) -> Mask:
 
 
 def shortened(profile: Profile, analysis: Analysis, gains: Ints) -> tuple[int, Basis]:
-    """The saving if each collective ends sooner by its gain. Summaries cannot be replayed, so theirs are added up."""
+    """The saving if each collective ends sooner by its gain. Summaries cannot be replayed.
+
+    There the job can gain at most what the rank that gains most does.
+    """
     own = analysis.matches.collectives.of_row
     remaining = analysis.arrivals.remaining[own]
     gains = np.minimum(gains[own], remaining)
     if not has_tasks(analysis).all() or not len(profile.tables["periods"]):
-        return per_step(profile, gains), "upper_bound"
+        steps = blame_of(profile).windows.steps
+        of_ranks = by_row(analysis.layout.party_of_call, len(steps)).sums(gains) // np.maximum(steps, 1)
+        return int(of_ranks.max()), "upper_bound"
     graph, tasks = graph_of(profile), numbers(analysis.calls["task"])
     waits = lookup(graph.collectives.waits, find((graph.work.tasks[graph.collectives.work],), (tasks,)), 0)
     transfers = numbers(analysis.calls["duration_ns"]) - waits

@@ -72,7 +72,7 @@ def _gains(profile: Profile, analysis: Analysis) -> Ints:
 RULE = Rule(
     code="slow-link",
     topic="communication",
-    title="A link is slower than its like",
+    title="A link is slow",
     trigger=f"A link takes {SLOW_FACTOR} times as long as the median link with the same transport, type of collective "
     "and about the same bytes.",
     saving="That link runs at the median bandwidth.",

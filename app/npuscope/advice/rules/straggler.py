@@ -4,7 +4,7 @@ import numpy as np
 
 from npuscope.advice.communication import call_cases, has_tasks, with_collectives
 from npuscope.advice.rule import Basis, Evidence, Finding, NotRun, Rule
-from npuscope.advice.wording import duration, percent
+from npuscope.advice.wording import duration, percent, plural
 from npuscope.columns.arrays import Mask, numbers
 from npuscope.columns.groups import group_by
 from npuscope.services.communication.analysis import Analysis
@@ -32,9 +32,15 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
     is_stage = set(stages["run"].filter(stages["limiting"]).to_pylist()) == set(found.table["run"].to_pylist())
     saving, basis = (None, None) if is_stage else _saving(profile, analysis, is_charged, lost)
     who = "One device" if row["rank"] is None else f"Rank {row['rank']}"
+    message = (
+        f"{who} holds the others up for {duration(lost)} a step ({percent(row['waiting_share'])} of it). It arrived "
+        f"last in {row['last_count']:,} of {plural(row['collective_count'], 'collective')}."
+    )
+    message += " A rank that is not seen may have been later still." * (not row["all_seen"])
+    message += " Its profile is not in this upload." * (not row["captured"])
+    more = len(blame.stragglers) - 1
     yield Finding(
-        message=f"{who} holds the others up for {duration(lost)} a step ({percent(row['waiting_share'])} of it). "
-        + found.message,
+        message=message + f" {plural(more, 'other rank stands', 'other ranks stand')} out too." * bool(more),
         remedy=_OF_A_STAGE if is_stage else None if row["captured"] else _ABSENT,
         saving_ns=saving,
         saving_basis=basis,

@@ -9,6 +9,7 @@ import { table } from "../../ui/table.js";
 import { axis, heatMap } from "./grid.js";
 
 const LISTED = 100;
+const LEAST_JUDGED_BYTES = 1e6;
 
 /** @param {number | null} rate */
 export const bandwidth = (rate) => (rate === null ? UNKNOWN : `${rate.toFixed(rate < 1 ? 2 : 1)} GB/s`);
@@ -35,9 +36,9 @@ export function linkCard({ api, signal }, links) {
   const cells = links.map((link) => ({
     column: targets.at(link.target_rank ?? -1),
     row: sources.at(link.source_rank ?? -1),
-    heat: (link.bandwidth ?? 0) / most,
+    heat: link.bytes < LEAST_JUDGED_BYTES ? null : (link.bandwidth ?? 0) / most,
     marked: Boolean(link.slow),
-    text: link.bandwidth?.toFixed(1),
+    text: link.bytes < LEAST_JUDGED_BYTES ? "" : link.bandwidth?.toFixed(1),
     lines: () => [
       `${linkName(link)}, over ${link.transport ?? "an unknown link"}`,
       `${bytes(link.bytes)} in ${duration(link.transfer_ns)}: ${bandwidth(link.bandwidth)}`,
@@ -60,7 +61,7 @@ export function linkCard({ api, signal }, links) {
     bySlowness(links).slice(0, LISTED),
   );
   const shown = links.length > LISTED ? `The list has the slowest ${LISTED} of ${plural(links.length, "link")}. ` : "";
-  const note = `${shown}The matrix shows GB/s, with slow links in red. A link with under 1 MB of traffic is not judged.`;
+  const note = `${shown}The matrix shows GB/s, with slow links in red. A grey link moved under 1 MB, and is not judged.`;
   const matrix = heatMap("Link matrix", grid, 24 + clamp(rows.length * 44, 44, 384), signal);
   return card(
     "Links",

@@ -13,7 +13,7 @@ const ABOUT_RANKS = /^(missing-ranks|summary-only-ranks|retried-collectives)$/;
 /** @param {Api<"Link">[]} links */
 function aboutLinks(links) {
   const slow = bySlowness(links.filter((link) => link.slow));
-  if (!slow.length) return links.some((link) => link.slow === false) && "No link is slower than its like.";
+  if (!slow.length) return links.some((link) => link.slow === false) && "No link stands out as slow.";
   const [worst] = slow;
   const rates = `${bandwidth(worst.bandwidth)}, where ${bandwidth(worst.bytes / (worst.usual_ns ?? 1))} is usual`;
   return `${plural(slow.length, "link is", "links are")} slow. ${linkName(worst)} runs at ${rates}.`;
@@ -37,7 +37,9 @@ export async function view(context) {
     api.get("/collectives", { limit: 1, with_ranks: false }),
     api.get("/report", {}),
   ]);
-  const [headline, ...rest] = verdict.message.split(/(?<=\.) /);
+  const verdicts = [verdict.message, pipeline.message ?? ""];
+  const [lead, second] = pipeline.limiting_stage === null ? verdicts : verdicts.toReversed();
+  const [headline, ...rest] = lead.split(/(?<=\.) /);
   const notes = report.notes.filter(({ code }) => ABOUT_RANKS.test(code)).map(({ message }) => message);
   return h(
     "div",
@@ -47,7 +49,7 @@ export async function view(context) {
       "section",
       { class: "ranks-verdict", "aria-label": "Verdict" },
       h("p", "headline", headline),
-      [rest.join(" "), pipeline.message, aboutLinks(links)].filter(Boolean).map((text) => h("p", "", text)),
+      [rest.join(" "), second, aboutLinks(links)].filter(Boolean).map((text) => h("p", "", text)),
       notes.map((text) => h("p", "muted", text)),
     ),
     waitCard(context, waits),

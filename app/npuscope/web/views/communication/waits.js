@@ -38,13 +38,14 @@ export function waitCard({ address, signal, to }, waits) {
   /** @param {Measure} measure */
   function show(measure) {
     const most = largest(waits.map((wait) => wait[measure])) || 1;
+    const worst = largest(waits.map((wait) => (wait.straggler ? wait[measure] : 0)));
     const cells = waits.map((wait) => {
       const value = wait[measure];
       return {
         column: ranks.at(rankName(wait)),
         row: steps.at(stepName(wait)),
         heat: value === null ? null : value / most,
-        marked: wait.straggler && measure === "caused_wait_ns" && (value ?? 0) > most / 4,
+        marked: wait.straggler && measure === "caused_wait_ns" && (value ?? 0) > worst / 4,
         text: duration(value),
         lines: () => [
           `${rankName(wait)} · ${stepName(wait)}`,
