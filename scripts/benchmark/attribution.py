@@ -24,7 +24,7 @@ from scripts.benchmark.measuring import median_time, timed
 from scripts.benchmark.results import expect, seconds
 from scripts.benchmark.workloads import repeat_trace
 
-SLICES, SLICES_A_STEP, REAL_BYTES = 2_000_000, 730, 300_000_000
+SLICES, SLICES_A_STEP, REAL_BYTES = 2_000_000, 740, 300_000_000
 REAL_TRACE = "exports/torch-text-two-ranks/rank0_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json"
 ADDED = ("attribute", "flop_columns", "find_steps")
 
@@ -72,6 +72,7 @@ def import_and_routes(bench: Bench) -> None:
         threads = [track.id for track in stored.tracks if track.role == "framework"]
         database.execute("CREATE TABLE program AS FROM slices WHERE track IN (SELECT unnest(?))", [threads])
         profile = client.upload(capture)[0]
+        client.fetch(profile, "/tasks", limit=1)  # opens the profile
         for path, params, sql in ROUTES:
             ask = partial(client.fetch, profile, path, **params)
             first, again = timed(ask), median_time(ask, 5)

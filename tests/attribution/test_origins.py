@@ -94,6 +94,10 @@ def test_the_demo_has_every_grouping_and_flops(client, demo_folder):
     (row,) = demo.items("/operators", by="name", name="layer_0/mlp/up", rank=0, step=2)
     assert (row["flops"], row["bytes"]) == (2 * 3072 * 768 * 1536, 2 * (3072 * 768 + 768 * 1536 + 3072 * 1536))
     assert row["utilisation"] == pytest.approx(row["flops_per_second"] / row["peak_flops_per_second"], abs=1e-6)
+    (usual,) = demo.items("/step-times", rank=1)
+    (step,) = (step for step in demo.items("/steps", rank=1) if step["period_ns"] == usual["p50_ns"])
+    assert (usual["flops"], usual["utilisation"]) == (step["flops"], step["utilisation"])
+    assert step["flops"] == sum(row["flops"] or 0 for row in demo.items("/operators", rank=1, step=step["step"]))
     whole = demo.get("/flame", by="host", rank=0)["total_ns"]
     assert sum(demo.get("/flame", by="host", rank=0, step=step)["total_ns"] for step in range(1, 6)) == whole
 

@@ -16,7 +16,7 @@ from npuscope.services.operators import ORIGINS, labels, types_in
 from npuscope.services.paging import Integer, Query
 from npuscope.services.step_sources import with_chosen_steps
 from npuscope.services.step_times import longest_of_each_step
-from npuscope.services.steps import Phase, StepChoice
+from npuscope.services.steps import Phase, StepFilter, list_steps
 from npuscope.services.tasks import any_kernel_has, of_kind
 from npuscope.storage.profile import Profile
 
@@ -66,7 +66,7 @@ class Scope:
     @cached_property
     def steps_of_any_phase(self) -> pa.Table:
         """Each on the device where it took longest. An irregular step is another kind of work, and is left out."""
-        steps = longest_of_each_step(self.profile, StepChoice(rank=self.rank))
+        steps = longest_of_each_step(self.profile, list_steps(self.profile, StepFilter(rank=self.rank)))
         first, dash, last = (self.step_range or "0-").partition("-")
         ids, last = numbers(steps["step"]), last if dash else first
         steps = steps.filter((ids >= int(first)) & (ids <= int(last or 1 << 62)))

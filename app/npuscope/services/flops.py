@@ -17,6 +17,11 @@ def places_with_flops(profile: Profile, rows: Ints) -> Ints:
     return rows[:0] if flops.null_count == len(flops) else np.flatnonzero(numbers(flops.is_valid()).take(rows))
 
 
+def share_of_peak(ns_at_peak: pa.Array | pa.ChunkedArray, periods: pa.ChunkedArray) -> pa.Array:
+    shares = numbers(ns_at_peak, np.nan) / np.maximum(numbers(periods), 1)
+    return null_where(shares.round(6), ~(shares <= 1))
+
+
 class FlopTotals:
     def __init__(self, profile: Profile, rows: Ints, group_of_row: Ints, group_count: int) -> None:
         """`rows` are tasks that have a count."""

@@ -18,22 +18,28 @@ def with_chosen_steps(
     profile: Profile, marker: str | None, keep_found: bool = True, single_kernel: bool = False
 ) -> Profile:
     """The profile with the steps that `marker` opens, without those that the importer found, or with more of them."""
+    found_by = profile.tables["steps"]["found_by"]
+    if marker is None and (not single_kernel if keep_found else found_by.null_count == len(found_by)):
+        return profile
+    choice = marker, keep_found
+    return profile.with_tables(**profile.remember(("chosen steps", choice), lambda: _tables(profile, *choice)))
+
+
+def _tables(profile: Profile, marker: str | None, keep_found: bool) -> dict[str, pa.Table]:
     tasks, slices, marks = (profile.tables[name] for name in ("tasks", "slices", "steps"))
     if marker is not None:
         if not len(marks := marker_steps(tasks, slices, profile.tracks, marker)):
             raise BadRequest(f"No host slice has a name that starts with {marker!r}. Find the name with /search.")
         steps = np.full(len(tasks), -1)
-    elif keep_found and single_kernel:
+    elif keep_found:
         tasks, marks = find_steps(tasks, slices, profile.tracks, marks, single_kernel=True)
         steps = numbers(tasks["step"])
-    elif keep_found or marks["found_by"].null_count == len(marks):
-        return profile
     else:
         is_found = np.isin(numbers(tasks["run"]), numbers(marks["run"].filter(marks["found_by"].is_valid())))
         steps, marks = np.where(is_found, -1, numbers(tasks["step"])), marks.filter(marks["found_by"].is_null())
     calls = asking_calls(profile.tables, profile.tracks)
     tasks, periods = with_steps(with_columns(tasks, step=within(steps)), slices, calls, marks)
-    return profile.with_tables(tasks=tasks, steps=marks, periods=periods)
+    return {"tasks": tasks, "steps": marks, "periods": periods}
 
 
 def step_origins(profile: Profile, steps: pa.Table) -> dict[str, pa.Array | pa.ChunkedArray]:

@@ -6,12 +6,16 @@ from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import Ints, numbers, with_columns
 from npuscope.columns.groups import group_by
+from npuscope.columns.joins import find
 from npuscope.columns.sorting import sort_order
 from npuscope.schema.json_values import Row
 from npuscope.services.declarations import listing, question
+from npuscope.services.flops import FlopTotals, share_of_peak
 from npuscope.services.operators import spread_of
 from npuscope.services.paging import Page, Selection, records, rows_where
-from npuscope.services.steps import FoundBy, Phase, StepChoice, StepFilter, list_steps
+from npuscope.services.step_sources import step_origins, with_chosen_steps
+from npuscope.services.steps import FoundBy, Phase, StepChoice
+from npuscope.services.tasks import DeviceFilter
 from npuscope.storage.profile import Profile
 
 _KIND = ["found_by", "marker", "phase", "is_regular"]
@@ -60,8 +64,8 @@ class Bucket(BaseModel):
     max_ns: int
     longest_step: int
     run: int = Field(description="This and the next two fields are of the longest step.")
-    start_ns: int | None
-    end_ns: int | None
+    start_ns: int
+    end_ns: int
 
 
 class StepCurve(BaseModel):
@@ -72,21 +76,22 @@ class StepCurve(BaseModel):
 @listing("/step-times", Page[StepTimes], tag="analysis")
 def list_step_times(profile: Profile, query: StepChoice) -> Selection:
     """Percentiles of the step time, with prefill and decode apart. Each step counts on its slowest device."""
-    steps = longest_of_each_step(profile, query)
+    view = with_chosen_steps(profile, query.marker, query.find, query.single_kernel)
+    steps = _periods(view, query)
     kinds, has_lead_in = group_by(*_kinds(steps, _KIND)), numbers(steps["has_lead_in"], False)
     steps = steps.filter(has_lead_in | (kinds.sums(has_lead_in) == 0)[kinds.of_row])
     kinds, periods = group_by(*_kinds(steps, _KIND)), numbers(steps["period_ns"])
     spread = spread_of(kinds, periods)
     median, longest = (steps.take(kinds.rows_holding(periods, spread[name])) for name in ("p50_ns", "max_ns"))
     del spread["total_ns"]
-    table = with_columns(median.select([*_KIND, "flops", "utilisation"]), **spread, longest_step=longest["step"])
+    table = with_columns(median.select(_KIND), **spread, **_work_done(view, median), longest_step=longest["step"])
     return Selection(table, default_sort="-count")
 
 
 @question("/step-curve", StepCurve, tag="analysis")
 def get_step_curve(profile: Profile, query: CurveQuery) -> Row:
     """The step time from step to step. A bucket keeps its extremes, so one slow step shows at any width."""
-    steps = longest_of_each_step(profile, query)
+    steps = _periods(with_chosen_steps(profile, query.marker, query.find, query.single_kernel), query)
     ids = numbers(steps["step"])
     last = ids.max(initial=0) if query.last_step is None else query.last_step
     steps = steps.filter((ids >= (query.first_step or 0)) & (ids <= last))
@@ -105,9 +110,33 @@ def get_step_curve(profile: Profile, query: CurveQuery) -> Row:
     return {"step_count": len(steps), "buckets": records(buckets, sort_order(groups.minima(ids)))}
 
 
-def longest_of_each_step(profile: Profile, choice: StepChoice) -> pa.Table:
-    """The rows of `/steps` with the longest period among the devices of each step."""
-    chosen = list_steps(profile, StepFilter(**choice.model_dump(include=set(StepChoice.model_fields))))
+def _periods(view: Profile, choice: StepChoice) -> pa.Table:
+    """These need none of the split that `/steps` works out."""
+    periods = view.tables["periods"]
+    periods = with_columns(
+        periods,
+        rank=view.tables["runs"]["rank"].take(periods["run"]),
+        period_ns=numbers(periods["end_ns"]) - numbers(periods["start_ns"]),
+        **step_origins(view, periods),
+    )
+    others = type(choice).model_fields.keys() - {*DeviceFilter.model_fields, "phase"}
+    return longest_of_each_step(view, Selection(periods, choice.conditions(periods, skip=others)))
+
+
+def _work_done(view: Profile, steps: pa.Table) -> dict[str, pa.Array]:
+    """The FLOPs of a few steps, each on its own device."""
+    place = ("run", "device_id", "step")
+    rows = np.flatnonzero(np.isin(view.numbers("tasks", "step"), numbers(steps["step"])))
+    rows = rows[numbers(view.tables["tasks"]["flops"].take(rows).is_valid())]
+    own = find(
+        [numbers(steps[name]) for name in place], [numbers(view.tables["tasks"][name].take(rows)) for name in place]
+    )
+    totals = FlopTotals(view, rows[own >= 0], own[own >= 0], len(steps))
+    return {"flops": totals.flops(), "utilisation": share_of_peak(totals.ns_at_peak(), steps["period_ns"])}
+
+
+def longest_of_each_step(profile: Profile, chosen: Selection) -> pa.Table:
+    """Of the chosen rows, those with the longest period among the devices of their step."""
     is_timed = numbers(chosen.table["step"].is_valid()) & numbers(chosen.table["period_ns"].is_valid())
     steps = chosen.table.take(rows_where(len(chosen.table), is_timed, *chosen.conditions))
     captures, periods = numbers(profile.tables["runs"]["capture"])[numbers(steps["run"])], numbers(steps["period_ns"])

@@ -15,7 +15,7 @@ from npuscope.schema.tables import STORED
 from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.services.communication.by_step import with_communication, with_summarised_steps
 from npuscope.services.declarations import listing, row_of
-from npuscope.services.flops import FlopTotals, places_with_flops
+from npuscope.services.flops import FlopTotals, places_with_flops, share_of_peak
 from npuscope.services.paging import Page, Selection, Text
 from npuscope.services.step_sources import step_origins, with_chosen_steps
 from npuscope.services.tasks import PLACE, DeviceFilter, name_matches, of_kind, sorted_groups, starts_and_ends
@@ -144,8 +144,8 @@ def _steps(profile: Profile, window: Window) -> pa.Table:
     steps = steps.filter(is_marked | (devices.sizes[devices.of_row] == 1))
     steps = steps.take(sort_order(numbers(steps["step"])))
     steps = with_communication(profile, with_summarised_steps(profile, with_columns(steps, **_periods(profile, steps))))
-    shares = numbers(steps["ns_at_peak"], np.nan) / np.maximum(numbers(steps["period_ns"]), 1)
-    steps = with_columns(steps, utilisation=null_where(shares.round(6), ~(shares <= 1)), **step_origins(profile, steps))
+    shares = share_of_peak(steps["ns_at_peak"], steps["period_ns"])
+    steps = with_columns(steps, utilisation=shares, **step_origins(profile, steps))
     return steps.drop_columns("ns_at_peak")
 
 

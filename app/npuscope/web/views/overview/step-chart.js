@@ -103,7 +103,7 @@ function chart({ signal, to }, /** @type {Api<"Bucket">[]} */ buckets) {
   surface.canvas.addEventListener("pointerleave", tooltip.hide);
   surface.canvas.addEventListener("click", (event) => {
     const { start_ns, end_ns, run } = nearest(event);
-    location.hash = to("timeline", { window: [start_ns ?? 0, end_ns ?? 0], run });
+    location.hash = to("timeline", { window: [start_ns, end_ns], run });
   });
   return h("div", "step-chart", surface.element, tooltip.element);
 }
