@@ -1,7 +1,11 @@
 """The rules for kernels that no real file here has, and the cases that must stay unknown."""
 
+import shutil
+
 import pytest
 
+from npuscope.demo.capture.work import Kernel
+from npuscope.demo.capture.write import write_capture
 from npuscope.importer.flops.operators import flops_of_operator
 from npuscope.schema.rows import Device
 from tests.client import profile_of
@@ -62,3 +66,17 @@ def test_operators_with_unknown_settings_have_no_count():
     assert flops_of_operator("aten::convolution", shapes, settings % "False") == 2 * 108 * 64
     assert flops_of_operator("aten::convolution", shapes, settings % "True") is None
     assert flops_of_operator("aten::convolution", shapes, "[]") is None
+
+
+def test_an_export_takes_its_cores_and_clock_from_the_metadata_beside_it(client, tmp_path):
+    capture = write_capture(tmp_path, [Kernel("a", "Add")])
+    for records in capture.glob("*/data"):
+        shutil.rmtree(records)
+    (capture / "mindstudio_profiler_output").mkdir()
+    (capture / "mindstudio_profiler_output/op_summary_1.csv").write_text(
+        "Device_id,Op Name,OP Type,Task Type,Task Start Time(us),Task Duration(us),"
+        "Input Shapes,Input Data Types,Output Shapes\n"
+        '0,mm,MatMulV2,AI_CORE,1767225600000100,10,"64,64;64,64",FLOAT16;FLOAT16,"64,64"\n'
+    )
+    (row,) = client.upload(tmp_path).items("/operators")
+    assert row["peak_flops_per_second"] == 24 * 1800 * 10**6 * 8192

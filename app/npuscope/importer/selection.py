@@ -59,7 +59,11 @@ def decode_source(source: Source, context: DecodeContext) -> Part:
     part.level = next((one.part.level for one in decoded if one.part.level is not None), None)
     part.job = next((one.part.job for one in decoded if one.part.job), None)
     part.name, part.files = source.name, [file.path for file in source.files]
-    return with_devices(part)
+    # An export lacks the cores and the clock that the capture's metadata beside it states.
+    stated = {device.id: device for one in decoded for device in one.part.devices if device.cube_cores}
+    part = with_devices(part)
+    part.devices = [stated.get(device.id, device) for device in part.devices]
+    return part
 
 
 def _decode_what_is_needed(files: Files, context: DecodeContext) -> tuple[list[_Decoded], dict[str, bool]]:

@@ -88,7 +88,7 @@ def list_step_times(profile: Profile, query: StepChoice) -> Selection:
     return Selection(table, default_sort="-count")
 
 
-@question("/step-curve", StepCurve, tag="analysis")
+@question("/step-curve", StepCurve, tag="analysis", has_arrays=True)
 def get_step_curve(profile: Profile, query: CurveQuery) -> Row:
     """The step time from step to step. A bucket keeps its extremes, so one slow step shows at any width."""
     steps = _periods(with_chosen_steps(profile, query.marker, query.find, query.single_kernel), query)

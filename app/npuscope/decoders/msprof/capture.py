@@ -52,7 +52,9 @@ def metadata_alone(files: Files) -> list[Files]:
 def decode_metadata(files: Files, context: DecodeContext) -> Part:
     folders = Folders(files, context.report)
     context.report.note("aborted-run", bool(folders.anywhere("start_info")) and not folders.anywhere("end_info"))
-    return _described(folders)
+    part = _described(folders)
+    part.devices = [_device(number, folder, _chip(folders, folder)) for number, folder in folders.devices.items()]
+    return part
 
 
 def decode_static_plans(files: Files, context: DecodeContext) -> Part:
