@@ -50,6 +50,10 @@ def real_values(demo, profile_id):
         **dict.fromkeys(("run", "rank", "device_id", "step", "cursor"), st.integers(0, 2)),
         **dict.fromkeys(("lifetime", "start", "end", "at"), st.integers(0, 20)),
         **dict.fromkeys(("name", "q", "op_type", "type"), st.sampled_from(["MatMulV2", "layer_1", "hcom"])),
+        **dict.fromkeys(("base_rank", "candidate_rank", "frame"), st.integers(0, 1)),
+        **dict.fromkeys(("base_steps", "candidate_steps"), st.sampled_from(["2", "2-4", "3-"])),
+        "marker": st.just("head"),
+        "phase": st.none(),
     }
 
 
