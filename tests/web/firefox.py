@@ -1,0 +1,117 @@
+"""The installed Firefox, driven over the W3C WebDriver protocol.
+
+Playwright needs its own build of Firefox. Selenium would install trio, which httpx then loads in every command.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from tests.cluster.services import wait_for
+
+ELEMENT = "element-6066-11e4-a52e-4f735466cecf"
+ENTER, CONTROL = "\ue007", "\ue009"
+_WATCH = """
+window.errors = [];
+addEventListener("error", (event) => errors.push(event.message));
+addEventListener("unhandledrejection", (event) => errors.push(String(event.reason)));
+addEventListener("securitypolicyviolation", (event) => errors.push(event.violatedDirective));
+"""
+
+
+class Firefox:
+    def __init__(self, session):
+        self._session = session
+
+    def _call(self, path, **arguments):
+        reply = self._session.post(path, json=arguments)
+        assert reply.is_success, reply.text
+        return reply.json()["value"]
+
+    def run(self, script, *args):
+        return self._call("execute/sync", script=script, args=args)
+
+    def load(self, url):
+        """Loads the page afresh. From then on, its errors are collected in `window.errors`."""
+        self._call("url", url="about:blank")
+        self._call("url", url=url)
+        self.run(_WATCH)
+
+    def find(self, selector, text=""):
+        """Waits for the first element that matches and holds the text."""
+        script = "return [...document.querySelectorAll(arguments[0])].find((e) => e.innerText.includes(arguments[1]))"
+        return wait_for(lambda: self.run(script, selector, text))
+
+    def settle(self):
+        script = "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
+        self._call("execute/async", script=script, args=[])
+        wait_for(lambda: not self.run("return document.querySelector('main:empty, .loading, [aria-busy=true]')"))
+
+    def click(self, selector, text=""):
+        self._call(f"element/{self.find(selector, text)[ELEMENT]}/click")
+
+    def type(self, selector, text):
+        """Also chooses files: their paths are typed into the file input."""
+        self._call(f"element/{self.find(selector)[ELEMENT]}/value", text=text)
+
+    def press(self, key):
+        self._act("key", {"type": "keyDown", "value": key}, {"type": "keyUp", "value": key})
+
+    def double_click(self, x, y):
+        self._act("pointer", _move(x, y), *[_DOWN, _UP] * 2)
+
+    def drag(self, start, end):
+        self._act("pointer", _move(*start), _DOWN, _move(*end), _UP)
+
+    def zoom_with_the_wheel(self, x, y):
+        self._act("key", {"type": "keyDown", "value": CONTROL})
+        self._act("wheel", {"type": "scroll", "x": round(x), "y": round(y), "deltaX": 0, "deltaY": -100})
+        self._act("key", {"type": "keyUp", "value": CONTROL})
+
+    def _act(self, device, *actions):
+        self._call("actions", actions=[{"type": device, "id": device, "actions": actions}])
+
+
+_DOWN, _UP = {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}
+
+
+def _move(x, y):
+    return {"type": "pointerMove", "x": round(x), "y": round(y)}
+
+
+@contextmanager
+def firefox(downloads):
+    browser, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
+    if not browser or not driver:
+        reason = "This test needs Firefox and geckodriver: see .ci/run and scripts/install-services."
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    preferences = {
+        "network.dns.disabled": True,  # so it reaches nothing but the server
+        "network.proxy.type": 0,
+        "browser.download.folderList": 2,
+        "browser.download.dir": str(downloads),
+        "browser.download.alwaysOpenPanel": False,
+    }
+    options = {"binary": browser, "args": ["-headless", "-width=1280", "-height=900"], "prefs": preferences}
+    capabilities = {"alwaysMatch": {"moz:firefoxOptions": options}}
+    command = [driver, "--port=0", "--websocket-port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            address = re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())[0]
+            with httpx.Client(base_url=f"http://{address}", timeout=120, trust_env=False) as client:
+                started = client.post(
+                    "session", json={"capabilities": {"alwaysMatch": {"moz:firefoxOptions": options}}}
+                )
+                assert started.is_success, started.text
+                client.base_url = session = f"http://{address}/session/{started.json()['value']['sessionId']}"
+                try:
+                    yield Firefox(client)
+                finally:
+                    client.delete(session)
+        finally:
+            process.terminate()
