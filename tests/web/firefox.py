@@ -104,9 +104,7 @@ def firefox(downloads):
         try:
             address = re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())[0]
             with httpx.Client(base_url=f"http://{address}", timeout=120, trust_env=False) as client:
-                started = client.post(
-                    "session", json={"capabilities": {"alwaysMatch": {"moz:firefoxOptions": options}}}
-                )
+                started = client.post("session", json={"capabilities": capabilities})
                 assert started.is_success, started.text
                 client.base_url = session = f"http://{address}/session/{started.json()['value']['sessionId']}"
                 try:

@@ -118,13 +118,15 @@ def test_search_zoom_select_and_follow_on_the_timeline(fox, cluster, api, profil
     fox.find(f"{PANEL} h2", "hcom_allReduce")
 
 
-def test_operators_are_filtered_downloaded_and_compared(fox, cluster, profile, downloads):
+def test_operators_are_filtered_downloaded_and_compared(fox, cluster, api, profile, downloads):
     fox.load(f"{cluster}/#/profiles/{profile}/operators")
     fox.type("input[type=search]", "MatMul")
     wait_for(lambda: state(fox).get("q"))
     fox.click("button", "CSV")
     (saved,) = wait_for(lambda: [file for file in downloads.glob("torch-text*-operators.csv") if file.stat().st_size])
-    assert [row["name"] for row in csv.DictReader(saved.read_text("utf-8-sig").splitlines())] == ["MatMulV2"]
+    names = [row["name"] for row in api.get(f"/profiles/{profile}/operators?name=MatMul").json()["items"]]
+    assert [row["name"] for row in csv.DictReader(saved.read_text("utf-8-sig").splitlines())] == names
+    assert "Conv2D" not in names
     fox.click(".tabs a", "Compare")
     fox.click("[aria-label=Candidate] option", "torch-text-two-ranks")
     fox.find("[aria-label=Operators] tr", "Same")

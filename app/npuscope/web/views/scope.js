@@ -1,7 +1,7 @@
 /** The choosers of a rank and a step, which Operators and Flame share. */
 
 import { h } from "../core/dom.js";
-import { runName } from "../core/format.js";
+import { runName, words } from "../core/format.js";
 import { select } from "../ui/controls.js";
 
 /** @import { Changes } from "../core/address.js" */
@@ -12,9 +12,16 @@ const MOST_LISTED_STEPS = 200;
 export async function scopeChoosers({ api, address, profile }, change) {
   const { step_count, buckets } = await api.get("/step-curve", { width: MOST_LISTED_STEPS });
   /** @param {string} name @param {string} label @param {string} all @param {[string, string][]} options */
-  const chooser = (name, label, all, options) =>
-    (options.length > 1 || address.text(name)) &&
-    select(label, [["", all], ...options], address.text(name), (value) => change({ [name]: value }));
+  const chooser = (name, label, all, options) => {
+    const chosen = String(address.integer(name) ?? "");
+    // A link can name one that this profile lacks. It still filters, so it must be seen.
+    if (chosen && !options.some(([value]) => value === chosen))
+      options.push([chosen, `${words(name)} ${chosen} (not here)`]);
+    return (
+      (options.length > 1 || chosen) &&
+      select(label, [["", all], ...options], chosen, (value) => change({ [name]: value }))
+    );
+  };
   /** @type {HTMLInputElement} */
   const typed = h("input", {
     type: "number",

@@ -1,18 +1,19 @@
 /** Compare: what changed between two profiles. */
 
-import { href, profileHref } from "../../core/address.js";
+import { href } from "../../core/address.js";
 import { apiUrl, get } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
-import { count, date, duration, words } from "../../core/format.js";
+import { count, duration, words } from "../../core/format.js";
 import { largest } from "../../core/numbers.js";
 import { badge, card, figure, muted } from "../../ui/content.js";
-import { iconButton, link, searchField, select } from "../../ui/controls.js";
+import { link, searchField } from "../../ui/controls.js";
 import { tableDownloads } from "../../ui/download.js";
-import { empty, fetched } from "../../ui/states.js";
+import { empty, Region } from "../../ui/states.js";
 import { PagedTable, table } from "../../ui/table.js";
 import { GROUPINGS, groupingChooser, ORIGINS } from "../operators/groupings.js";
 import { amount, changeColumns, trend } from "./changes.js";
 import { breakdownCard } from "./memory.js";
+import { sideChoosers } from "./sides.js";
 
 /** @import { Column } from "../../ui/table.js" */
 /** @import { Grouping } from "../operators/groupings.js" */
@@ -97,10 +98,12 @@ function operatorCard({ address, signal }, sides, usual) {
   return card("Operators", controls, list.element);
 }
 
-/** @param {Sides} sides @param {Api<"Comparison">} reply */
-function phaseChooser(sides, { phase, totals }) {
+/** @param {Visit} visit @param {Api<"Comparison">} reply */
+function phaseChooser({ address }, { phase, totals }) {
   const others = totals.flatMap(({ name }) => /^Step time, (\w+)$/.exec(name)?.[1] ?? []);
-  const links = others.map((other) => link(`Compare ${other} steps`, href("/compare", { ...sides, phase: other })));
+  const links = others.map((other) =>
+    link(`Compare ${other} steps`, href("/compare", { ...Object.fromEntries(address.params), phase: other })),
+  );
   return h("p", "row", h("strong", "", `${words(phase ?? "")} steps`), links);
 }
 
@@ -130,7 +133,7 @@ async function comparison(visit, sides) {
         ),
       ),
     reply.grown_cause && h("p", "headline", reply.grown_cause.message),
-    reply.phase && phaseChooser(sides, reply),
+    reply.phase && phaseChooser(visit, reply),
     h("div", "figures", figures),
     h("p", "muted", badge("info", BASES[basis]), " ", notes.slice(losses.length).join(" ")),
     !isMemoryAlone && operatorCard(visit, sides, reply.by ?? "type"),
@@ -142,76 +145,21 @@ async function comparison(visit, sides) {
 /** @param {Visit} visit */
 export async function compareView(visit) {
   const { address, signal, place } = visit;
-  const sides = sidesOf(address);
   const { items } = await get("/profiles", { status: "ready", limit: MOST_PROFILES }, signal);
-  for (const id of [sides.base, sides.candidate]) {
+  for (const id of [address.text("base"), address.text("candidate")]) {
     if (id && !items.some((profile) => profile.id === id))
       items.push(await get("/profiles/{profile_id}", { profile_id: id }, signal));
   }
   document.title = "Compare · npuscope";
   fill(place, h("h1", "", "Compare"));
-  /** @param {Record<string, string | number | null>} changes */
-  const go = (changes) => (location.hash = href("/compare", { ...sides, by: address.text("by"), ...changes }));
-  /** @param {"base" | "candidate"} side @param {string} label */
-  const scope = (side, label) => {
-    const { ranks = [], counts } = items.find(({ id }) => id === sides[side]) ?? {};
-    /** @type {[string, string][]} */
-    const options = (ranks ?? []).map((rank) => [String(rank), `Rank ${rank}`]);
-    /** @type {HTMLInputElement} */
-    const steps = h("input", {
-      class: "short scope",
-      value: sides[`${side}_steps`],
-      placeholder: "Steps, as 2-5",
-      pattern: "[0-9]+(-[0-9]*)?",
-      "aria-label": `Steps of the ${label} side`,
-      onchange: () => steps.reportValidity() && go({ [`${side}_steps`]: steps.value }),
-    });
-    const rank = select(
-      `Rank of the ${label} side`,
-      [["", "All ranks"], ...options],
-      address.text(`${side}_rank`),
-      (value) => go({ [`${side}_rank`]: value }),
-    );
-    rank.classList.add("scope");
-    return counts?.tasks ? [options.length > 1 && rank, steps] : null;
-  };
-  /** @param {"base" | "candidate"} side @param {string} label */
-  const chooser = (side, label) => {
-    const usable = items.filter(
-      ({ id, counts }) => counts?.tasks || counts?.pools || counts?.graphs || id === sides[side],
-    );
-    const options = usable.map(
-      ({ id, name, created_at }) => /** @type {[string, string]} */ ([id, `${name} · ${date(created_at)}`]),
-    );
-    const field = select(label, [["", "Choose a profile"], ...options], sides[side], (id) =>
-      go({ [side]: id, [`${side}_rank`]: null, [`${side}_steps`]: null, phase: null, by: null }),
-    );
-    return h(
-      "div",
-      "side",
-      h("strong", "", label),
-      field,
-      scope(side, side === "base" ? "first" : "second"),
-      sides[side] && link("Open", profileHref(sides[side])),
-    );
-  };
-  const swap = iconButton("compare", "Swap the sides", () =>
-    go({
-      base: sides.candidate,
-      candidate: sides.base,
-      base_rank: sides.candidate_rank,
-      candidate_rank: sides.base_rank,
-      base_steps: sides.candidate_steps,
-      candidate_steps: sides.base_steps,
-    }),
-  );
   const advice = "Both need kernels, memory records or a compiled model. The base is the one that you measure against.";
-  return h(
-    "div",
-    "page",
-    h("div", "card sides", chooser("base", "Base"), swap, chooser("candidate", "Candidate")),
-    sides.base && sides.candidate
-      ? fetched(signal, () => comparison(visit, sides))
-      : empty("Choose two profiles", advice, link("Upload another", "#/")),
-  );
+  const result = new Region(signal);
+  const compare = () =>
+    result.show(async (signal) => {
+      const sides = sidesOf(address);
+      if (sides.base && sides.candidate) return comparison({ ...visit, signal }, sides);
+      return empty("Choose two profiles", advice, link("Upload another", "#/"));
+    });
+  compare();
+  return h("div", "page", sideChoosers(address, items, compare), result.element);
 }

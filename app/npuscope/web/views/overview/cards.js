@@ -13,7 +13,7 @@ import { deviceName } from "./steps.js";
 export const ROWS = 7;
 
 /** @param {Context} context */
-export function operatorCard({ api, to, signal }) {
+export function operatorCard({ api, to, signal, profile }) {
   const body = fetched(signal, async () => {
     const { items } = await api.get("/operators", { limit: ROWS });
     if (!items.length) return empty("No kernels ran");
@@ -32,18 +32,19 @@ export function operatorCard({ api, to, signal }) {
       items,
     );
   });
-  return card("Top operators", link("All operators", to("operators")), body);
+  const [runs, ranks] = [profile.runs.length, profile.ranks.length];
+  const summed =
+    runs > 1
+      ? `Summed over ${plural(runs, runs === ranks ? "rank" : "run")} and the whole capture`
+      : "Summed over the whole capture";
+  return card("Top operators", h("div", "row", muted(summed), link("All operators", to("operators"))), body);
 }
 
 /** @param {Context} context */
 export function gapCard({ api, to, signal, profile }) {
   /** @param {Api<"Gap">} gap */
-  const place = ({ start_ns, duration_ns, task }) => {
-    return link(
-      duration(duration_ns),
-      to("timeline", { range: [start_ns, start_ns + duration_ns], slice: task.slice }),
-    );
-  };
+  const place = ({ start_ns, duration_ns, task }) =>
+    link(duration(duration_ns), to("timeline", { range: [start_ns, start_ns + duration_ns], slice: task.slice }));
   const body = fetched(signal, async () => {
     const { items } = await api.get("/gaps", { limit: ROWS });
     if (!items.length) return empty("No device was idle between its kernels");
