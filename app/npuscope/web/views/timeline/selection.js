@@ -144,11 +144,16 @@ export class Selection {
     await this.loaded;
     const [{ api, counts }, from] = [this.context, this.#slice];
     if (!from) return;
-    for (let id = clamp(from.id + steps, 0, counts.slices - 1); id !== from.id; id -= Math.sign(steps)) {
+    // If the target lies past the row's end, that end is found by bisection.
+    let id = clamp(from.id + steps, 0, counts.slices - 1);
+    let [inside, outside] = [from.id, id + Math.sign(steps)];
+    for (; Math.abs(outside - inside) > 1; id = Math.floor((inside + outside) / 2)) {
       const next = await api.get("/slices/{slice}", { slice: id }).catch(toast);
       if (!next || this.#slice !== from) return;
-      if (next.track === from.track && next.depth === from.depth) return this.follow(id);
+      if (next.track === from.track && next.depth === from.depth) inside = id;
+      else outside = id;
     }
+    if (inside !== from.id) await this.follow(inside);
   });
 
   /** @param {string} name @param {...Child} rest */
