@@ -40,8 +40,10 @@ def _verdict(diagnosis: Row) -> str:
         return first_sentence(advice[0]["message"])
     if diagnosis["account"]:
         return _about_the_step(diagnosis)
-    if errors := diagnosis["plan_errors"]:
-        return f"The memory plan is not sound: its checks found {plural(errors, 'error')}"
+    if diagnosis["plan_errors"]:
+        return f"The memory plan is not sound: its checks found {plan_faults(diagnosis)}"
+    if diagnosis["models"] and (not advice or advice[0]["topic"] == "model"):
+        return _about_the_model(diagnosis)
     if advice:
         return first_sentence(advice[0]["message"])
     if stragglers:
@@ -50,6 +52,28 @@ def _verdict(diagnosis: Row) -> str:
         return f"Memory peaks at {size(memory['peak_bytes'])}{_nothing_found(diagnosis, 'anything to fix')}"
     why = ", and no rule could run" if diagnosis["not_run"] and not diagnosis["passed"] else ""
     return f"There is nothing to diagnose: this profile has no device time and no memory peak{why}"
+
+
+def plan_faults(diagnosis: Row) -> str:
+    more = diagnosis["unlisted_findings"]
+    return plural(diagnosis["plan_errors"], "error") + (f" and {plural(more, 'more finding')}" if more else "")
+
+
+def _about_the_model(diagnosis: Row) -> str:
+    """The size leads, unless a fix would save a large share of it. Most of a model is often weights."""
+    model, count = diagnosis["models"][0], diagnosis["model_count"]
+    best = max(diagnosis["advice"], key=lambda one: one["saving_bytes"] or 0, default=None)
+    needs = first_sentence(model["message"]) + (f" (one of {plural(count, 'model')})" if count > 1 else "")
+    if best is None or not best["saving_bytes"]:
+        return needs
+    if model["total_bytes"] and count == 1 and best["saving_bytes"] >= LARGE_SHARE * model["total_bytes"]:
+        saved = f"{bytes_saved(best)} of the model's {size(model['total_bytes'])}"
+        return f"{first_sentence(best['message'])}; fixing that would save {saved}"
+    return f"{needs}; the best fix found, `{best['code']}`, would save {bytes_saved(best)}"
+
+
+def bytes_saved(advice: Row) -> str:
+    return f"{'at most' if advice['saving_basis'] == 'upper_bound' else 'about'} {size(advice['saving_bytes'])}"
 
 
 def _about_the_step(diagnosis: Row) -> str:

@@ -31,7 +31,8 @@ class ModelSaving:
 
     @property
     def size(self) -> str:
-        return size(sum(edit["size_bytes"] or 0 for edit in self.edits))
+        """The tensors need not be live together, so this can exceed the arena."""
+        return size(sum(edit["size_bytes"] or 0 for edit in self.edits)) + self.by_count("", " in all")
 
     def of_kind(self, *kinds: str) -> list[Row]:
         return [edit for edit in self.edits if edit["kind"] in kinds]

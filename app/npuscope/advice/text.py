@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from npuscope.advice.headline import best_saving_ns, time_saved
+from npuscope.advice.headline import best_saving_ns, bytes_saved, plan_faults, time_saved
 from npuscope.advice.wording import CAUSE_PHRASES, duration, percent, plural, size
 from npuscope.runtime.printable import plain
 from npuscope.schema.json_values import Row
@@ -71,11 +71,14 @@ def _device_name(device: Row, devices: list[Row]) -> str:
 
 
 def _memory(diagnosis: Row) -> Iterator[str]:
+    yield from (model["message"] for model in diagnosis["models"])
+    if more := diagnosis["model_count"] - len(diagnosis["models"]):
+        yield f"`/models` lists {plural(more, 'more model')}."
     if memory := diagnosis["memory"]:
         rank = "" if memory["rank"] is None else f" on rank {memory['rank']}"
         yield f"The highest peak is {size(memory['peak_bytes'])}: {memory['name']}{rank}."
-    if errors := diagnosis["plan_errors"]:
-        yield f"The memory plan has {plural(errors, 'error')}. `npuscope check` lists them."
+    if diagnosis["plan_errors"]:
+        yield f"The memory plan has {plan_faults(diagnosis)}. `npuscope check` lists them."
 
 
 def _advice(diagnosis: Row) -> Iterator[list[str]]:
@@ -97,8 +100,7 @@ def _heading(advice: Row) -> str:
         return f"{name}: takes {duration(advice['measured_ns'])}"
     if best_saving_ns(advice):
         return f"{name}: saves {time_saved(advice)}"
-    bound = "at most" if advice["saving_basis"] == "upper_bound" else "about"
-    return f"{name}: saves {bound} {size(advice['saving_bytes'])}" if advice["saving_bytes"] else name
+    return f"{name}: saves {bytes_saved(advice)}" if advice["saving_bytes"] else name
 
 
 def _case(case: Row) -> str:

@@ -41,7 +41,8 @@ class _Rows:
                 yield (member.name, role, *place, *self._port(member.site, member.side, member.port))
 
     def weights_and_variables(self, locations: Locations) -> Iterator[tuple[Any, ...]]:
-        for site in self._scope.sites:
+        """Those of a subgraph that is also a model of its own are left to that model."""
+        for site in (site for site in self._scope.sites if not site.body.is_copy):
             if site.node.type in CONSTANT_TYPES or site.node.type in VARIABLE_TYPES:
                 role = "weight" if site.node.type in CONSTANT_TYPES else "variable"
                 for output in site.outputs:

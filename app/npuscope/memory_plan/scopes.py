@@ -104,7 +104,10 @@ def find_scopes(model: Model, file_models: Sequence[Model] = ()) -> list[Scope]:
                 add_placeholder_producers(site)
                 dynamic |= flag(site.node, "_is_unknown_shape")
         scope.unplanned = DYNAMIC if dynamic else None if _has_offsets(scope) else NO_OFFSETS
-        if not scope.unplanned and graph is not model.root and graph.name in separate:
+        for body in scope.bodies:
+            is_separate = body.graph is not model.root and body.graph.name in separate
+            body.is_copy = is_separate or bool(body.parent and body.parent.body.is_copy)
+        if scope.top.is_copy and not scope.unplanned:
             scope.unplanned = COMPILED_SEPARATELY
         scopes.append(scope)
     return scopes

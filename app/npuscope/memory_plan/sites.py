@@ -62,6 +62,8 @@ class Body:
     """Each If or Case around the graph, outermost first, with the branch taken."""
     loops: tuple["Site", ...] = ()
     sites: list["Site"] = field(default_factory=list)
+    is_copy: bool = False
+    """Whether it is, or lies in, a subgraph that the file also holds as a model of its own."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

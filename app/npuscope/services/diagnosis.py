@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from npuscope.advice.headline import headline, in_order, is_minor, needs_every_rank
+from npuscope.advice.model_sizes import MOST_MODELS, largest_models
 from npuscope.advice.registry import run_rules
 from npuscope.schema.json_values import Row, exact
 from npuscope.services.advice import Advice, AdviceFilter, list_advice
 from npuscope.services.declarations import question
 from npuscope.services.mean_step import mean_steps
+from npuscope.services.models import accounts_of
 from npuscope.services.step_graph import CauseName
 from npuscope.services.stragglers import Verdict, stragglers_of
 from npuscope.step_time.causes import CAUSES
@@ -60,6 +62,14 @@ class MemoryPeak(BaseModel):
     peak_bytes: int | None
 
 
+class ModelSize(BaseModel):
+    """`/models` has its whole account."""
+
+    graph: int
+    total_bytes: int | None
+    message: str
+
+
 class RankedAdvice(Advice):
     is_minor: bool = Field(description="It would save under 1% of the step.")
     needs_every_rank: bool = Field(description="`shared_saving_ns` is over twice `saving_ns`, and is the one to show.")
@@ -78,7 +88,10 @@ class Diagnosis(BaseModel):
     account: StepAccount | None = Field(description="Null if no device work was recorded.")
     stragglers: StragglerVerdict | None = Field(description="Null if there are no collectives.")
     memory: MemoryPeak | None = Field(description="The pool with the highest peak.")
+    models: list[ModelSize] = Field(description=f"The compiled models, the largest first. At most {MOST_MODELS}.")
+    model_count: int
     plan_errors: int = Field(description="How many errors `/findings` has for the compiled memory plans.")
+    unlisted_findings: int = Field(description="Those that the checks only counted. Their severity is unknown.")
     advice: list[RankedAdvice] = Field(
         description="Failures first, then the largest saving of either kind. At most 100."
     )
@@ -91,7 +104,7 @@ class Diagnosis(BaseModel):
 def get_diagnosis(profile: Profile) -> Row:
     """Why the step takes as long as it does and what to fix first: one sentence, the account and the advice."""
     report, account = profile.manifest.report, _account(profile)
-    listed = list_advice(profile, AdviceFilter())
+    listed, models = list_advice(profile, AdviceFilter()), accounts_of(profile).to_pylist()
     advice = in_order(listed.items(listed.rows(None)))[:MOST_ADVICE]
     diagnosis = {
         "complete": report.is_complete,
@@ -99,7 +112,10 @@ def get_diagnosis(profile: Profile) -> Row:
         "account": account,
         "stragglers": _stragglers(profile),
         "memory": _highest_peak(profile),
+        "models": largest_models(models),
+        "model_count": len(models),
         "plan_errors": Counter(profile.tables["findings"]["severity"].to_pylist())["error"],
+        "unlisted_findings": int(profile.numbers("checks", "omitted").sum()),
         "advice": [
             one | {"is_minor": is_minor(one, account), "needs_every_rank": needs_every_rank(one)} for one in advice
         ],

@@ -46,11 +46,18 @@ function timeFigures({ profile, counts, to }, steps) {
   ];
 }
 
+/** @param {Context} context @param {Page<Api<"ModelAccount">>} models The largest first. */
+function modelFigure({ to }, { items: [{ graph, total_bytes, weight_bytes }], total }) {
+  const weights = weight_bytes !== null && `${bytes(weight_bytes)} of weights`;
+  const note = total > 1 ? `One of ${plural(total, "model")}` : weights;
+  return figure("Model size", bytes(total_bytes), note, to("model", { graph }));
+}
+
 /** @param {Context} context */
 export async function view(context) {
   const { api, profile, counts, to } = context;
   const diagnosis = diagnosisRegion(context);
-  const [losses, allSteps, pools, report, checks, findings, graphs, collectives] = await Promise.all([
+  const [losses, allSteps, pools, report, checks, findings, graphs, models, collectives] = await Promise.all([
     lossCard(context),
     api.get("/steps", { limit: MOST_STEPS }),
     api.get("/memory", { sort: "-peak_bytes", limit: ROWS }),
@@ -58,6 +65,7 @@ export async function view(context) {
     api.all("/checks", {}),
     api.get("/findings", { sort: "severity", limit: ROWS }),
     api.get("/graphs", { limit: ROWS }),
+    counts.graphs ? api.get("/models", { sort: "-total_bytes", limit: 1 }) : null,
     profile.devices.length > 1 ? api.get("/collectives", { limit: ROWS, with_ranks: false }) : null,
   ]);
   const marked = allSteps.items.filter(({ step }) => step !== null);
@@ -77,6 +85,7 @@ export async function view(context) {
       counts.nodes > 0 &&
         !counts.tasks &&
         figure("Nodes", count(counts.nodes), plural(counts.graphs, "graph"), to("graph")),
+      models && modelFigure(context, models),
       highest &&
         figure(
           "Peak memory",
@@ -86,7 +95,7 @@ export async function view(context) {
         ),
       verdict && figure("Memory plan", badge(verdict.tone, verdict.title), verdict.tally, to("checks")),
     ),
-    findings.total > 0 && findingCard(context, findings),
+    findings.total > 0 && findingCard(context, { ...findings, total: counts.findings }),
     steps.length > 0 && stepCard(context, steps),
     h(
       "div",
