@@ -55,7 +55,7 @@ def test_the_demo_has_an_account(tab, demo, ask):
 
 @needs_corpus
 def test_why_a_real_model_is_large_and_what_to_change(tab, real):
-    page = tab.view(real("small-cnn.om"), "overview")
+    page = tab.view(real("small-cnn.om"), "")
     page.get_by_role("link", name="Model size 2.91 MiB").click()
     expect(page.get_by_role("row", name=re.compile("^Inputs"))).to_contain_text("1.53 MiB")
     first = page.get_by_role("region", name="Make the arena smaller").get_by_role("listitem").first
@@ -184,4 +184,4 @@ def test_every_view_gives_the_same_number_of_findings(tab, synthetic):
     expect(page.locator(".verdict h2")).to_have_text("1,498 findings")
     expect(page.get_by_role("region", name="Findings")).to_contain_text("1,000 of 1,498 are listed")
     expect(tab.view(profile, "memory").get_by_role("link", name="1,498 findings, 1,000 marked")).to_be_visible()
-    expect(tab.view(profile, "overview").get_by_role("link", name="All 1,498 findings")).to_be_visible()
+    expect(tab.view(profile, "").get_by_role("link", name="All 1,498 findings")).to_be_visible()

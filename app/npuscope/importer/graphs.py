@@ -10,7 +10,7 @@ import pyarrow as pa
 from npuscope.checks.verify import verify
 from npuscope.columns.arrays import stacked
 from npuscope.importer.plans import arenas_of, plan_tables
-from npuscope.importer.tensors import tensor_table
+from npuscope.importer.tensors import tensor_tables
 from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor, public_attributes
 from npuscope.memory_plan.kinds import DATA_TYPES, NET_OUTPUT
 from npuscope.memory_plan.locations import Locations
@@ -21,7 +21,7 @@ from npuscope.schema import tables
 from npuscope.schema.graph import Model, Tensor
 from npuscope.schema.json_values import Row
 from npuscope.schema.part import Part
-from npuscope.schema.tables import GRAPHS, NODES
+from npuscope.schema.tables import GRAPHS, NODES, TENSORS
 
 _NODES_AT_ONCE = 4096
 
@@ -31,7 +31,7 @@ _pack = msgspec.msgpack.encode
 @collector_paused()
 def graph_part(name: str, models: Sequence[Model], path: str | None = None) -> Part:
     part = Part(name)
-    parts: dict[str, list[pa.Table]] = defaultdict(list)
+    parts: dict[str, list[pa.Table]] = defaultdict(list, tensors=[TENSORS.empty_table()])
     first_graph = 0
     for model in models:
         verdict = verify(model, models, path or name)
@@ -40,11 +40,11 @@ def graph_part(name: str, models: Sequence[Model], path: str | None = None) -> P
         graphs, nodes = _model_tables({"file": name, "path": path or name}, model, locations, first_graph)
         for table_name, table in {"graphs": graphs, "nodes": nodes, **found}.items():
             parts[table_name].append(table)
-        parts["tensors"] += (tensor_table(one, arenas_of(one), locations[one], first_graph) for one in verdict.scopes)
         part.pools += pools
-        first_graph += len(graphs)
         for scope in verdict.scopes:
+            parts["tensors"] += tensor_tables(scope, arenas_of(scope), locations[scope], first_graph)
             scope.release()
+        first_graph += len(graphs)
     part.graph_tables = {table_name: stacked(found) for table_name, found in parts.items()}
     return part
 

@@ -1,6 +1,7 @@
 """The tensors that take memory in a compiled model: the members of each block, the weights and the variables."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -17,15 +18,16 @@ from npuscope.schema.json_values import exact
 from npuscope.schema.tables import TENSORS
 from npuscope.schema.tensor_sizes import raw_size, unpadded_size
 
+_ROWS_AT_ONCE = 4096
 _NO_DESCRIPTOR = (None, None, None, None)
 
 
-def tensor_table(scope: Scope, arenas: Sequence[Arena], locations: Locations, first_graph: int) -> pa.Table:
-    """The members of blocks come first, in the order of their arenas and blocks."""
+def tensor_tables(scope: Scope, arenas: Sequence[Arena], locations: Locations, first_graph: int) -> Iterator[pa.Table]:
+    """The members of blocks come first, in the order of their arenas and blocks. In batches, to bound the memory."""
     rows = _Rows(scope, first_graph)
-    found = [*(row for arena in arenas for row in rows.members(arena)), *rows.weights_and_variables(locations)]
-    columns = dict(zip(TENSORS.names, map(list, zip(*found, strict=True)), strict=True)) if found else {}
-    return tables.build(TENSORS, columns)
+    found = chain(*map(rows.members, arenas), rows.weights_and_variables(locations))
+    while batch := list(islice(found, _ROWS_AT_ONCE)):
+        yield tables.build(TENSORS, dict(zip(TENSORS.names, map(list, zip(*batch, strict=True)), strict=True)))
 
 
 class _Rows:
