@@ -90,7 +90,9 @@ def test_waiting_after_every_launch_replaces_the_sync_stall():
 
 def test_settings_are_reported_with_no_host_side():
     settings = {"ASCEND_LAUNCH_BLOCKING": "1", "ASCEND_GLOBAL_LOG_LEVEL": "1"}
-    found = fired(profile_of(part_of([task(0, 100)], rank=3, environment=settings)))
+    profile = profile_of(part_of([task(0, 100)], rank=3, environment=settings))
+    found = fired(profile)
+    assert get_diagnosis(profile)["headline"].endswith("was found, but what fixing it would save is unknown.")
     assert {code: (one.saving_ns, one.evidence.ranks) for code, one in found.items()} == {
         "launch-blocking": (None, [3]),
         "debug-logging": (None, [3]),

@@ -4,6 +4,7 @@ from npuscope.advice.wording import CAUSE_PHRASES, duration, first_sentence, per
 from npuscope.schema.json_values import Row
 
 MINOR_SHARE, LARGE_SHARE = 0.01, 0.2
+_OF_TIME = "host", "kernels", "communication"
 
 
 def best_saving_ns(advice: Row) -> int:
@@ -88,6 +89,8 @@ def _about_the_step(diagnosis: Row) -> str:
     spent = f"The device spends {percent(largest['share'])} of {whole} {CAUSE_PHRASES[largest['cause']]}"
     if best:
         return f"{spent}; the best fix found, `{best['code']}`, would save {time_saved(best)}"
+    if unweighed := [one for one in diagnosis["advice"] if one["saving_ns"] is None and one["topic"] in _OF_TIME]:
+        return f"{spent}; `{unweighed[0]['code']}` was found, but what fixing it would save is unknown"
     return spent + _nothing_found(diagnosis, "a fix that would save 1% of it")
 
 
