@@ -11,7 +11,7 @@ from tests.synthetic.snapshots import training
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
 KERNEL = "layer_0/attention/scores"
-BEFORE_NS, AFTER_NS = 300_000, 420_000
+BEFORE_NS, AFTER_NS = 150_000, 570_000
 
 
 def _places(client: httpx.Client) -> dict[str, str]:

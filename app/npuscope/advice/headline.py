@@ -13,15 +13,19 @@ def best_saving_ns(advice: Row) -> int:
 
 
 def in_order(advice: list[Row]) -> list[Row]:
-    """Failures, then the largest saving. A straggler comes after a fault of its own that explains most of its delay."""
+    """Failures, then the largest saving. A straggler comes after the fault of its own that best explains its delay."""
+    ordered = sorted(advice, key=lambda one: (not one["is_failure"], -best_saving_ns(one)))
+    for place, late in enumerate(ordered):
+        if late["code"] == "straggler" and (cause := next((one for one in ordered if _explains(one, late)), None)):
+            ordered.insert(min(place, ordered.index(cause)), ordered.pop(ordered.index(cause)))
+            break
+    return ordered
 
-    def reach(one: Row) -> int:
-        saving, ranks = best_saving_ns(one), set(one["evidence"]["ranks"])
-        late = (other for other in advice if other["code"] == "straggler" and one["topic"] in ("host", "kernels"))
-        explained = (best_saving_ns(other) for other in late if ranks and ranks <= set(other["evidence"]["ranks"]))
-        return max([saving, *(delay + 1 for delay in explained if 2 * saving >= delay)])
 
-    return sorted(advice, key=lambda one: (not one["is_failure"], -reach(one), -best_saving_ns(one)))
+def _explains(fault: Row, late: Row) -> bool:
+    ranks = set(fault["evidence"]["ranks"])
+    is_its_own = fault["topic"] in ("host", "kernels") and bool(ranks) and ranks <= set(late["evidence"]["ranks"])
+    return is_its_own and 2 * best_saving_ns(fault) >= best_saving_ns(late) > 0
 
 
 def is_minor(advice: Row, account: Row | None) -> bool:

@@ -13,7 +13,12 @@ const LEAST_CHANGE = 0.0005;
 /** @param {Api<"WhatIf">} reply */
 function prediction({ recorded_ns, predicted_ns }) {
   const change = (predicted_ns ?? 0) / (recorded_ns || 1) - 1;
-  return [muted(`${duration(recorded_ns)} → `), h("strong", "", duration(predicted_ns)), " ", Math.abs(change) < LEAST_CHANGE ? "no change" : signed(change, percent)];
+  return [
+    muted(`${duration(recorded_ns)} → `),
+    h("strong", "", duration(predicted_ns)),
+    " ",
+    Math.abs(change) < LEAST_CHANGE ? "no change" : signed(change, percent),
+  ];
 }
 
 /** @param {Context} context @param {Api<"StepAccount">} account */
