@@ -78,6 +78,18 @@ def test_time_spent_waiting_at_a_full_queue_is_not_host_work(tmp_path, fault, un
     (faulty,) = simulate(replace(job, fault=fault, launch_ns=launch_ns))
     assert faulty.queue.most_items == QUEUE_PLACES
     assert (faulty.streams[COMPUTE].most_items == STREAM_PLACES) == fills_stream
-    faulty.capture_start = 0
     answer = get_what_if(decoded(write_exports(tmp_path, [faulty], 1)), WhatIfQuery(**undo))
     assert answer["predicted_ns"] == pytest.approx(true_period(simulate(job)), rel=0.05)
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_work_that_was_in_the_task_queue_when_the_capture_began_is_in_no_step(tmp_path, level):
+    job = Job(ranks=1, layers=10, kernel_ns=50 * US, operator_ns=100 * US, launch_ns=300 * US)
+    (rank,) = simulate(job)
+    assert any(task.key[0] == 0 and task.call.start > rank.capture_start for task in rank.tasks)
+    profile = decoded(write_exports(tmp_path, [rank], level))
+    kernels = Counter(task["step"] for task in profile.tables["tasks"].to_pylist() if task["is_computing"])
+    assert kernels[1] == kernels[2] == kernels[3] == 51
+    assert get_what_if(profile, WhatIfQuery(cause="compute", factor=1))["recorded_ns"] == pytest.approx(
+        true_period([rank]), rel=0.005
+    )

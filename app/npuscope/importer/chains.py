@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, equals, numbers
 from npuscope.columns.forests import with_ancestors
+from npuscope.columns.intervals import FOREVER
 from npuscope.columns.joins import distinct_rows, innermost, lookup, shared_keys
 from npuscope.columns.sorting import first_of_group, inverse, rows_by_key, sort_order
 from npuscope.schema.rows import Track
@@ -30,7 +31,10 @@ def threads_of(tracks: list[Track]) -> Ints:
 
 
 def asking_calls(stored: dict[str, pa.Table], tracks: list[Track]) -> Ints:
-    """Each task's operator, or else its enqueue, or else its launch call. The queue's thread lags behind."""
+    """Each task's operator, or else its enqueue, or else its launch call. The queue's thread lags behind.
+
+    What that thread launches before its first dequeue with an enqueue was asked for before the capture, and gets -1.
+    """
     tasks, slices, flows = stored["tasks"], stored["slices"], stored["flows"]
     starts, launches, operators = numbers(slices["start_ns"]), numbers(tasks["launch"]), numbers(tasks["operator"])
     causes = np.where(operators >= 0, operators, launches).astype(np.int64)
@@ -42,6 +46,10 @@ def asking_calls(stored: dict[str, pa.Table], tracks: list[Track]) -> Ints:
             thread_of[track_of[dequeues]], starts[dequeues] - 1, ends, thread_of[track_of[calls]], starts[calls]
         )
         causes[rows] = np.where(found < 0, calls, lookup(numbers(queued["source"]), found))
+        firsts = np.full(len(tracks), FOREVER)
+        np.minimum.at(firsts, thread_of[track_of[dequeues]], starts[dequeues])
+        first = firsts[thread_of[track_of[calls]]]
+        causes[rows[(starts[calls] < first) & (first != FOREVER)]] = -1
     return causes
 
 
