@@ -17,11 +17,7 @@ def test_the_first_advice_names_the_fault_and_what_it_costs(planted, capture):
     first = rows(advice)[0]
     print(first["code"], f"{(faulty_ns - first['saving_ns']) / clean_ns - 1:+.2%}")
     assert first["code"] == planted.rule
-    if planted.rule == "host-bound":
-        # It removes idle gaps only. Host time that passes while a collective waits stays, so it promises too little.
-        assert 0.8 * (faulty_ns - clean_ns) < first["saving_ns"] <= faulty_ns - clean_ns
-    else:
-        assert faulty_ns - first["saving_ns"] == pytest.approx(clean_ns, rel=0.05 if planted.changes_sides else 0.02)
+    assert faulty_ns - first["saving_ns"] == pytest.approx(clean_ns, rel=0.05 if planted.changes_sides else 0.02)
 
 
 @in_each_capture

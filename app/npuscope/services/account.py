@@ -66,10 +66,10 @@ def places_of_periods(profile: Profile) -> pa.Table:
 
 def time_by_cause(profile: Profile, runs: NDArray[Any], device_ids: NDArray[Any], starts: Ints, ends: Ints) -> Ints:
     """The account of some windows of devices: a row for each window, and a column for each `Cause`."""
-
-    def compute() -> account.DeviceTime:
-        return account.device_time(graph_of(profile))
-
     if not len(starts):
         return np.zeros((0, len(CAUSES)), np.int64)
-    return profile.remember("device time", compute).by_cause(runs, device_ids, starts, ends)
+    return device_time_of(profile).by_cause(runs, device_ids, starts, ends)
+
+
+def device_time_of(profile: Profile) -> account.DeviceTime:
+    return profile.remember("device time", lambda: account.device_time(graph_of(profile)))

@@ -31,6 +31,12 @@ class DeviceTime(NamedTuple):
         np.add.at(totals, windows * len(Cause) + causes, ends - starts)
         return totals.reshape(len(devices), len(Cause))
 
+    def stretches(self, cause: Cause) -> tuple[Ints, Ints, Ints]:
+        """The device, start and end of each stretch in which work with this cause is what counts."""
+        rows = np.flatnonzero(self.segments.causes[:-1] == cause)
+        starts, ends = self.segments.starts[rows], self.segments.starts[rows + 1]
+        return self.axis.groups(starts), self.axis.times(starts), self.axis.times(ends)
+
 
 def device_time(graph: Graph) -> DeviceTime:
     """Running work explains its own time. Idle time goes to whatever the next task, or the period's end, waited for."""

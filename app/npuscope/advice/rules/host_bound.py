@@ -12,8 +12,11 @@ from npuscope.advice.settings import runs_with
 from npuscope.advice.wording import duration
 from npuscope.columns.arrays import Ints
 from npuscope.columns.groups import Groups
-from npuscope.columns.joins import rows_of
+from npuscope.columns.intervals import BEFORE
+from npuscope.columns.joins import latest, lookup, rows_of
 from npuscope.columns.sorting import sort_order
+from npuscope.services.account import device_time_of
+from npuscope.services.step_graph import graph_of
 from npuscope.step_time.causes import Cause
 from npuscope.storage.profile import Profile
 
@@ -25,13 +28,30 @@ _QUEUE = "Set `TASK_QUEUE_ENABLE=2` and bind cores with `CPU_AFFINITY_CONF`."
 _FEWER = "Launch less from Python: use a larger batch, fused operators or a captured graph."
 
 
-def _late_gaps(profile: Profile) -> Gaps:
+def _late(profile: Profile, gaps: Gaps) -> Gaps:
     """The gaps that began before the host had finished asking for the task that ends them."""
-    gaps = devices_of(profile).gaps
     gaps = rows_of(gaps, gaps.task >= 0)
-    launches, operators = (profile.numbers("tasks", link)[gaps.task] for link in ("launch", "operator"))
+    return rows_of(gaps, gaps.start < _asked_until(profile, gaps.task))
+
+
+def _asked_until(profile: Profile, tasks: Ints) -> Ints:
+    launches, operators = (profile.numbers("tasks", link)[tasks] for link in ("launch", "operator"))
     links = launches if is_gpu_trace(profile) else np.where(operators >= 0, operators, launches)
-    return rows_of(gaps, (links >= 0) & (gaps.start < spans(profile, links)[1]))
+    return np.where(links >= 0, spans(profile, links)[1], BEFORE)
+
+
+def _behind_peer_waits(profile: Profile) -> Gaps:
+    """The time in which the device only waits for a peer, and the host has yet to ask for its next task.
+
+    It would be a gap if the peer came sooner, as it does when its own gaps are gone.
+    """
+    work, devices = graph_of(profile).work, devices_of(profile)
+    device, starts, ends = device_time_of(profile).stretches(Cause.PEER_WAIT)
+    tasks = lookup(work.tasks, latest(work.devices, -work.starts, device, -starts - 1))
+    waits = _late(profile, Gaps(lookup(devices.of_task, tasks), starts, ends, tasks))
+    waits = rows_of(waits, waits.device >= 0)
+    waits = rows_of(waits, sort_order(waits.device, waits.start))
+    return waits._replace(end=np.minimum(waits.end, _asked_until(profile, waits.task)))
 
 
 def _dispatching(profile: Profile, gaps: Gaps) -> tuple[Ints, Ints, Ints, Ints]:
@@ -57,7 +77,8 @@ def _remedy(profile: Profile) -> str:
 
 
 def _inspect(profile: Profile) -> Iterator[Finding]:
-    judge, gaps = host_judge(profile, LINKS), _late_gaps(profile)
+    judge = host_judge(profile, LINKS)
+    gaps = _late(profile, judge.devices.gaps)
     costs = gap_costs(profile, gaps)
     if found := judge.weigh(costs, LEAST_SHARE):
         gap, device, starts, ends = _dispatching(profile, gaps)
@@ -69,9 +90,11 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
                 f" Of that, {duration(dispatch)} is ordinary host work. The rest is loading, copying, compiling,"
                 " allocating, collecting garbage or synchronising, which this saving leaves out."
             )
+        _, *hidden = _dispatching(profile, _behind_peer_waits(profile))
+        removed = scaled_gaps(profile, *map(np.append, (device, starts, ends), hidden))
         yield found.with_cases(ordinary).finding(
             message,
-            lambda change: change.scale_gaps(*scaled_gaps(profile, device, starts, ends), 0),
+            lambda change: change.scale_gaps(*removed, 0),
             _remedy(profile),
             {"ordinary_host_work_ns": dispatch},
         )
@@ -82,7 +105,8 @@ RULE = Rule(
     topic="host",
     title="The host launches work too slowly",
     trigger="Gaps that began before the host had finished asking for the next task take 10% of the step.",
-    saving="Those gaps are removed, except for the time under calls that have a rule of their own.",
+    saving="Those gaps are removed, and so is the same lateness while the device only waits for a peer. The time"
+    " under calls that have a rule of their own stays.",
     remedy=f"{_UNSLOWED} {_QUEUE} {_FEWER}",
     fired_on_real_files=True,
     inspect=_inspect,
