@@ -11,7 +11,6 @@ import webbrowser
 from collections.abc import Sequence
 from contextlib import suppress
 from getpass import getuser
-from importlib import import_module
 from pathlib import Path
 
 import click
@@ -45,8 +44,6 @@ def _serve(profile: LocalProfile, settings: Settings, listener: socket.socket, *
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
         else:
             lines += ["To see it from another machine, run this there and open the link:", f"  {_tunnel(listener)}"]
-        # The Overview needs these compiled loops. They load while the page does.
-        threading.Thread(target=import_module, args=["npuscope.step_time.loops"], daemon=True).start()
         serve_library(library, rules, listener, "\n".join([*lines, "Press Ctrl-C to stop."]))
 
 
