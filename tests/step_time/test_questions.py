@@ -8,12 +8,13 @@ from typing import get_args
 import pytest
 
 from npuscope.services.gaps import GapFilter, list_gaps
-from npuscope.services.step_graph import CauseName
+from npuscope.services.step_graph import CauseName, graph_of
+from npuscope.services.what_if import WhatIfQuery, get_what_if
 from npuscope.step_time.causes import CAUSES
 from tests.client import profile_of
 from tests.corpus import CORPUS, needs_corpus
 from tests.parts import host_slice, part_of, task
-from tests.step_time.real import rows
+from tests.step_time.real import decoded, rows
 
 US = 1000
 
@@ -176,15 +177,45 @@ def test_the_processes_of_a_merged_trace_do_not_wait_for_each_other(client):
     assert [gap["cause"] for gap in gaps] == ["host-dispatch", "data-loading"]
 
 
+@pytest.mark.parametrize(("marker_end", "cause", "halved_us"), [(100, "compute", 400), (2000, "host-dispatch", 1950)])
+def test_the_last_step_of_a_server_waits_for_the_host_only_if_its_marker_does(client, marker_end, cause, halved_us):
+    marker = host("execute_context_0(0)_generation_1(1)", 0, marker_end, "user_annotation")
+    profile = upload(client, [marker, call("cudaLaunchKernel", 20, 30, 1), kernel("gemm", 50, 850, 1)])
+    assert {row["cause"] for row in profile.items("/critical-path")} == {cause}
+    assert predicted_us(profile, cause="compute", factor=0.5) == halved_us
+
+
 def test_the_routes_name_every_cause():
     assert get_args(CauseName) == CAUSES
 
 
-def test_a_server_loads_the_compiler_only_for_a_question_about_step_time():
-    program = (
-        "import sys; from npuscope.services.declarations import *; declared_questions(); print('numba' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+def test_a_server_loads_the_compiler_with_the_page_and_not_at_its_start():
+    program = """
+import sys, threading
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from npuscope.api.pages import mount_pages
+from npuscope.services.declarations import declared_questions
+declared_questions()
+mount_pages(app := FastAPI())
+print("numba" in sys.modules)
+TestClient(app).get("/").raise_for_status()
+for thread in threading.enumerate():
+    if thread.name == "load loops":
+        thread.join()
+print("npuscope.step_time.loops" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False", "True"]
+
+
+def test_a_graph_that_is_larger_than_the_room_for_results_serves_the_next_what_if(monkeypatch, tmp_path):
+    monkeypatch.setattr("npuscope.storage.results.results_budget", lambda: 1)
+    path = tmp_path / "trace.json"
+    path.write_text(json.dumps([call("cudaLaunchKernel", 0, 10, 1), kernel("gemm", 20, 60, 1)]))
+    profile = decoded(path)
+    graph = graph_of(profile)
+    assert get_what_if(profile, WhatIfQuery(cause="compute", factor=0.5))["saving_ns"] == 20 * US
+    assert graph_of(profile) is graph
 
 
 @needs_corpus

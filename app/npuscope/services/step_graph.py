@@ -2,6 +2,7 @@
 
 import threading
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -30,8 +31,12 @@ CauseName = Literal[
 ]
 
 
+_BUILDING: WeakKeyDictionary[Profile, threading.Lock] = WeakKeyDictionary()
+"""A page asks several questions at once. Kept among the profile's results, a lock would push out a large graph."""
+
+
 def graph_of(profile: Profile) -> Graph:
-    with profile.remember("step graph's lock", threading.Lock):  # A page asks several questions at once.
+    with _BUILDING.setdefault(profile, threading.Lock()):
         return profile.remember("step graph", lambda: build_graph(profile, _waits(profile)))
 
 

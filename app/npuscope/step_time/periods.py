@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, Mask, numbers
+from npuscope.columns.arrays import Ints, Mask, equals, numbers
 from npuscope.columns.joins import distinct_rows, find, latest, lookup
 from npuscope.columns.sorting import first_of_group, sort_order
+from npuscope.importer.clock import spans
+from npuscope.schema.vocabulary import MARKER
 from npuscope.step_time.edges import EdgeList, Kind
 from npuscope.step_time.host import Host
 from npuscope.step_time.lanes import Lanes
@@ -52,7 +55,7 @@ def periods_of(profile: Profile, devices: Devices, host: Host) -> Periods:
     def bounds(first: Ints, last: Ints) -> Ints:
         return np.append(first[~follows], last)
 
-    marks = bounds(*(lookup(numbers(ranges[name]), rows) for name in ("start_ns", "end_ns")))
+    marks = bounds(lookup(numbers(ranges["start_ns"]), rows), lookup(_marked_ends(profile, ranges), rows))
     bound_devices, times = bounds(own, own), bounds(starts, ends)
     is_marked = (marks >= 0) & (marks <= times)
     marks = np.where(is_marked, host.axis.points(host.process_of_device[bound_devices], marks), -1)
@@ -64,6 +67,16 @@ def periods_of(profile: Profile, devices: Devices, host: Host) -> Periods:
     start_bounds[~follows] = places[:opened]
     found = Bounds(bound_devices[order], times[order], marks[order], (~is_marked[order]) & (order < opened))
     return Periods(own, steps, starts, ends, start_bounds, end_bounds, found)
+
+
+def _marked_ends(profile: Profile, ranges: pa.Table) -> Ints:
+    """The last step that a marker opens lasts until its run's last task ends. The host marked nothing then: -1."""
+    ends, is_open = numbers(ranges["end_ns"]), equals(ranges["found_by"], MARKER)
+    if not is_open.any():
+        return ends
+    tasks, last_ends = profile.tables["tasks"], np.zeros(len(profile.runs), np.int64)
+    np.maximum.at(last_ends, numbers(tasks["run"]), spans(tasks)[1])
+    return np.where(is_open & (ends == last_ends[numbers(ranges["run"])]), -1, ends)
 
 
 def add_bound_edges(
