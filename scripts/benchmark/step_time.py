@@ -20,13 +20,16 @@ PEER = "HolisticTraceAnalysis"
 PEER_PATH = """
 import sys, time
 from hta.trace_analysis import TraceAnalysis
-steps = int(sys.argv[2]), int(sys.argv[3])
+first, last = int(sys.argv[2]), int(sys.argv[3])
 began = time.perf_counter()
-analysis = TraceAnalysis(trace_dir=sys.argv[1])
-loaded = time.perf_counter()
-graph, _ = analysis.critical_path_analysis(rank=0, annotation="ProfilerStep", instance_id=steps)
-rows = graph.get_critical_path_breakdown()
-print(loaded - began, time.perf_counter() - loaded, 1000 * rows["duration"].sum())
+analysis = TraceAnalysis(trace_dir=sys.argv[1], include_last_profiler_step=True)
+figures = [time.perf_counter() - began]
+for steps in [(first, last)] + [(first + 1, last + 1)] * (first == last):
+    began = time.perf_counter()
+    graph, _ = analysis.critical_path_analysis(rank=0, annotation="ProfilerStep", instance_id=steps)
+    rows = graph.get_critical_path_breakdown()
+    figures += [time.perf_counter() - began, 1000 * rows["duration"].sum()]
+print(*figures)
 """
 
 
@@ -64,26 +67,33 @@ def _repeated(original: Path, folder: Path, size_bytes: int) -> Path:
 
 
 def _critical_path(bench: Bench, client: Client, trace: Path, step: int | None) -> None:
-    """Every row of one step's path, or of all steps'. Neither tool's start-up counts."""
+    """Every row of one step's path and then of the next one's, or of all steps'. Neither tool's start-up counts."""
 
     def ours() -> list[float]:
         profile, loading = client.upload(trace)
-        began = time.perf_counter()
-        reply = client.fetch(profile, "/critical-path.csv", **({"step": step} if step else {}))
-        finding, rows = time.perf_counter() - began, csv.DictReader(reply.decode("utf-8-sig").splitlines())
-        return [loading, finding, sum(int(row["duration_ns"]) for row in rows)]
+        figures = [loading]
+        for query in [{"step": step}, {"step": step + 1}] if step else [{}]:
+            began = time.perf_counter()
+            reply = client.fetch(profile, "/critical-path.csv", **query)
+            finding, rows = time.perf_counter() - began, csv.DictReader(reply.decode("utf-8-sig").splitlines())
+            figures += [finding, sum(int(row["duration_ns"]) for row in rows)]
+        return figures
 
     def theirs(python: Path) -> list[float]:
         places = [step - FIRST_STEP] * 2 if step else [0, STEPS - 1]
-        return list(map(float, run([python, "-c", PEER_PATH, trace.parent, *map(str, places)]).split()[-3:]))
+        output = run([python, "-c", PEER_PATH, trace.parent, *map(str, places)])
+        return list(map(float, output.split()[-len(own) :]))
 
-    loading, finding, length = np.median([ours() for _ in range(bench.runs)], axis=0).tolist()
-    peer_loading = peer_finding = 0.0
+    own = np.median([ours() for _ in range(bench.runs)], axis=0).tolist()
+    peer = [0.0] * len(own)
     if python := bench.peers.hta_python:
         runs = 1 if trace.stat().st_size > REPEATED_BYTES / 2 else bench.runs
-        peer_loading, peer_finding, peer_length = np.median([theirs(python) for _ in range(runs)], axis=0).tolist()
-        if step:  # Over all five steps, the peer's path is about one step shorter than the run.
-            expect("the length of the path, in ms", round(length / 1e6), round(peer_length / 1e6))
+        peer = np.median([theirs(python) for _ in range(runs)], axis=0).tolist()
+        # Before the first step's first kernel, the peer counts 1.5 ms of the 5.8 ms of host time.
+        is_alike = np.allclose(own[2::2], peer[2::2], rtol=0.005 if step else 0.01)
+        expect("whether both paths are equally long", is_alike, True)
     work = f"Critical path of {'one step' if step else 'all steps'}, from a trace of {megabytes(trace.stat().st_size)}"
-    bench.results.faster(work, loading + finding, PEER, peer_loading + peer_finding, 20)
-    bench.results.faster("the same, once the trace is loaded", finding, PEER, peer_finding, 20)
+    bench.results.faster(work, own[0] + own[1], PEER, peer[0] + peer[1], 20)
+    bench.results.faster("the same, once the trace is loaded", own[1], PEER, peer[1], 20)
+    if step:
+        bench.results.faster("then that of the next step", own[3], PEER, peer[3], 20)
