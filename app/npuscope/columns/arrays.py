@@ -13,6 +13,8 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
+_FEW_LABELS = 6
+"""Comparing a column with this many codes is quicker than looking each row up."""
 
 
 def as_column(values: Any, kind: pa.DataType) -> pa.Array:
@@ -76,6 +78,11 @@ def matching(column: pa.Array | pa.ChunkedArray, test: Callable[[pa.Array], pa.A
     """The rows of a text column that pass `test`, which sees each distinct label once. Nulls never pass."""
     array = as_column(contiguous(column), TEXT)
     passes = np.append(numbers(test(array.dictionary), False), False)
+    if len(codes := np.flatnonzero(passes)) <= _FEW_LABELS:
+        found, own = np.zeros(len(array), np.bool_), numbers(array) if len(codes) else codes
+        for code in codes.tolist():
+            found |= own == code
+        return found
     result: Mask = passes.take(numbers(array))
     return result
 

@@ -10,11 +10,10 @@ from npuscope.columns.joins import appended, lookup, rows_of
 from npuscope.columns.sorting import sort_order
 from npuscope.step_time.causes import Cause
 from npuscope.step_time.edges import Kind
-from npuscope.step_time.host import Host, is_runtime_call
+from npuscope.step_time.host import Host
 from npuscope.step_time.queues import Queue
 from npuscope.step_time.segments import covered, disjoint, holding
 from npuscope.step_time.work import Finished, Work
-from npuscope.storage.profile import Profile
 
 LONG_CALL_NS = 50_000
 FULL_STREAM_TASKS = 512
@@ -39,10 +38,10 @@ class Blocking(NamedTuple):
         return np.where(rows < 0, points, lookup(self.starts, rows))
 
 
-def blocking_calls(profile: Profile, host: Host, work: Work, queue: Queue) -> Blocking:
+def blocking_calls(host: Host, work: Work, queue: Queue) -> Blocking:
     finished = Finished(work, host.process_of_device[work.devices], host.axis)
     found = _synchronising(host, work, queue, finished)
-    for more in (_at_full_queue(host, queue), _at_full_stream(profile, host, work, finished)):
+    for more in (_at_full_queue(host, queue), _at_full_stream(host, work, finished)):
         rows, starts, _ = disjoint(more.starts, more.ends)
         more = rows_of(more, rows)._replace(starts=starts)
         more = rows_of(more, covered(found.starts, found.ends, more.starts, more.ends) == 0)
@@ -71,9 +70,9 @@ def _synchronising(host: Host, work: Work, queue: Queue, finished: Finished) -> 
     return Blocking(starts, ends, calls[rows], np.full(len(rows), Kind.ACROSS_SYNCHRONISATION, np.int8), awaited)
 
 
-def _at_full_stream(profile: Profile, host: Host, work: Work, finished: Finished) -> Blocking:
+def _at_full_stream(host: Host, work: Work, finished: Finished) -> Blocking:
     """A long runtime call that starts with many tasks outstanding, and sees one end. A graph's tasks take no places."""
-    calls = host.on_lanes(is_runtime_call(profile) & (host.durations > LONG_CALL_NS))
+    calls = host.on_lanes(host.is_runtime_call & (host.durations > LONG_CALL_NS))
     processes, times = host.process_of_lane[host.lanes(calls)], host.starts[calls]
     own, points = host.process_of_device[work.devices][~work.in_graph], host.axis.points(processes, times)
     launched, ended = (np.sort(host.axis.points(own, side[~work.in_graph])) for side in (work.launched, work.ends))

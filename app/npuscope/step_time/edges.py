@@ -99,7 +99,7 @@ class EdgeList:
         rows = sort_order(targets)
         firsts, sources = _firsts(targets, count), sources[rows]
         order, scratch = np.empty(count, np.int32), (firsts.copy(), np.empty(count, np.int32), np.zeros(count, bool))
-        if dropped := loops.sort_nodes(firsts, sources, kinds[rows] >= Kind.ENQUEUE, *scratch, order):
+        if dropped := loops.sort_nodes(firsts, sources, (kinds >= int(Kind.ENQUEUE))[rows], *scratch, order):
             rows, sources = rows[sources >= 0], sources[sources >= 0]
             firsts = _firsts(targets[rows], count)
         del scratch
@@ -107,20 +107,20 @@ class EdgeList:
         values = distances.copy()
         for edges, when in self._priorities:
             values[edges] = when
-        binding = np.empty(count, np.int32)
-        loops.find_least(firsts, values[rows], binding)
-        bound = np.flatnonzero(binding >= 0)
-        binds = np.zeros(len(kinds), np.bool_)
-        binds[rows[binding[bound]]] = True
+        least = np.empty(count, np.int32)
+        loops.find_least(firsts, values[rows], least)
+        bound = np.flatnonzero(least >= 0)
+        binding, binds = least[bound].astype(np.int64), np.zeros(len(kinds), np.bool_)
+        binds[chosen := rows[binding]] = True
 
         values[:] = 0
         for first, lags in self._lags:
             values[first : first + len(lags)] = lags
-        _set_typical_lags(values, kinds, run_of_node[targets], distances, binds)
+        _set_typical_lags(values, kinds, run_of_node.take(targets), distances, binds)
         lags, distances = np.where(binds, distances, np.minimum(values, distances))[rows], distances[rows]
 
         # An absent rank has no nodes, so the way back leads to this rank's own arrival: the node's first edge.
-        ways = np.where(kinds[rows[binding[bound]]] == Kind.ABSENT, firsts[bound], binding[bound])
+        ways = np.where(kinds[chosen] == int(Kind.ABSENT), firsts[bound], binding)
         previous, spans = np.full(count, -1, np.int32), np.zeros(count, np.int64)
         previous[bound], spans[bound] = sources[ways], distances[ways]
         return Edges(firsts, sources, lags, distances - lags, order, previous, spans, dropped)

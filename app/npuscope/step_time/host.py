@@ -37,6 +37,7 @@ class Host(NamedTuple):
     run_of_lane: Ints
     process_of_device: Ints
     slices_by_cause: dict[Cause, Ints]
+    is_runtime_call: Mask
     has_runtime_calls: bool
     """False if any run launches work without them, as a trace of level 0 does."""
 
@@ -76,7 +77,8 @@ def host_of(profile: Profile, devices: Devices, work: Work, axis: Axis) -> Host:
     is_collector = np.array([track.role == Role.GARBAGE_COLLECTION for track in profile.tracks], np.bool_)
     by_cause = _by_cause(names, is_collector[tracks])
     run_of_track = numbers(profile.tables["tracks"]["run"])
-    has_calls = np.bincount(run_of_track[tracks[is_runtime_call(profile)]], minlength=len(profile.runs)) > 0
+    is_call = _is_runtime_call(profile)
+    has_calls = np.bincount(run_of_track[tracks[is_call]], minlength=len(profile.runs)) > 0
     reads = np.flatnonzero(matches(names, SCALAR_READ))
     reads = reads[~has_calls[run_of_track[tracks[reads]]]]
     synchronising = by_cause[Cause.SYNCHRONISATION] = np.append(by_cause[Cause.SYNCHRONISATION], reads)
@@ -102,11 +104,12 @@ def host_of(profile: Profile, devices: Devices, work: Work, axis: Axis) -> Host:
         run_of_lane=run_of_process[process_of_lane],
         process_of_device=process_of_device,
         slices_by_cause={cause: rows[lane_of_track[tracks[rows]] >= 0] for cause, rows in by_cause.items()},
+        is_runtime_call=is_call,
         has_runtime_calls=bool(has_calls[run_of_track[links[0]]].all() and has_calls.any()),
     )
 
 
-def is_runtime_call(profile: Profile) -> Mask:
+def _is_runtime_call(profile: Profile) -> Mask:
     slices = profile.tables["slices"]
     is_cann = np.array([track.role == Role.CANN for track in profile.tracks], np.bool_)
     return is_cann.take(numbers(slices["track"])) | equals(slices["category"], *GPU_CALLS)

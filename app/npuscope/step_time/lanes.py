@@ -39,7 +39,7 @@ class LaneBuilder:
         """`marks` are further points that need a node."""
         self._host, self._work = host, work
         queue = self._queue = queue_of(profile, host)
-        blocking = blocking_calls(profile, host, work, queue)
+        blocking = blocking_calls(host, work, queue)
         self.launch_points = _launch_points(host, work, queue)
         self._is_enqueued = queue.enqueues >= 0
         self._enqueued = host.spans(queue.enqueues[self._is_enqueued])[0]
@@ -47,14 +47,10 @@ class LaneBuilder:
         self._drained, self._drains = _drains(host, queue, blocking.starts[synchronises])
 
         # Where another edge can bind in the lane's place, the lane's edge must be the one stretch before the node.
-        starts, ends = (np.sort(side) for side in host.spans(host.on_lanes(np.ones(len(host.tracks), np.bool_))))
         contested = np.concatenate([queue.starts, self._drained])
-        before = np.maximum(
-            lookup(starts, starts.searchsorted(contested) - 1), lookup(ends, ends.searchsorted(contested, "right") - 1)
-        )
+        before = _stretch_starts(host, contested)
         self._follows_at_once = before == contested
-        lane_starts = starts[first_of_group(host.axis.groups(starts))]
-        wanted = [marks, self.launch_points, self._enqueued, queue.ends, contested, before, lane_starts]
+        wanted = [marks, self.launch_points, self._enqueued, queue.ends, contested, before, _lane_starts(host)]
         points = np.concatenate([*map(blocking.to_start, wanted), blocking.starts, blocking.ends])
         points.sort()
         causes = {cause: host.spans(rows) for cause, rows in host.slices_by_cause.items()}
@@ -96,6 +92,25 @@ class LaneBuilder:
                 edges.add(wake, sources, woken[rows], times[woken[rows]] - times[sources])
             else:
                 edges.add(wake, first_end + awaited, woken[rows], times[woken[rows]] - self._work.ends[awaited])
+
+
+def _stretch_starts(host: Host, points: Ints) -> Ints:
+    """For each point, the last start of a slice before it, or the last end of one up to it."""
+    if not len(points):
+        return points
+    starts, ends = (np.sort(side) for side in host.spans(host.on_lanes(np.ones(len(host.tracks), np.bool_))))
+    found: Ints = np.maximum(
+        lookup(starts, starts.searchsorted(points) - 1), lookup(ends, ends.searchsorted(points, "right") - 1)
+    )
+    return found
+
+
+def _lane_starts(host: Host) -> Ints:
+    """A lane's first slice is the first row of a track, or starts before the row above it."""
+    may_be_first = first_of_group(host.tracks)
+    may_be_first[1:] |= host.starts[1:] < host.starts[:-1]
+    starts = np.sort(host.spans(host.on_lanes(may_be_first))[0])
+    return starts[first_of_group(host.axis.groups(starts))]
 
 
 def _launch_points(host: Host, work: Work, queue: Queue) -> Ints:

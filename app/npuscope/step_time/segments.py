@@ -23,7 +23,7 @@ class Axis(NamedTuple):
         """A time outside the profile moves to just outside it."""
         if (int(groups.max(initial=0)) + 1) * self.stride >> 62:
             raise LimitExceeded("The lanes together span more than a century. Check the clocks in the upload.")
-        return groups.astype(np.int64) * self.stride + np.clip(times + 1, 0, self.stride - 1)
+        return groups.astype(np.int64) * self.stride + np.minimum(np.maximum(times + 1, 0), self.stride - 1)
 
     def groups(self, points: Ints) -> Ints:
         return points // self.stride

@@ -70,7 +70,7 @@ class Results:
 
     @functools.cached_property
     def _mappings(self) -> list[range]:
-        files = ([buffer for buffer in _buffers(table) if buffer.size] for table in self._tables)
+        files = ([buffer for buffer in _buffers(table) if buffer.size] for table in self._tables if len(table))
         return [
             range(min(buffer.address for buffer in file), max(buffer.address + buffer.size for buffer in file))
             for file in files
