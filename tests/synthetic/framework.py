@@ -19,8 +19,10 @@ def _texts(fields):
     return b"".join(item(number, text.encode()) for number, text in fields.items())
 
 
-def operator(start, end, fields, thread=7, has_scope=True):
-    fixed = struct.pack("<3q4Q", start, end, -1, PROCESS, thread, thread, 0) + bytes(2 if has_scope else 1)
+def operator(start, end, fields, thread=7, has_scope=True, sequence=-1, forward_thread=0):
+    fixed = struct.pack("<3q4Q", start, end, sequence, PROCESS, thread, thread, forward_thread) + bytes(
+        2 if has_scope else 1
+    )
     return item(1, fixed + _texts(fields))
 
 

@@ -10,10 +10,10 @@ from npuscope.columns.arrays import Ints, equals, matching, numbers
 from npuscope.columns.joins import key, latest, lookup
 from npuscope.schema.args import Args
 from npuscope.schema.rows import Track
-from npuscope.schema.vocabulary import EVALUATION, FORWARD_TO_BACKWARD, FRAMEWORK_OPERATOR
+from npuscope.schema.vocabulary import EVALUATION, FORWARD_TO_BACKWARD, FRAMEWORK_OPERATOR, SEQUENCE_NUMBER
 
 _BATCH_ROWS = 1 << 15
-_SEQUENCE = r'"Sequence number"\s*:\s*"?(?P<number>[0-9]{1,15})'
+_SEQUENCE = rf'"{SEQUENCE_NUMBER}"\s*:\s*"?(?P<number>[0-9]{{1,15}})'
 
 
 class Backward(NamedTuple):

@@ -27,6 +27,7 @@ PREFILL, DECODE, MIXED = "prefill", "decode", "mixed"
 """What a step of inference does."""
 
 CALL_STACK, INPUT_SHAPES, INPUT_TYPES = "Call stack", "Input Dims", "Input type"
+SEQUENCE_NUMBER = "Sequence number"
 """Keys of a framework operator's `args`, as Chrome traces spell them."""
 
 PYTORCH, GRAPH_ENGINE, WORKSPACE = "PTA", "GE", "WORKSPACE"

@@ -17,10 +17,12 @@ from npuscope.columns.arrays import (
     take,
     text,
     with_columns,
+    within,
 )
 from npuscope.columns.joins import distinct_rows, row_of, spread
 from npuscope.columns.sorting import first_of_group
 from npuscope.decoders import fields
+from npuscope.decoders.autograd import function_sequences
 from npuscope.decoders.database.labels import Labels
 from npuscope.decoders.database.sqlite import Columns, Database, Rows
 from npuscope.decoders.fields import UNNAMED
@@ -37,6 +39,7 @@ from npuscope.schema.vocabulary import (
     INPUT_SHAPES,
     INPUT_TYPES,
     PYTHON_FRAME,
+    SEQUENCE_NUMBER,
     TASK_QUEUE,
     Role,
 )
@@ -44,7 +47,13 @@ from npuscope.schema.vocabulary import (
 _CALL: Columns = {"startNs": "time", "endNs": "time", "globalTid": "integer", "connectionId": "integer"}
 _NAMED_CALL: Columns = {**_CALL, "name": "integer", "type": "integer"}
 TABLES: dict[str, Columns] = {
-    "PYTORCH_API": {**_NAMED_CALL, "inputShapes": "integer", "inputDtypes": "integer", "callchainId": "integer"},
+    "PYTORCH_API": {
+        **_NAMED_CALL,
+        "inputShapes": "integer",
+        "inputDtypes": "integer",
+        "callchainId": "integer",
+        "sequenceNumber": "integer",
+    },
     "PYTORCH_CALLCHAINS": {"id": "integer", "stack": "integer", "stackDepth": "integer"},
     "CONNECTION_IDS": {"id": "integer", "connectionId": "integer"},
     "CANN_API": _NAMED_CALL,
@@ -82,7 +91,7 @@ def read_host(database: Database, labels: Labels, report: Report) -> Host:
     calls = timed(database.read("PYTORCH_API"), report)
     names = labels(calls["name"])
     framework = _lanes(Role.FRAMEWORK, calls, names, _framework_categories(calls, names))
-    args, framework.args = _operator_args(calls, labels)
+    args, framework.args = _operator_args(calls, names, labels)
     stacks = _call_stacks(calls, database.read("PYTORCH_CALLCHAINS"), labels)
     framework.slices = tables.build(tables.SLICES, with_columns(framework.slices, args=args, call_stack=stacks))
     connections = database.read("CONNECTION_IDS")
@@ -168,15 +177,16 @@ def _flows_and_operators(calls: Rows, links: Links, launching: pa.Array) -> tupl
 _FRAME_SEPARATOR = ";\r\n"
 
 
-def _operator_args(calls: Rows, labels: Labels) -> tuple[pa.Array, pa.Table]:
+def _operator_args(calls: Rows, names: pa.Array, labels: Labels) -> tuple[pa.Array, pa.Table]:
     """Each call's row in ARGS, and that table."""
     shapes, types = labels(calls["inputShapes"]), labels(calls["inputDtypes"])
     # Some releases of torch_npu fill each of the two columns with the other's values.
     if matches(types, r"^[\d,;\s]*$").sum() > matches(shapes, r"^[\d,;\s]*$").sum():
         shapes, types = types, shapes
-    columns = {INPUT_SHAPES: shapes, INPUT_TYPES: types}
-    described = np.flatnonzero(numbers(shapes.is_valid()) | numbers(types.is_valid()))
-    combination, firsts = distinct_rows(numbers(shapes)[described], numbers(types)[described])
+    sequences = function_sequences(names, numbers(calls["sequenceNumber"]))
+    columns = {INPUT_SHAPES: shapes, INPUT_TYPES: types, SEQUENCE_NUMBER: within(sequences)}
+    described = np.flatnonzero(numbers(shapes.is_valid()) | numbers(types.is_valid()) | (sequences >= 0))
+    combination, firsts = distinct_rows(numbers(shapes)[described], numbers(types)[described], sequences[described])
     rows = np.full(len(shapes), -1, np.int32)
     rows[described] = combination
     objects = json_objects({key: column.take(described[firsts]) for key, column in columns.items()})

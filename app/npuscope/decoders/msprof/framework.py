@@ -3,10 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, numbers, repeated_text, text
-from npuscope.columns.joins import Column, innermost, key, latest, lookup, pair_begins_with_ends
+from npuscope.columns.arrays import Ints, numbers, repeated_text, text, within
+from npuscope.columns.groups import group_by
+from npuscope.columns.joins import Column, innermost, key, latest, lookup, pair_begins_with_ends, shared_keys
 from npuscope.decoders import workspace
 from npuscope.decoders.allocations import allocation_lifetimes
+from npuscope.decoders.autograd import function_sequences
 from npuscope.decoders.msprof import layouts
 from npuscope.decoders.msprof.builder import PartBuilder
 from npuscope.decoders.msprof.clocks import Clock, Clocks
@@ -30,6 +32,7 @@ from npuscope.schema.vocabulary import (
     INPUT_TYPES,
     PYTHON_FRAME,
     PYTORCH,
+    SEQUENCE_NUMBER,
     TASK_QUEUE,
     WORKSPACE,
     Role,
@@ -103,10 +106,13 @@ class Framework:
 
         details = {name: self._codes(items.text(field)) for name, field in zip(_DETAILS, detail_fields, strict=True)}
         stacks = strings.column(details.pop(CALL_STACK))
-        _, firsts, places = np.unique(key(*details.values()), return_index=True, return_inverse=True)
-        args = self._builder.args({name: strings.column(codes[firsts]) for name, codes in details.items()})[places]
+        labels = strings.column(names)
+        sequences = function_sequences(labels, items.fixed["sequence"])
+        _, firsts, places = np.unique(key(*details.values(), sequences), return_index=True, return_inverse=True)
+        texts = {name: strings.column(codes[firsts]) for name, codes in details.items()}
+        args = self._builder.args(texts | {SEQUENCE_NUMBER: within(sequences[firsts])})[places]
         category = repeated_text(FRAMEWORK_OPERATOR, len(names))
-        columns = {"name": strings.column(names), "category": category, "args": args, "call_stack": stacks}
+        columns = {"name": labels, "category": category, "args": args, "call_stack": stacks}
         slices = self._builder.slices(Role.FRAMEWORK, threads, starts, ends, **columns)
 
         self._add_backward_flows(items, names, starts, slices)
@@ -121,7 +127,7 @@ class Framework:
         is_evaluation = self._strings.starting_with(names, EVALUATION)
         nodes, others = (np.flatnonzero((sequences >= 0) & ~is_evaluation & side) for side in (is_node, ~is_node))
         if len(nodes):
-            sources = lookup(others, latest(sequences[others], starts[others], sequences[nodes], starts[nodes]))
+            sources = _forward_operators(items.fixed, starts, nodes, others)
             flows = {"source": slices[sources[sources >= 0]], "target": slices[nodes[sources >= 0]]}
             kinds = repeated_text(FORWARD_TO_BACKWARD, len(flows["source"]))
             self._builder.add("flows", tables.FLOWS, {"kind": kinds, **flows})
@@ -191,6 +197,23 @@ class Framework:
         releases = _field(events, "action") == _RELEASE
         lifetimes = allocation_lifetimes(names, events["address"], times, events["size"], self._report, releases)
         self._builder.part.pools.append(Pool(info, lifetimes, totals))
+
+
+def _forward_operators(operators: layouts.Records, starts: Ints, nodes: Ints, others: Ints) -> Ints:
+    """Each thread counts its own sequence numbers, and a backward thread that recomputes can repeat the main one's.
+
+    A node names its forward thread by PyTorch's own id. That is the thread on which most such nodes find their number.
+    """
+    sequences, threads = operators["sequence"], operators["thread"].astype(np.int64)
+    on_any = lookup(others, latest(sequences[others], starts[others], sequences[nodes], starts[nodes]))
+    named, same = (
+        group_by(operators["forward_thread"][nodes]),
+        group_by(operators["forward_thread"][nodes], threads[on_any]),
+    )
+    votes = same.sums(on_any >= 0)[same.of_row]
+    usual = threads[on_any[named.rows_holding(votes, named.maxima(votes))]][named.of_row]
+    theirs, wanted = shared_keys((threads[others], sequences[others]), (usual, sequences[nodes]))
+    return lookup(others, latest(theirs, starts[others], wanted, starts[nodes]))
 
 
 def _field(events: layouts.Records, name: str, missing: int = 0) -> Column:
