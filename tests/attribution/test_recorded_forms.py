@@ -1,8 +1,11 @@
-"""Ranges, custom functions and backward nodes, as a raw capture and a database record them. All are synthetic."""
+"""Ranges, custom functions and backward nodes, as raw captures, databases and traces record them. All are synthetic."""
+
+import pytest
 
 from npuscope.demo.capture.files import PROCESS, host_ticks
 from npuscope.demo.capture.work import Kernel
 from npuscope.demo.capture.write import write_capture
+from npuscope.demo.torch_trace import TorchTrace
 from npuscope.schema.vocabulary import EVALUATION
 from tests.client import profile_of
 from tests.decoders.exports.uploads import T0, decode, kernel_database, put, rows
@@ -82,3 +85,15 @@ def test_a_database_has_mstx_ranges_and_custom_functions(tmp_path):
     profile = profile_of(decode(kernel_database(tmp_path / "a.db", kernels, more))[0])
     wanted = ["my range", "outer mark", "inner mark", "outer mark", "inner range", None]
     assert profile.tables["tasks"]["user_range"].to_pylist() == wanted
+
+
+@pytest.mark.parametrize(
+    "args", [{"mark_id": 1, "event_type": "start/end"}, {"Message_type": 0, "event_type": "push/pop"}]
+)
+def test_a_trace_has_mstx_ranges_in_a_process_of_their_own(tmp_path, args):
+    trace = TorchTrace()
+    for at in (100, 300):
+        trace.launch("aten::add", at, 50, "Add", 10)
+    trace.call("my mark", 90, 100, "", pid=3, args=args)
+    profile = profile_of(decode(trace.write(tmp_path))[0])
+    assert profile.tables["tasks"]["user_range"].to_pylist() == ["my mark", None]

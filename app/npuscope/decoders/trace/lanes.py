@@ -53,6 +53,7 @@ _GPU_LANES = {
 _TELLTALE_KEYS = {'"Task Type"': _HARDWARE, '"alg_type"': _COMMUNICATION, '"notify_id"': _COMMUNICATION}
 _OVERLAP_SLICES = {"Computing", "Communication", "Communication(Not Overlapped)", "Free"}
 
+_MSTX_ARGS = re.compile(r'"(mark_id|Message_type)"\s*:[^,]*,\s*"event_type"')
 _DEVICE_LABEL = re.compile(r"(NPU|GPU|XPU|MTIA) ?(\d{1,9})?")
 _GROUP = re.compile(r"Group (.+?)(?: Aicpu)? Communication")
 _RANK_TAG = re.compile(r"^\[[^\]]+\]|rank[ _-]?\d+|_\d+$", re.IGNORECASE)
@@ -167,6 +168,10 @@ class Lanes:
 
     def _name_processes(self, path: str) -> dict[str, Process]:
         found = {}
+        # msprof gives MSTX ranges a process of their own, which has the program's name.
+        with_ranges = {
+            one.pid for one in self._trace.signatures if not one.category and _MSTX_ARGS.search(self._args(one))
+        }
         for pid in dict.fromkeys(signature.pid for signature in self._trace.signatures):
             facts = self._facts[pid]
             name = facts.get("process_name") or _titled("Process", _plain(pid))
@@ -177,7 +182,11 @@ class Lanes:
                 name = name if device[1] == "NPU" else device[0]
             elif device or _vendor_process(name) in (_HARDWARE, _COMMUNICATION):
                 device_id = _unlabelled_device(_plain(pid), facts.get("process_sort_index"), path)
-            found[pid] = Process(name, device_id, _HOST_PROCESSES.get(name))
+            found[pid] = Process(
+                name,
+                device_id,
+                _HOST_PROCESSES.get(name, Role.USER_RANGES if pid in with_ranges and device_id is None else None),
+            )
         active = {signature.pid for signature in self._trace.signatures if signature.phase != "M"}
         namesakes = Counter(found[pid] for pid in active)
         return {
