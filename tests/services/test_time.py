@@ -3,10 +3,12 @@
 import math
 import random
 from collections import defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from npuscope.columns import batches
 from npuscope.columns.groups import group_by
 from npuscope.schema import tables
 from npuscope.services.collectives import CollectiveFilter, list_collectives
@@ -14,8 +16,11 @@ from npuscope.services.gaps import GapFilter, list_gaps
 from npuscope.services.operators import OperatorFilter, list_operators
 from npuscope.services.paging import PageQuery
 from npuscope.services.steps import StepFilter, list_steps
+from npuscope.services.tasks import sorted_groups
 from tests.client import profile_of
+from tests.decoders.exports.uploads import decode
 from tests.parts import EPOCH, host_slice, part_of, table_of, task
+from tests.synthetic.captures import write_large_capture
 
 MS = 10**6
 KINDS = ("compute", "compute", "communication", "other")
@@ -152,3 +157,22 @@ def test_collectives_are_not_paired_by_guesswork():
         PageQuery()
     )
     assert (reply["total"], reply["unmatched"]) == (0, 5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sorted_groups_match_a_plain_sort(seed):
+    rng = np.random.default_rng(seed)
+    columns = {name: np.repeat(rng.integers(-1, 3, 20), rng.multinomial(60, [0.05] * 20)) for name in ("run", "step")}
+    wanted = rng.random(60) < seed / 5
+    rows, firsts = sorted_groups(SimpleNamespace(numbers=lambda _, name: columns[name]), wanted, list(columns))
+    plain = sorted((columns["run"][row], columns["step"][row], row) for row in np.flatnonzero(wanted))
+    assert rows.tolist() == [row for *_, row in plain]
+    assert firsts.tolist() == [at for at, one in enumerate(plain) if not at or one[:2] != plain[at - 1][:2]]
+
+
+def test_operators_are_the_same_in_batches_of_any_size(tmp_path, monkeypatch):
+    profile = profile_of(decode(write_large_capture(tmp_path, 300, seed=1))[0])
+    whole = list_operators(profile.with_tables(), OperatorFilter(stream=2)).table
+    monkeypatch.setattr(batches, "_CACHED_ROWS", 7)
+    assert whole["pipe_ratio"].null_count < len(whole)
+    assert list_operators(profile.with_tables(), OperatorFilter(stream=2)).table.equals(whole)

@@ -1,4 +1,4 @@
-"""Splits rows into batches whose text is bounded in bytes."""
+"""Splits rows into batches that are bounded in bytes."""
 
 from itertools import pairwise
 from typing import Any
@@ -7,6 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, contiguous, numbers
+
+_CACHED_ROWS = 1 << 15
+
+
+def cached_batches(length: int) -> list[slice]:
+    """Ranges so short that their temporary arrays stay in the processor's cache, and need no fresh pages."""
+    return [slice(first, first + _CACHED_ROWS) for first in range(0, length, _CACHED_ROWS)]
 
 
 def split_by_size(sizes: Ints, most_bytes: int) -> list[slice]:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npuscope.columns.arrays import Ints
+from npuscope.columns.batches import cached_batches
 from npuscope.columns.joins import distinct, key
 from npuscope.columns.sorting import sort_order
 
@@ -28,7 +29,11 @@ class Groups(NamedTuple):
 
     def rows_holding(self, values: Ints, wanted: Ints) -> Ints:
         """Each group's first row with the value that is wanted of that group."""
-        rows = np.flatnonzero(values == wanted.take(self.of_row))
+        found = (
+            part.start + np.flatnonzero(values[part] == wanted.take(self.of_row[part]))
+            for part in cached_batches(len(values))
+        )
+        rows = np.concatenate([np.arange(0), *found])
         return Groups(self.of_row[rows], self.sizes).minima(rows)
 
     def ascending(self, values: Ints) -> Ints:
@@ -56,7 +61,10 @@ def group_by(*keys: NDArray[Any]) -> Groups:
     sizes = np.bincount(combined)
     if sizes.all():
         return Groups(combined, sizes)
-    return Groups((np.cumsum(sizes > 0) - 1).take(combined), sizes[sizes > 0])
+    places = np.cumsum(sizes > 0) - 1
+    for part in cached_batches(len(combined)):
+        combined[part] = places.take(combined[part])
+    return Groups(combined, sizes[sizes > 0])
 
 
 def rounded_means(totals: Ints, counts: Ints) -> Ints:

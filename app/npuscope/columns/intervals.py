@@ -15,24 +15,31 @@ def end_to_end(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
 
     Here and below, the groups begin at the rows `firsts`, and each is ordered by start.
     """
+    return starts + _shifts(firsts, starts, ends)
+
+
+def _shifts(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
     spans = np.maximum.reduceat(ends, firsts) - starts[firsts] + 1
     if spans.sum(dtype=np.float64) > 2.0**62:
         raise LimitExceeded("The lanes together span more than a century. Check the clocks in the upload.")
-    return starts + repeat_by_group(np.cumsum(spans) - spans - starts[firsts], firsts, len(starts))
+    return repeat_by_group(np.cumsum(spans) - spans - starts[firsts], firsts, len(starts))
 
 
 def covered_until(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
     """For each interval, the latest end before it in its group; its own start if it is the group's first."""
-    shifts = end_to_end(firsts, starts, ends) - starts
-    covered: Ints = np.roll(np.maximum.accumulate(ends + shifts), 1) - shifts
+    shifts, covered = _shifts(firsts, starts, ends), np.zeros(len(starts), np.int64)
+    np.add(ends[:-1], shifts[:-1], out=covered[1:])
+    np.maximum.accumulate(covered[1:], out=covered[1:])
+    covered -= shifts
     covered[firsts] = starts[firsts]
     return covered
 
 
 def union_lengths(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
     """The time that each group's intervals cover."""
-    added = ends - np.maximum(starts, covered_until(firsts, starts, ends))
-    return np.add.reduceat(np.maximum(added, 0), firsts)
+    added = covered_until(firsts, starts, ends)
+    np.subtract(ends, np.maximum(starts, added, out=added), out=added)
+    return np.add.reduceat(np.maximum(added, 0, out=added), firsts)
 
 
 def sweep(starts: Ints, stops: Ints, sizes: Ints) -> tuple[Ints, Ints]:

@@ -33,8 +33,9 @@ def _events(kernels: list[Kernel]) -> Iterator[dict[str, Any]]:
         for place, (kernel, at) in enumerate(zip(kernels, launches, strict=True)):
             share = _PLANTED_SHARE if kernel.operator == SLOW_ON_THE_NPU else _USUAL_SHARE
             start, duration = max(busy_until, at + 5), round(kernel.duration_ns * share / 1000)
-            link, name = {"correlation": step * len(kernels) + place + 1}, kernel.operator.removeprefix("aten::")
-            yield _call("cpu_op", kernel.operator, at, at + 4)
+            link, operator = {"correlation": step * len(kernels) + place + 1}, kernel.operator or kernel.name
+            name = operator.removeprefix("aten::")
+            yield _call("cpu_op", operator, at, at + 4)
             yield _call("cuda_runtime", "cudaLaunchKernel", at + 1, at + 3) | {"args": link}
             yield (
                 _call("kernel", f"{name}_kernel", start, start + duration)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from npuscope.columns.arrays import TEXT, Ints, contiguous, null_where, numbers, text
+from npuscope.columns.batches import cached_batches
 from npuscope.columns.groups import Groups, group_by, rounded_means
 from npuscope.services.declarations import listing
 from npuscope.services.flops import FlopTotals, places_with_flops
@@ -177,12 +178,21 @@ def _limiting_pipes(profile: Profile, rows: Ints, groups: Groups, durations: Int
     if pipes.null_count == len(pipes):
         return {"limiting_pipe": pa.nulls(count), "pipe_ratio": pa.nulls(count)}
     width = len(pipes.dictionary) + 1  # The first cell of each group is for tasks without PMU data.
-    cells = groups.of_row * width + (profile.numbers("tasks", "limiting_pipe").take(rows) + 1)
-    ratios = profile.numbers("tasks", "pipe_ratio").take(rows)
-    limited, busy = (
-        np.bincount(cells, weights, count * width).reshape(count, width)[:, 1:]
-        for weights in (durations, durations * ratios)
+    ratios, limited, busy = (
+        contiguous(profile.tables["tasks"]["pipe_ratio"]),
+        np.zeros(count * width),
+        np.zeros(count * width),
     )
+    for part in cached_batches(len(rows)):
+        own = rows[part]
+        span, places = slice(own[0], own[-1] + 1), own - own[0]
+        cells, times = (
+            groups.of_row[part] * width + (numbers(pipes[span]).take(places) + 1),
+            durations[part].astype(float),
+        )
+        np.add.at(limited, cells, times)
+        np.add.at(busy, cells, times * numbers(ratios[span]).take(places))
+    limited, busy = (times.reshape(count, width)[:, 1:] for times in (limited, busy))
     best = limited.argmax(axis=1)
     limited, busy = (times[np.arange(count), best] for times in (limited, busy))
     return {

@@ -122,7 +122,7 @@ def _steps(profile: Profile, window: Window) -> pa.Table:
     if window == "until_next_step":
         has_next = is_marked & (devices.of_row == np.append(devices.of_row[1:], -1))
         end = np.where(has_next, np.maximum(end, np.roll(start, -1)), end)
-    first_work = np.minimum.reduceat(np.where(works, starts, _NEVER), firsts)
+    first_work = np.minimum.reduceat(np.where(works, starts, _NEVER), firsts) if window == "tasks" else start
     host_starts = _host_starts(profile, steps)
     steps = with_columns(
         steps,

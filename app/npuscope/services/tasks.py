@@ -166,11 +166,19 @@ def name_matches(profile: Profile, pattern: str) -> Mask:
 def sorted_groups(profile: Profile, wanted: Mask, columns: Sequence[str]) -> tuple[Ints, Ints]:
     """The wanted tasks, sorted by the columns and then by start, and the position at which each group begins."""
     rows = np.flatnonzero(wanted)
-    keys = [profile.numbers("tasks", name).take(rows) for name in columns]
+    keys = [profile.numbers("tasks", name) for name in columns]
+    # Neighbours mostly belong together, so stretches of them are sorted, not rows.
+    firsts = rows.searchsorted(group_starts(*keys))
+    firsts = firsts[np.diff(firsts, append=len(rows)) > 0]
+    keys, lengths = [key.take(rows[firsts]) for key in keys], np.diff(firsts, append=len(rows))
     order = sort_order(*keys)
-    return rows.take(order), group_starts(*(key.take(order) for key in keys))
+    places = np.cumsum(lengths[order]) - lengths[order]
+    if (moves := firsts[order] - places).any():
+        rows = rows.take(np.repeat(moves, lengths[order]) + np.arange(len(rows)))
+    return rows, places[group_starts(*(key.take(order) for key in keys))]
 
 
 def starts_and_ends(profile: Profile, rows: Ints) -> tuple[Ints, Ints]:
-    starts = profile.numbers("tasks", "start_ns").take(rows)
-    return starts, starts + profile.numbers("tasks", "duration_ns").take(rows)
+    starts, ends = (profile.numbers("tasks", name).take(rows) for name in ("start_ns", "duration_ns"))
+    ends += starts
+    return starts, ends

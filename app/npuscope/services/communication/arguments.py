@@ -13,6 +13,8 @@ from npuscope.schema.args import Args
 from npuscope.storage.profile import Profile
 
 _BITS = {"bool": 8, "byte": 8, "char": 8, "short": 16, "half": 16, "int": 32, "float": 32, "long": 64, "double": 64}
+_CALL_IDS = r'"(?:connection_id|correlation|External id|Seq)"\s*:\s*"?[0-9]+"?'
+"""Without these, the calls of each step have the args of the step before, and each text is searched once."""
 
 
 class Stated(NamedTuple):
@@ -34,8 +36,8 @@ class Stated(NamedTuple):
 def stated_facts(profile: Profile) -> Stated:
     rows = profile.numbers("communication_calls", "task")
     known = numbers(profile.tables["tasks"]["args"].take(rows[rows >= 0]))
-    objects = Args(profile.tables["args"]).take(known)
-    places = pa.array(np.cumsum(rows >= 0) - 1, mask=rows < 0)
+    different = pc.replace_substring_regex(Args(profile.tables["args"]).take(known), _CALL_IDS, "").dictionary_encode()
+    objects, places = different.dictionary, different.indices.take(pa.array(np.cumsum(rows >= 0) - 1, mask=rows < 0))
 
     def member(keys: str, value: str = r'[^"\\]{1,200}') -> pa.Array:
         found = pc.extract_regex(objects, rf'"(?:{keys})"\s*:\s*"?(?P<value>{value})')
