@@ -95,7 +95,7 @@ def test_step_numbers_that_repeat_are_not_used(client):
 
 def test_runs_that_share_nothing_and_lie_far_apart_are_not_peers():
     parts = [part_of([task(start, 5, step=1)], rank=rank) for rank, start in enumerate([0, 10**9, 1800 * 10**9])]
-    assert steps_of(profile_of(*parts), "slowest") == [(True,), (False,), (None,)]
+    assert steps_of(profile_of(*parts), "slowest") == [(False,), (False,), (None,)]
 
 
 def test_the_gate_sees_a_stall_between_steps_that_only_have_ids():
