@@ -42,6 +42,36 @@ def test_a_request_that_is_larger_than_the_device_is_told_apart(client, size, wo
     assert (words in message, "came from `net.py(7): forward`" in message) == (True, True)
 
 
+@pytest.mark.parametrize(("device_free", "code"), [(0, "oom-fragmented"), (40, "oom-limit")])
+@pytest.mark.parametrize(("held", "is_nearly_full"), [(100, False), (10_000, True)])
+def test_a_nearly_full_device_is_not_promised_a_cure_by_a_setting(client, device_free, code, held, is_nearly_full):
+    allocator = Allocator(pad=0)
+    allocator.allocate(held * MIB)
+    for _ in range(3):
+        allocator.allocate(9 * MIB)
+    allocator.fail(12 * MIB, device_free * MIB)
+    verdict = advice_on(client, allocator)[code]
+    assert ("nearly full" in verdict["message"], verdict["remedy"].startswith("Shrink")) == (is_nearly_full,) * 2
+    assert ("held outside this allocator" in verdict["message"]) == (code == "oom-fragmented")
+
+
+@pytest.mark.parametrize("adds_up", [True, False])
+def test_verdicts_on_a_history_that_does_not_add_up_are_uncertain(client, adds_up):
+    allocator = training(layers=1, fails=True)
+    if not adds_up:
+        allocator.entries.remove(next(entry for entry in allocator.entries if entry["action"] == "free_completed"))
+    advice = advice_on(client, allocator)
+    assert {"uncertain" in advice[code]["message"] for code in ("oom-full", "memory-growth")} == {not adds_up}
+
+
+def test_two_dumps_of_one_rank_are_told_apart(client, tmp_path):
+    for name, leak_bytes in (("rank0_Early.pickle", MIB), ("rank0_Late.pickle", 2 * MIB)):
+        (tmp_path / name).write_bytes(training(3, 1, leak_bytes).pickled())
+    (growth,) = client.upload(tmp_path).items("/advice", code="memory-growth")
+    assert "steps on device 0 of rank0_Late.pickle" in growth["message"]
+    assert growth["message"].endswith("It also grows on device 0 of rank0_Early.pickle.")
+
+
 def test_only_the_last_ten_failures_are_judged_and_a_setting_that_is_on_is_not_advised(client):
     allocator = Allocator(expandable=True)
     allocator.allocate(5 * MIB)
@@ -98,8 +128,11 @@ def test_an_optimizer_that_makes_its_state_bit_by_bit_is_no_leak(client):
     assert "memory-growth" not in advice_on(client, allocator)
 
 
-def test_a_snapshot_with_no_history_passes_no_rule(client):
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_snapshot_with_no_history_passes_no_rule(client, kept):
     allocator = training(1, 1)
-    allocator.entries.clear()
-    rules = client.ready(client.send_bytes(allocator.pickled())).items("/rules")
-    assert {rule["outcome"] for rule in rules} == {"not_run", "not_applicable"}
+    allocator.allocate(512)
+    del allocator.entries[: len(allocator.entries) - kept]
+    profile = client.ready(client.send_bytes(allocator.pickled()))
+    assert {rule["outcome"] for rule in profile.items("/rules")} == {"not_run", "not_applicable"}
+    assert (profile.get("/memory/0")["has_history"], "no-history" in profile.notes()) == (False, True)

@@ -46,6 +46,14 @@ def test_kinetos_memory_events_become_pools(client):
     assert (refused.status_code, "Only an allocator snapshot" in refused.text) == (400, True)
 
 
+def test_a_forward_pass_inside_the_optimizers_step_is_still_forward(client):
+    events = [span("Optimizer.step#Adam.step", "user_annotation", 0, 100)]
+    events += [span("nn.Module: Net_0", "python_function", 5, 40), span("aten::mm", "cpu_op", 10, 20)]
+    events += [memory(12, 64, 512, 512), span("aten::zeros", "cpu_op", 60, 20), memory(62, 1024, 512, 1024)]
+    profile = client.ready(client.send_bytes(json.dumps({"traceEvents": events}).encode()))
+    assert [block["phase"] for block in profile.items("/memory/0/lifetimes")] == ["forward", "optimizer"]
+
+
 def test_a_raw_capture_gives_the_stack_of_the_operator(client, tmp_path):
     work = [Kernel(name, "MatMul", operator="aten::mm", call_stack=f"{name}.py(3): f;\r\nb.py(1): g") for name in "xy"]
     write_capture(tmp_path, work, 1, allocations=[Allocation(512, 1, None)], framework=True)

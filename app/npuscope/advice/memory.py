@@ -12,14 +12,19 @@ from npuscope.schema.json_values import Row
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import HOST
 from npuscope.services.failures import Cause, judged_failures
-from npuscope.services.memory import frames_of, lifetimes_of
+from npuscope.services.memory import frames_of
 from npuscope.services.segments import layout_at
 from npuscope.services.stacks import stack_groups
 from npuscope.storage.profile import Profile
 
 LAST_FAILURES = 10
+NEARLY_FULL = 0.95
 EXPANDABLE = "`PYTORCH_NPU_ALLOC_CONF=expandable_segments:True` (`PYTORCH_CUDA_ALLOC_CONF` on a GPU)"
 RECORD = "Call `torch_npu.npu.memory._record_memory_history()` when the program starts."
+SHRINK = (
+    "For activations, use a smaller batch or checkpointing, or `torch.no_grad()` in inference. For parameters, "
+    "gradients and optimizer state, shard them or lower their precision."
+)
 _FIGURES = ("allocated", "reserved", "cache", "device_free", "shortfall", "lost")
 
 
@@ -39,7 +44,18 @@ def place_of(profile: Profile, pool: PoolInfo) -> str:
     device = "the device" if pool.device_id is None else f"device {pool.device_id}"
     if pool.run is None or len(profile.runs) == 1:
         return device
-    return f"{device} of {profile.runs[pool.run].name if pool.rank is None else f'rank {pool.rank}'}"
+    is_told_by_rank = pool.rank is not None and sum(run.rank == pool.rank for run in profile.runs) == 1
+    return f"{device} of {f'rank {pool.rank}' if is_told_by_rank else profile.runs[pool.run].name}"
+
+
+def places_of(profile: Profile, pools: list[PoolInfo]) -> str:
+    """Two pools can be one device, dumped twice, so they are not counted as devices."""
+    return place_of(profile, pools[0]) + (f", and in {plural(len(pools) - 1, 'more pool')}" if len(pools) > 1 else "")
+
+
+def doubt(pool: PoolInfo) -> str:
+    """What ends a verdict's first sentence."""
+    return " (uncertain, because the history does not add up)" if pool.mismatch_count else ""
 
 
 def ranks_with(pools: list[PoolInfo]) -> list[int]:
@@ -50,10 +66,6 @@ def own_line(frames: list[str]) -> str | None:
     """The innermost frame of the user's own code."""
     texts = pa.array(frames, pa.string())
     return next(iter(texts.filter(is_users(texts)).to_pylist()), None)
-
-
-def has_history(profile: Profile, pool: PoolInfo) -> bool:
-    return bool(lifetimes_of(profile, pool)["start"].null_count < pool.lifetime_count)
 
 
 def is_expandable(profile: Profile, pool: PoolInfo) -> bool:
@@ -75,7 +87,26 @@ class Failure:
         return size(self.row[f"{figure}_bytes"])
 
     def opening(self, cause: str) -> str:
-        return f"A request for {self.size('size')} ran out of memory on {place_of(self.profile, self.pool)}, {cause}."
+        place = place_of(self.profile, self.pool)
+        return f"A request for {self.size('size')} ran out of memory on {place}, {cause}{doubt(self.pool)}."
+
+    @property
+    def most_bytes(self) -> int:
+        """What the allocator held, and what the driver is known to have had left."""
+        return int(self.row["reserved_bytes"] + (self.row["device_free_bytes"] or 0))
+
+    @property
+    def is_nearly_full(self) -> bool:
+        """Then a cure for this one request only moves the failure to a later one."""
+        return self.row["device_free_bytes"] is not None and self.row["allocated_bytes"] > NEARLY_FULL * self.most_bytes
+
+    def capacity(self) -> str:
+        if self.row["device_free_bytes"] is None:
+            return "What the driver had left is not recorded."
+        return (
+            f"The allocator could have {size(self.most_bytes)} in all. If the device is larger than that, the rest is "
+            "held outside this allocator."
+        )
 
     def largest_kind(self) -> str:
         """A sentence on what most of the memory holds, if stacks tell."""
@@ -121,7 +152,7 @@ class Failure:
 def failures(profile: Profile, cause: Cause) -> Iterator[Failure]:
     """Those of each allocator's last failed requests that have this cause, the latest first."""
     pools = [pool for pool in allocators(profile) if pool.axis == "event" or pool.failure_count]
-    recorded = [pool for pool in pools if pool.failure_count or has_history(profile, pool)]
+    recorded = [pool for pool in pools if pool.failure_count or pool.has_history]
     if pools and not recorded and cause == "full":  # One rule says it for all four.
         raise NotRun("The snapshot has no history, so it shows only its last state, and no failed request.", RECORD)
     if not recorded:

@@ -28,12 +28,14 @@ class Phase(IntEnum):
 
 PHASE_NAMES = ("optimizer", "backward", "forward", "model", None, None)
 _SIGNS = {
-    Phase.OPTIMIZER: r"/optim/.*\.py\(-?\d+\): |^Optimizer\.step#",
+    Phase.OPTIMIZER: r"[/\\]optim[/\\].*\.py\(-?\d+\): |^Optimizer\.step#",
     Phase.BACKWARD: rf"autograd::[Ee]ngine::|{PYTHON}(backward|_engine_run_backward)$",
     Phase.FORWARD: rf"{PYTHON}(forward|_call_impl)$|^nn\.Module: ",
-    Phase.MODEL: r"/nn/modules/.*\.py\(-?\d+\): (_apply|__init__)$",
+    Phase.MODEL: r"[/\\]nn[/\\]modules[/\\].*\.py\(-?\d+\): (_apply|__init__)$",
 }
 """Frames, and the ranges that PyTorch's profiler puts around a phase."""
+CLOSURE = rf"{_SIGNS[Phase.BACKWARD]}|{PYTHON}(\w*closure|_call_impl)$|^nn\.Module: "
+"""Under `optimizer.step(closure)`, which Lightning always uses, these show work that is not the optimizer's own."""
 
 
 def fitting(frames: pa.Array, pattern: str) -> Mask:
@@ -45,9 +47,14 @@ def frame_phases(frames: pa.Array) -> Ints:
 
 
 def stack_phases(frames: pa.Array, stacks: pa.Array) -> Ints:
-    """`stacks` are lists of places in `frames`."""
+    """`stacks` are lists of places in `frames`, innermost first."""
+    owners, places = numbers(pc.list_parent_indices(stacks)), numbers(stacks.flatten())
+    own_phases, first_closures = frame_phases(frames)[places], np.full(len(stacks), FOREVER)
+    closures, steps = np.flatnonzero(fitting(frames, CLOSURE)[places]), np.flatnonzero(own_phases == Phase.OPTIMIZER)
+    np.minimum.at(first_closures, owners[closures], closures)
+    own_phases[steps[steps > first_closures[owners[steps]]]] = Phase.OTHER
     phases = np.full(len(stacks), Phase.UNKNOWN)
-    np.minimum.at(phases, numbers(pc.list_parent_indices(stacks)), frame_phases(frames)[numbers(stacks.flatten())])
+    np.minimum.at(phases, owners, own_phases)
     return phases
 
 

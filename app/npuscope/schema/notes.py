@@ -143,7 +143,7 @@ INFORMATION = {
     "unplaced-pmu": "Some PMU values have no task or no name, and were left out.",
     # Snapshots
     "unknown-action": "Some entries of a snapshot have an unknown action. They change nothing.",
-    "no-history": "{file} has no allocations in its history, so its peak is not known, only its last state. Call "
+    "no-history": "{file} has no history of device {device}, so its peak is not known, only its last state. Call "
     "_record_memory_history() when the program starts.",
     "older-than-history": "Some blocks are older than the snapshot's history, so they have no call stack. Call "
     "_record_memory_history() before the model is built, with a larger max_entries.",

@@ -102,6 +102,8 @@ class PoolInfo(Struct, frozen=True):
         None
     )
     request_pad_bytes: Annotated[int | None, "What a snapshot's allocator adds to a request before rounding it."] = None
+    has_history: Annotated[bool, "False for a snapshot of the last state alone. Its true peak is not known."] = True
+    mismatch_count: Annotated[int, "How often a snapshot's replay departs from what it recorded."] = 0
     modelled_default_bytes: Annotated[int | None, "The most that a model of the allocator reserves for it."] = None
     modelled_expandable_bytes: Annotated[int | None, "The same with expandable segments."] = None
     id: int = 0

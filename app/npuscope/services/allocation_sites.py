@@ -19,7 +19,7 @@ from npuscope.columns.arrays import (
 from npuscope.columns.forests import Forest, Paths
 from npuscope.columns.intervals import live_ranges
 from npuscope.columns.joins import distinct, find, innermost, lookup, shared_keys
-from npuscope.decoders.phases import PHASE_NAMES, Phase, frame_phases, kinds_of, stack_phases
+from npuscope.decoders.phases import CLOSURE, PHASE_NAMES, Phase, fitting, frame_phases, kinds_of, stack_phases
 from npuscope.importer.chains import Chains, chains_of
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import (
@@ -106,7 +106,10 @@ def _stacks(profile: Profile, chains: Chains, forest: Forest, nodes: pa.Table) -
     traced = text(places, _path_texts(paths, ids, names.dictionary))
     node_phases = frame_phases(names.dictionary)[numbers(names)]
     phases = np.where(path_of_node[chains.ends] >= 0, np.minimum(phases, Phase.OTHER), phases)
-    for phase in (Phase.MODEL, Phase.FORWARD, Phase.BACKWARD, Phase.OPTIMIZER):
+    signs = np.select([node_phases == Phase.OPTIMIZER, fitting(names.dictionary, CLOSURE)[numbers(names)]], [1, 0], -1)
+    is_optimizers = (forest.innermost(signs)[chains.ends] == 1) & ~np.isin(phases, [Phase.FORWARD, Phase.BACKWARD])
+    phases = np.where(is_optimizers, Phase.OPTIMIZER, phases)
+    for phase in (Phase.MODEL, Phase.FORWARD, Phase.BACKWARD):
         is_inside = forest.innermost(np.where(node_phases == phase, 0, -1))[chains.ends] >= 0
         phases = np.where(is_inside, np.minimum(phases, phase), phases)
     return first_known(recorded, traced), phases

@@ -26,7 +26,7 @@ _POOL_COLUMNS = [
     *("name", "kind", "device_id", "graph", "graph_id", "parent_operator", "total_bytes", "declared_bytes"),
     *("possible_headroom_bytes", "axis", "run", "rank", "start", "end", "peak_bytes", "peak_at", "lifetime_count"),
     *("counted_in", "is_sum", "peak_reserved_bytes", "failure_count", "workspace_bytes", "request_pad_bytes"),
-    *("modelled_default_bytes", "modelled_expandable_bytes"),
+    *("modelled_default_bytes", "modelled_expandable_bytes", "has_history", "mismatch_count"),
 ]
 
 

@@ -121,6 +121,18 @@ def test_stacks_give_names_and_kinds(client):
     }
 
 
+@pytest.mark.parametrize("optim", ["torch/optim/adam.py", r"torch\optim\adam.py"])
+def test_what_a_closure_allocates_is_not_the_optimizers(client, optim):
+    allocator, step = Allocator(), f"{optim}(1): step"
+    allocator.allocate(1, "net.py(1): forward", "module.py(1): _call_impl", step)
+    allocator.allocate(1, "net.py(9): training_step", "closure.py(1): closure", step)
+    allocator.allocate(1, "_tensor.py(1): backward", step)
+    allocator.allocate(1, step)
+    allocator.allocate(1, step, "_tensor.py(1): backward")
+    phases = [block["phase"] for block in upload(client, allocator.pickled()).items("/memory/0/lifetimes")]
+    assert phases == ["forward", None, "backward", "optimizer", "optimizer"]
+
+
 def test_python_frames_are_preferred_and_home_folders_are_hidden(client):
     allocator, native = Allocator(), ["??(0): torch::unwind::unwind()", "Blas.cpp(3): at::native::mm()"]
     allocator.allocate(1, *native, "/home/ann/a.py(1): f")

@@ -61,6 +61,18 @@ def test_values_equal_what_python_wrote(tmp_path, protocol):
         assert_same(file, file.items(file.root)[0][0], value)
 
 
+def test_libtorch_adds_a_whole_history_to_its_list_at_once(tmp_path):
+    def text(word, slot):
+        return b"X" + struct.pack("<I", len(word)) + word + b"q" + bytes([slot])
+
+    count, address = 300_000, b"\x8a\x08" + struct.pack("<q", 1 << 44)
+    first = b"}(" + text(b"addr", 0) + address + text(b"size", 1) + b"K\x07u"
+    content = b"\x80\x02](" + first + (b"}(h\0" + address + b"h\x01K\x07u") * (count - 1) + b"e."
+    file = opened(tmp_path, content, ["addr", "size"])
+    addresses, sizes = map(integers, file.members(file.items(file.root)[0], "addr", "size"))
+    assert (len(sizes), set(addresses), set(sizes)) == (count, {1 << 44}, {7})
+
+
 def test_every_cut_is_refused_as_truncated(tmp_path):
     allocator = Allocator()
     allocator.allocate(100, "a.py(1): f")
@@ -92,6 +104,7 @@ HOSTILE = {
     "unknown memo entry": (START + b"h\x07s.", "damaged at byte"),
     "items with no mark": (START + b"Nu.", "damaged at byte"),
     "a mark taken as a value": (START + b"(s.", "damaged at byte"),
+    "marks taken as a class's name": (START + b"((((((\x93.", "asks for a class or function"),
     "items added to a text": (START + b"Na.", "damaged at byte"),
     "a list that holds itself": (START + b"]q\0h\0as.", "lacks its address"),
     "one list shared many times": (shared_many_times(), "nests or repeats"),

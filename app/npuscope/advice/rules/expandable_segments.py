@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from npuscope.advice.memory import EXPANDABLE, is_expandable, place_of, ranks_with, snapshots
+from npuscope.advice.memory import EXPANDABLE, is_expandable, place_of, places_of, ranks_with, snapshots
 from npuscope.advice.rule import SHOWN_CASES, Case, Evidence, Finding, NotApplicable, NotRun, Rule
-from npuscope.advice.wording import percent, plural, size
+from npuscope.advice.wording import percent, size
 from npuscope.schema.rows import PoolInfo
 from npuscope.storage.profile import Profile
 
@@ -22,7 +22,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
         return
     pools.sort(key=_saving, reverse=True)
     best, reserved = pools[0], pools[0].peak_reserved_bytes or 0
-    others = f" They would also help on {plural(len(pools) - 1, 'other device')}." if len(pools) > 1 else ""
+    others = f" They would also help on {places_of(profile, pools[1:])}." if len(pools) > 1 else ""
     figures = ("peak_reserved_bytes", "modelled_default_bytes", "modelled_expandable_bytes")
     yield Finding(
         message=f"Expandable segments would reserve about {percent(_saving(best) / reserved)} less on "
@@ -35,7 +35,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
             ranks=ranks_with(pools),
             figures={name: getattr(best, name) for name in figures},
             cases=[
-                Case(name=place_of(profile, pool).capitalize(), bytes=_saving(pool), pool=pool.id, at=pool.peak_at)
+                Case(name=f"On {place_of(profile, pool)}", bytes=_saving(pool), pool=pool.id, at=pool.peak_at)
                 for pool in pools[:SHOWN_CASES]
             ],
         ),

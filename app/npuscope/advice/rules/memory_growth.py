@@ -1,9 +1,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from npuscope.advice.memory import allocators, own_line, place_of, ranks_with
+from npuscope.advice.memory import allocators, doubt, own_line, place_of, places_of, ranks_with
 from npuscope.advice.rule import SHOWN_CASES, Case, Evidence, Finding, NotApplicable, NotRun, Rule
-from npuscope.advice.wording import listed, plural, size
+from npuscope.advice.wording import listed, size
 from npuscope.schema.rows import PoolInfo
 from npuscope.schema.vocabulary import PYTORCH
 from npuscope.services.growth import STEPS_COMPARED, Growth, growing_stacks, step_ends
@@ -42,7 +42,7 @@ def _finding(profile: Profile, found: list[tuple[PoolInfo, int, Growth]]) -> Fin
     pool, _, growth = found[0]
     frames, held = frames_of(growth.call_stack), growth.held_bytes
     line, per_step = own_line(frames) or frames[0], held[-1] - held[-2]
-    others = f" It also grows on {plural(len(found) - 1, 'other device')}." if len(found) > 1 else ""
+    others = f" It also grows on {places_of(profile, [one[0] for one in found[1:]])}." if len(found) > 1 else ""
     cases = [
         Case(
             name=line,
@@ -59,8 +59,9 @@ def _finding(profile: Profile, found: list[tuple[PoolInfo, int, Growth]]) -> Fin
         for its_pool, at, its in found[:SHOWN_CASES]
     ]
     return Finding(
-        message=f"Memory grows by {size(per_step)} a step, allocated at `{line}`. After the last {len(held)} steps on "
-        f"{place_of(profile, pool)}, that call stack held {listed([size(one) for one in held])}.{others}",
+        message=f"Memory grows by {size(per_step)} a step, allocated at `{line}`{doubt(pool)}. After the last "
+        f"{len(held)} steps on {place_of(profile, pool)}, that call stack held {listed([size(one) for one in held])}."
+        f"{others}",
         saving_bytes=held[-1] - held[0],
         saving_basis="upper_bound",
         evidence=Evidence(

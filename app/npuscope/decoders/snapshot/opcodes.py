@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from npuscope.columns.arrays import Ints
 from npuscope.runtime.compiled import compiled, inlined
 
-TAG_BITS, WORD_BITS, LENGTH_BITS, COUNT_BITS = 3, 6, 12, 18
+TAG_BITS, WORD_BITS, LENGTH_BITS, COUNT_BITS = 3, 6, 12, 26
 TAG = (1 << TAG_BITS) - 1
 MISSING, INTEGER, TEXT, LIST, DICT, OTHER = range(6)
 """Tuples and sets count as lists."""
@@ -128,7 +128,7 @@ def run(data: NDArray[np.uint8], words: NDArray[np.uint8], heap: Ints, memo: Int
             memo[number], remembered = stack[depth - 1], remembered + 1
             continue
         elif action == _MARK:
-            value, mark = mark, depth
+            value, mark = mark << TAG_BITS | MISSING, depth
         elif action in (_CREATE, _FILL):
             tag, count = _OPCODES[opcode, 3], _OPCODES[opcode, 4]
             first, stop = mark + 1 if count == _TO_MARK else depth - count, depth
@@ -136,7 +136,7 @@ def run(data: NDArray[np.uint8], words: NDArray[np.uint8], heap: Ints, memo: Int
                 return DAMAGED, start, depth
             depth = first
             if count == _TO_MARK:
-                depth, mark = mark, stack[mark]
+                depth, mark = mark, stack[mark] >> TAG_BITS
             if action == _CREATE:
                 value = used << TAG_BITS | tag
                 heap[used] = heap[used + 1] = 0

@@ -19,6 +19,7 @@ LONGEST_TEXT = 1000
 AS_WRITTEN = "Upload the file as _dump_snapshot wrote it."
 
 _DICTS_AT_ONCE = 1 << 14
+_SPARE_SLOTS, _LEAST_ENTRY_BYTES = 1 << 18, 16
 _OVERFULL = f"It nests or repeats more objects than a snapshot of its size can hold. {AS_WRITTEN}"
 
 
@@ -44,7 +45,9 @@ class Pickle:
         assert len(self._words) < 1 << WORD_BITS
         listed = np.frombuffer(b"".join(bytes([len(word)]) + word.encode() for word in self._words), np.uint8)
         # Pages that are never written take no memory. Slots 0 and 1 stand for an empty container.
-        self._heap, stack = np.zeros(size + opcodes.DEEPEST, np.int64), np.zeros(opcodes.DEEPEST, np.int64)
+        self._heap = np.zeros(size + _SPARE_SLOTS, np.int64)
+        # Python adds to a list 1,000 items at a time, but libtorch's writer stacks a whole history first.
+        stack = np.zeros(min(size // _LEAST_ENTRY_BYTES + _SPARE_SLOTS, opcodes.DEEPEST), np.int64)
         outcome, at, depth = opcodes.run(self._data, listed, self._heap, np.zeros(size // 2 + 256, np.int64), stack)
         if outcome != opcodes.DONE:
             raise BadInput(self._cause(outcome, at, stack[:depth]))
@@ -107,11 +110,7 @@ class Pickle:
         opcode, names = bytes(self._data[at : at + 1]), []
         if opcode in (pickle.GLOBAL, pickle.INST):
             names = to_text(bytes(self._data[at + 1 : at + 200])).split("\n")[:2]
-        elif opcode == pickle.STACK_GLOBAL and len(stack) >= 2 and self._are_texts(stack[-2:]):
+        elif opcode == pickle.STACK_GLOBAL and len(stack) >= 2 and is_a(TEXT, stack[-2:]).all():
             places, labels = self.texts(stack[-2:])
             names = [labels[place][:100] for place in places]
         return f"the class or function {'.'.join(names)!r}" if names else "a class or function"
-
-    def _are_texts(self, values: Ints) -> bool:
-        """The stack also holds marks, which are small numbers with no tag."""
-        return bool((is_a(TEXT, values) & (values > opcodes.DEEPEST)).all())

@@ -71,9 +71,12 @@ def _pool(history: History, stacks: Described, path: str, report: Report) -> Poo
     misses_end = totals["allocated_bytes"][-1] != final_blocks.size[~final_blocks.is_pending].sum()
     replayed = replayed._replace(mismatches=replayed.mismatches + misplaced + lost + int(misses_end))
     report.note("replay-mismatch", replayed.mismatches, file=path, device=device)
-    report.note("no-history", not (entries.action == Action.ALLOC).any(), file=path)
+    # With the history switched off, the allocator still keeps its last entry.
+    has_history = count > 1 and bool((entries.action == Action.ALLOC).any())
+    report.note("no-history", not has_history, file=path, device=device)
     report.note("older-than-history", np.count_nonzero((blocks.start == 0) & (blocks.stack < 0)))
-    peaks = modelled_peaks(entries, blocks, aligned, segments, replayed, totals["reserved_bytes"])
+    reserved = totals["reserved_bytes"]
+    peaks = modelled_peaks(entries, blocks, aligned, segments, replayed, reserved) if has_history else None
     info = PoolInfo(
         PYTORCH,
         "allocator",
@@ -83,6 +86,8 @@ def _pool(history: History, stacks: Described, path: str, report: Report) -> Poo
         axis="event",
         workspace_bytes=workspace_bytes,
         request_pad_bytes=pad,
+        has_history=has_history,
+        mismatch_count=replayed.mismatches,
         modelled_default_bytes=peaks and peaks[0],
         modelled_expandable_bytes=peaks and peaks[1],
     )
