@@ -1,4 +1,9 @@
-"""Runs each stage of a job in a process of its own, under limits on time and memory."""
+"""Runs each stage of a job in a process of its own, under limits on time and memory.
+
+This module loads neither Arrow nor the decoders, so the workers' process can be started before they are loaded.
+"""
+
+from __future__ import annotations
 
 import errno
 import gc
@@ -15,16 +20,16 @@ from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, TypeVar, cast
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from npuscope.errors import BadInput, LimitExceeded, NpuscopeError, WorkerCrashed
-from npuscope.importer.pipeline import Progress
 from npuscope.jobs.memory_budget import OUT_OF_MEMORY, Crowded, MemoryBudget
 from npuscope.limits import MIB, Limits
 from npuscope.runtime.resources import usable_cores
 from npuscope.storage.data_folder import naming_a_full_disk
+
+if TYPE_CHECKING:
+    from npuscope.importer.pipeline import Progress
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -39,7 +44,7 @@ _ALLOCATOR = {
 """For glibc. A worker's threads share one heap, and large arrays go back to the system when they are freed."""
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders and the main module again.
-_PRELOADED = [__name__, "npuscope.cli.main"]
+_PRELOADED = [__name__, "npuscope.importer.pipeline", "npuscope.cli.main"]
 _CONTEXT.set_forkserver_preload(_PRELOADED)
 _COMPILED = ["npuscope.decoders.trace.read", "npuscope.decoders.snapshot.read", "npuscope.step_time.loops"]
 """The server runs the last itself, and then finds it in the cache."""
@@ -140,6 +145,8 @@ def _receive(worker: BaseProcess, messages: Connection) -> tuple[str, Any]:
 
 
 def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
+    import pyarrow as pa
+
     os.setpgid(0, 0)  # Ctrl-C must reach only the server, which then stops its workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     gc.freeze()  # a collection would copy every page of the objects that it shares with its parent
