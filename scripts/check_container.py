@@ -169,6 +169,8 @@ def main() -> None:
             wait_for(client, "/api/v1/profiles/demo", '"ready"')
             notes = client.get("/api/v1/profiles/demo/report").json()["notes"]
             require(all(note["severity"] != "error" for note in notes), f"part of the demo was not decoded: {notes}")
+            queried = client.post(f"/api/v1/profiles/{profile['id']}/sql", json={"query": "SELECT name FROM slices"})
+            require(queried.json().get("rows") == [["synthetic"]], f"a query was answered with {queried.text}")
             before = answers(client, profile["id"])
         with server(builder, config, token) as client:
             require(answers(client, profile["id"]) == before, "the profiles changed in the restart")

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import tempfile
 from typing import Any
 
 from npuscope.runtime.logs import configure_logs
@@ -18,6 +19,10 @@ def prepare_process(*, cluster: bool = False, **flags: Any) -> Settings:
     if cluster:
         settings.require_cluster()
     os.umask(0o077)
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:  # In a read-only container. Workers are started through a socket in a temporary folder.
+        os.environ["TMPDIR"] = str(settings.data_dir.expanduser().absolute())
     configure_logs(settings.log_format)
     os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))  # Arrow sizes its thread pool by this
     # By default numpy and Arrow have separate heaps, one for each thread, and every heap grows to the largest request
