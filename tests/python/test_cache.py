@@ -1,15 +1,17 @@
 """Opening files again is instant unless they changed, within a limit on the cache's size."""
 
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 import npuscope
+from npuscope.errors import CannotStart, DiskFull
 from npuscope.jobs import paths
 from npuscope.settings import LocalSettings
-from npuscope.storage.table_cache import cache_entry
+from npuscope.storage.table_cache import cache_entry, trim
 from tests.reliability.watching import living, until
 from tests.samples import trace_bytes
 
@@ -46,7 +48,7 @@ def kept(cache):
 
 
 def use(cache, letter, size=0):
-    with cache_entry(cache, letter * 32, 250) as (entry, _):
+    with cache_entry(cache, letter * 32, 250) as entry:
         if size:
             fill(entry, size)
     for lock in cache.glob("*/npuscope-lock"):  # The clock may be too coarse to order the entries.
@@ -61,9 +63,9 @@ def test_the_least_recently_used_go_first(tmp_path):
 
 @pytest.mark.parametrize("size", [200, 1000])
 def test_an_entry_in_use_stays_whatever_its_size(tmp_path, size):
-    with cache_entry(tmp_path, "a" * 32, 250) as (entry, trim):
+    with cache_entry(tmp_path, "a" * 32, 250) as entry:
         fill(entry, size)
-        trim()
+        trim(tmp_path, 250)
         use(tmp_path, "c", 100)
         assert (entry / "tables/slices.arrow").exists()
     use(tmp_path, "b", 200)
@@ -78,7 +80,7 @@ def test_failed_entries_are_removed_and_foreign_folders_are_not(tmp_path):
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
-    with cache_entry(tmp_path / "file/cache", "a" * 32, 250) as (entry, _):
+    with cache_entry(tmp_path / "file/cache", "a" * 32, 250) as entry:
         fill(entry, 1)
     assert not entry.exists()
 
@@ -104,3 +106,40 @@ def test_an_interrupted_opening_leaves_no_process_and_no_file(tmp_path):
     assert started
     until(lambda: not living(started))
     assert list(tmp_path.glob("tables/*")) == []
+
+
+def test_what_a_killed_opening_unpacked_is_removed_by_the_next(tmp_path, monkeypatch):
+    monkeypatch.setenv("NPUSCOPE_CACHE_DIR", str(tmp_path / "cache"))
+    (trace := tmp_path / "trace.json").write_bytes(trace_bytes())
+    names(trace)
+    (tables,) = tmp_path.glob("cache/tables/*/tables")
+    left = tables.rename(tables.with_name("scratch"))
+    assert (names(trace), left.exists()) == ({"work"}, False)
+
+
+def test_on_a_full_disk_unused_tables_give_way(tmp_path, monkeypatch):
+    cache, decode = tmp_path / "cache/tables", paths._decode
+
+    def decode_if_there_is_room(*args):
+        if (cache / ("a" * 32)).exists():
+            raise DiskFull
+        return decode(*args)
+
+    monkeypatch.setattr(paths, "_decode", decode_if_there_is_room)
+    monkeypatch.setenv("NPUSCOPE_CACHE_DIR", str(cache.parent))
+    (trace := tmp_path / "trace.json").write_bytes(trace_bytes())
+    with cache_entry(cache, "a" * 32, 250) as entry:
+        fill(entry, 100)
+        with pytest.raises(DiskFull, match="NPUSCOPE_CACHE_DIR"):
+            names(trace)
+    assert names(trace) == {"work"}
+
+
+def test_the_lack_of_a_temporary_folder_is_named(tmp_path, monkeypatch):
+    def none_is_usable():
+        raise FileNotFoundError
+
+    (trace := tmp_path / "trace.json").write_bytes(trace_bytes())
+    monkeypatch.setattr(tempfile, "gettempdir", none_is_usable)
+    with pytest.raises(CannotStart, match="TMPDIR"):
+        npuscope.open(trace)

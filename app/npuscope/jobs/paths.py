@@ -15,13 +15,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npuscope.errors import BadInput, DiskFull, Unavailable, WorkerCrashed
+from npuscope.errors import BadInput, CannotStart, DiskFull, Unavailable, WorkerCrashed
 from npuscope.limits import Limits
 from npuscope.runtime.children import start_child
 from npuscope.schema.upload import UploadedFile
 from npuscope.settings import LocalSettings
 from npuscope.storage.data_folder import TABLES, naming_a_full_disk
-from npuscope.storage.table_cache import KEY_LENGTH, cache_entry
+from npuscope.storage.table_cache import KEY_LENGTH, cache_entry, trim
 from npuscope.storage.upload_files import list_paths
 
 if TYPE_CHECKING:
@@ -45,13 +45,28 @@ def decoded_paths(
         raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
     if not files:
         raise BadInput("There are no files to read: the folder is empty.")
-    with cache_entry(cache, key, settings.cache_bytes) as (entry, trim):
+    if not (cache / key / TABLES).exists():
+        _require_temporary_folder()
+        trim(cache, settings.cache_bytes)  # A killed attempt may have left an unpacked archive in this very entry.
+    with cache_entry(cache, key, settings.cache_bytes) as entry:
         if not (entry / TABLES).exists() or (profile := _sound_profile(entry)) is None:
-            _build(files, entry, settings.max, progress)
+            try:
+                _build(files, entry, settings.max, progress)
+            except DiskFull:  # The cache itself may hold the room that is needed.
+                if not trim(entry.parent, 0):
+                    raise
+                _build(files, entry, settings.max, progress)
             if (profile := _sound_profile(entry)) is None:
                 raise Unavailable(f"The tables in {entry} were removed or damaged as they were written. Try again.")
-            trim()
+            trim(cache, settings.cache_bytes)
         yield profile, files
+
+
+def _require_temporary_folder() -> None:
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        raise CannotStart("No temporary folder can be written. Set TMPDIR to a folder that has room.") from None
 
 
 def _sound_profile(entry: Path) -> Profile | None:
@@ -89,14 +104,16 @@ def _build(files: list[UploadedFile], entry: Path, limits: Limits, progress: Cal
 def _decode(files: list[UploadedFile], scratch: Path, limits: Limits, progress: Callable[[float], None]) -> Path:
     """Closing the connection stops the child and its workers."""
     child, connection = start_child("npuscope.jobs.path_decoder", os.environ)
-    with child, connection:
-        try:
+    try:
+        with connection:
             import_module("npuscope.storage.profile")
             connection.send((files, scratch, limits))
             while isinstance(message := connection.recv(), float):
                 progress(message)
-        except (EOFError, ConnectionError):
-            raise WorkerCrashed(f"exit code {child.wait()}") from None
+    except (EOFError, ConnectionError):
+        raise WorkerCrashed(f"exit code {child.wait()}") from None
+    finally:
+        child.wait()  # also after Ctrl-C, or a worker could still write to the scratch folder once it is removed
     if isinstance(message, Path):
         return message
     raise message

@@ -8,9 +8,8 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,18 +20,17 @@ _LOCK = "npuscope-lock"
 
 
 @contextmanager
-def cache_entry(cache: Path, key: str, most_bytes: int) -> Iterator[tuple[Path, Callable[[], None]]]:
-    """The key's folder, which may be empty, and a function that brings the cache within its limit."""
-    trim = partial(_trim, cache, most_bytes)
+def cache_entry(cache: Path, key: str, most_bytes: int) -> Iterator[Path]:
+    """The key's folder, which may be empty."""
     with ExitStack() as stack:
-        stack.callback(trim)
+        stack.callback(trim, cache, most_bytes)
         try:
             entry = cache / key
             stack.enter_context(_held(entry))
         except OSError:  # A container's home is often read-only. The tables then last only until they are closed.
             entry = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="npuscope-")), key)
             entry.mkdir()
-        yield entry, trim
+        yield entry
 
 
 @contextmanager
@@ -57,18 +55,21 @@ def _is_in_place(lock: BinaryIO, entry: Path) -> bool:
     return os.path.samestat(os.fstat(lock.fileno()), (entry / _LOCK).stat())
 
 
-def _trim(cache: Path, most_bytes: int) -> None:
-    """An entry with no tables was left by a decoding that failed or was killed."""
+def trim(cache: Path, most_bytes: int) -> bool:
+    """Whether any entry was removed. One with no tables was left by a decoding that failed or was killed."""
     entries = []
     for lock in cache.glob(f"{'[0-9a-f]' * KEY_LENGTH}/{_LOCK}"):
         with suppress(OSError):
             size = sum(file.stat().st_size for file in (lock.parent / TABLES).glob("*"))
             entries.append((lock.stat().st_mtime_ns, size, lock.parent))
-    used = sum(size for _, size, _ in entries)
+    used, has_removed = sum(size for _, size, _ in entries), False
     # An entry that exceeds the limit by itself goes first, so that it does not cost the others their place.
     for _, size, entry in sorted(entries, key=lambda one: (one[1] <= most_bytes, one)):
         if not size or used > most_bytes:
-            used -= size if _remove_if_unused(entry) or size > most_bytes else 0
+            is_removed = _remove_if_unused(entry)
+            used -= size if is_removed or size > most_bytes else 0
+            has_removed |= is_removed
+    return has_removed
 
 
 def _remove_if_unused(entry: Path) -> bool:
