@@ -22,7 +22,8 @@ def check_agreement(local, remote):
         for ids in [(number,) for number in owners[listing.ids[0]]] if listing.ids else [()]:
             try:
                 table = getattr(local, name)(*ids, sort="id")
-            except (BadRequest, NotFound):  # It needs a parameter, or does not apply here.
+            except (BadRequest, NotFound):
+                assert ids, f"{name} has no answer"  # Only a list under a pool or a graph may not apply.
                 continue
             assert table == getattr(remote, name)(*ids, sort="id"), name
             if name == "curve":  # `totals` in SQL, where ids run through all pools

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from anyio.from_thread import start_blocking_portal
@@ -29,9 +30,11 @@ class Agent:
 
 
 @pytest.fixture(scope="module")
-def agent(live):
+def agent(live, tmp_path_factory):
     arguments = ["-m", "npuscope", "mcp", "--url", live.url]
-    command = StdioServerParameters(command=sys.executable, args=arguments, env=os.environ | {"NPUSCOPE_TOKEN": TOKEN})
+    variables = {"NPUSCOPE_TOKEN": TOKEN, "HOME": str(tmp_path_factory.getbasetemp())}
+    variables["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")  # the compiled loops
+    command = StdioServerParameters(command=sys.executable, args=arguments, env=os.environ | variables)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(command)) as client:
         yield Agent(portal, client)
 
@@ -60,6 +63,12 @@ def test_the_tools_say_what_the_api_says(agent, demo, local):
     assert "Ask for less" not in agent.ask("schema", profile=demo)
     assert agent.ask("compare", base=demo, candidate=demo, fail_over=5).endswith("No regression past 5%.")
     assert "error[overlap]" in agent.ask("check", model=demo)
+
+
+def test_a_path_may_start_at_the_home_folder(agent, demo_files, tmp_path_factory):
+    path = f"~/{demo_files.relative_to(tmp_path_factory.getbasetemp())}"
+    assert "is ready" in agent.ask("open", profile=path)
+    assert "error[overlap]" in agent.ask("check", model=path)
 
 
 def test_the_servers_profiles_are_listed(agent, remote):

@@ -10,7 +10,7 @@ import pytest
 
 import npuscope
 from npuscope.errors import BadInput, BadRequest, NotFound
-from npuscope.services.declarations import declared_lists, declared_questions
+from npuscope.services.declarations import Listing, declared_lists, declared_questions
 from tests.samples import trace_bytes
 
 
@@ -27,6 +27,11 @@ def test_both_forms_give_every_list_alike(local, remote):
         ours, theirs = (outcome(getattr(one, name), *[0] * len(listing.ids)) for one in (local, remote))
         assert ours == theirs, name
     assert len(local.tasks()) == local.summary["counts"]["tasks"] > 1000
+
+
+def test_no_list_hides_another_or_is_hidden(local):
+    assert len(declared_lists()) == sum(isinstance(one, Listing) for one in declared_questions())
+    assert not declared_lists().keys() & {*vars(local), *dir(type(local))}
 
 
 def test_both_forms_give_every_route_alike(local, remote):
@@ -63,6 +68,8 @@ def test_mistakes_are_named(profile):
         profile.lifetimes()
     with pytest.raises(AttributeError, match="no 'operator'"):
         profile.operator()
+    with pytest.raises(AttributeError, match=r"get\('/what-if'\)"):
+        profile.what_if()
 
 
 def test_methods_can_be_discovered(profile):

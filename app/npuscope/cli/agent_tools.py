@@ -7,6 +7,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable
 from importlib.metadata import version
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ import pyarrow as pa
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 import npuscope
 from npuscope.advice import text as diagnosis
@@ -38,7 +39,9 @@ INSTRUCTIONS = (
 )
 INCOMPLETE = "warning: The profile is incomplete, so rows may be missing. `open` says why."
 
-PathOrId = Annotated[str, Field(description="A profiler's file, folder or archive, or a profile id on the server.")]
+Place = Annotated[str, AfterValidator(expanduser)]
+"""No shell stands between an agent and a tool to expand `~`."""
+PathOrId = Annotated[Place, Field(description="A profiler's file, folder or archive, or a profile id on the server.")]
 Rows = Annotated[int, Field(ge=1, le=500, description="The most rows to give.")]
 
 
@@ -102,7 +105,7 @@ class Tools:
         """The change in step time, in each operator and in peak memory. Give two paths or two ids."""
         return compare.as_text(self._profile(base).compare(self._profile(candidate), by=by, fail_over=fail_over))
 
-    def check(self, model: Annotated[str, Field(description="A graph file or a folder of them, or an id.")]) -> str:
+    def check(self, model: Annotated[Place, Field(description="A graph file or a folder of them, or an id.")]) -> str:
         """Checks the memory plans of compiled models (.om, GE dumps) for overlaps and other faults."""
         if not is_profile_id(model):
             *lines, verdict = click.unstyle(diagnostics.as_text(check_paths([Path(model)], limits()))).split("\n")

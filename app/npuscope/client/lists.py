@@ -13,10 +13,19 @@ def _declared() -> dict[str, Any]:
     return declared_lists()
 
 
+def _remedy(name: str) -> str:
+    if name.startswith("_"):  # Notebooks probe for such names, which must not load the services.
+        return ""
+    from npuscope.services.declarations import declared_questions
+
+    paths = (one.path for one in declared_questions() if one.name == name)
+    return next((f" That route is not a list. Call get({path!r}) for its JSON." for path in paths), "")
+
+
 class Lists:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_") or name not in _declared():
-            raise AttributeError(f"A profile has no {name!r}.", name=name, obj=self)
+            raise AttributeError(f"A profile has no {name!r}.{_remedy(name)}", name=name, obj=self)
         listing = _declared()[name]
         ids = inspect.Signature([inspect.Parameter(id, inspect.Parameter.POSITIONAL_OR_KEYWORD) for id in listing.ids])
 

@@ -44,6 +44,11 @@ class Question(Generic[Arguments, Result]):
     has_arrays: bool = False
     """The reply holds numpy arrays, and is sent without being validated."""
 
+    @property
+    def name(self) -> str:
+        """Its name in Python and SQL: the last word of its path."""
+        return self.path.rpartition("/")[2].replace("-", "_")
+
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return self.function(*args, **kwargs)
 
@@ -68,11 +73,6 @@ class Listing(Question[Arguments, Selection]):
     @property
     def filter(self) -> Any:
         return super().parameters()["query"]
-
-    @property
-    def name(self) -> str:
-        """Its name in Python and SQL: the last word of its path."""
-        return self.path.rpartition("/")[2].replace("-", "_")
 
     @property
     def ids(self) -> list[str]:
