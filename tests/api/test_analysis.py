@@ -99,7 +99,7 @@ def test_every_route_answers_and_the_report_says_what_is_missing(client, name, c
     answers_everything(api)
     assert api.notes().keys() == notes
     status = client.get(f"{API}/compare", params={"base": api.id, "candidate": api.id}).status_code
-    assert status == (200 if api.info["counts"]["tasks"] else 422)
+    assert status == (200 if api.info["counts"]["tasks"] or api.info["counts"]["pools"] else 422)
 
 
 @needs_corpus
