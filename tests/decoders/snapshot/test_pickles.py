@@ -4,6 +4,8 @@ import os
 import pickle
 import random
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -149,3 +151,14 @@ def test_the_child_has_hard_limits_and_its_death_is_an_error(monkeypatch):
     monkeypatch.setattr(confinement, "SPARE_SECONDS", 1)
     with pytest.raises(BadInput, match="more time"):
         confined(lambda: sum(range(1 << 60)), 0)
+
+
+def test_arrows_own_reservation_does_not_use_up_the_limit(monkeypatch):
+    monkeypatch.delenv("ARROW_DEFAULT_MEMORY_POOL", raising=False)
+    code = """
+import mmap, pyarrow
+from npuscope.decoders.snapshot.confinement import confined
+pool = pyarrow.default_memory_pool()
+confined(lambda: len(pyarrow.allocate_buffer(1, pool)) + len(mmap.mmap(-1, 800 << 20)), 50 << 20)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -49,7 +49,10 @@ def confined(work: Callable[[], Result], file_bytes: int) -> Result:
 
 def _serve(work: Callable[[], object], file_bytes: int, writing: int) -> NoReturn:
     try:
-        pa.set_memory_pool(pa.system_memory_pool())  # The default one reserves address space by the gigabyte.
+        # Arrow's default pool reserves address space by the gigabyte. A few calls use it whatever is set, so it
+        # takes its first before the limit is measured.
+        pa.allocate_buffer(1)
+        pa.set_memory_pool(pa.system_memory_pool())
         _limit(resource.RLIMIT_CORE, 0)
         _limit(resource.RLIMIT_CPU, SPARE_SECONDS + file_bytes // BYTES_PER_SECOND)
         _limit(resource.RLIMIT_AS, psutil.Process().memory_info().vms + SPARE_BYTES + BYTES_PER_BYTE * file_bytes)

@@ -26,8 +26,8 @@ from npuscope.schema.rows import PoolInfo
 from npuscope.schema.upload import DecodeContext, Files, UploadedFile
 from npuscope.schema.vocabulary import PYTORCH
 
-USED_PER_BYTE = 6
-"""The memory that reading a real snapshot takes. The workers' budget does not see the child that uses it."""
+USED_PER_BYTE = 10
+"""The memory that a snapshot with deep stacks takes. The workers' budget does not see the child that uses it."""
 
 
 def decode_snapshot(files: Files, context: DecodeContext) -> Part:
