@@ -32,6 +32,7 @@ _TYPE_IN_NAME = (
     r"^trans_([A-Za-z]+)_\d+$",  # trans_TransData_6
     r"^(hcom_[A-Za-z]+_)_\d+_\d+(?:_\d+)?$",  # hcom_allReduce__586_2_1
     r"^(?:void )?((?:\w+::)*\w+)[<(].*$",  # a GPU kernel's C++ signature
+    r"^(?:.*/)?([A-Za-z]\w*)-op[0-9]+$",  # MindSpore's Default/conv1-Conv2d/Conv2D-op12
 )
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import first_known, numbers, text, with_columns, within
-from npuscope.columns.joins import find
+from npuscope.columns.arrays import contiguous, numbers, text, with_columns, within
+from npuscope.columns.joins import find, lookup
 from npuscope.errors import BadRequest
 from npuscope.importer.chains import asking_calls
 from npuscope.importer.markers import marker_steps
@@ -48,6 +48,8 @@ def step_origins(profile: Profile, steps: pa.Table) -> dict[str, pa.Array | pa.C
     keys = [numbers(marks[name]) for name in ("run", "step", "device_id")]
     run, step, device = numbers(steps["run"]), numbers(steps["step"]), numbers(steps["device_id"], 0)
     of_device, of_host = (find(keys, (run, step, place)) for place in (device, np.full(len(steps), -1)))
-    own = marks.take(within(np.maximum(of_device, of_host)))
-    found_by = first_known(own["found_by"], text(np.where(step < 0, -1, 0), [CAPTURE]))
-    return {"found_by": found_by, **{name: own[name] for name in ("marker", "phase", "is_regular")}}
+    rows, sources = np.maximum(of_device, of_host), contiguous(marks["found_by"])
+    own = marks.select(["marker", "phase", "is_regular"]).take(within(rows))
+    codes = np.where(rows >= 0, lookup(numbers(sources), rows) + 1, np.minimum(step, 0))
+    found_by = text(codes, [CAPTURE, *sources.dictionary.to_pylist()])
+    return {"found_by": found_by, **{name: own[name] for name in own.column_names}}

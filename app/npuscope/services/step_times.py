@@ -79,12 +79,13 @@ def list_step_times(profile: Profile, query: StepChoice) -> Selection:
     view = with_chosen_steps(profile, query.marker, query.find, query.single_kernel)
     steps = _periods(view, query)
     kinds, has_lead_in = group_by(*_kinds(steps, _KIND)), numbers(steps["has_lead_in"], False)
-    steps = steps.filter(has_lead_in | (kinds.sums(has_lead_in) == 0)[kinds.of_row])
-    kinds, periods = group_by(*_kinds(steps, _KIND)), numbers(steps["period_ns"])
+    rows = np.flatnonzero(has_lead_in | (kinds.sums(has_lead_in) == 0)[kinds.of_row])
+    kinds, periods = group_by(kinds.of_row[rows]), numbers(steps["period_ns"])[rows]
     spread = spread_of(kinds, periods)
-    median, longest = (steps.take(kinds.rows_holding(periods, spread[name])) for name in ("p50_ns", "max_ns"))
+    median, longest = (rows[kinds.rows_holding(periods, spread[name])] for name in ("p50_ns", "max_ns"))
+    median, longest = steps.take(median), steps["step"].take(longest)
     del spread["total_ns"]
-    table = with_columns(median.select(_KIND), **spread, **_work_done(view, median), longest_step=longest["step"])
+    table = with_columns(median.select(_KIND), **spread, **_work_done(view, median), longest_step=longest)
     return Selection(table, default_sort="-count")
 
 
@@ -126,7 +127,7 @@ def _periods(view: Profile, choice: StepChoice) -> pa.Table:
 def _work_done(view: Profile, steps: pa.Table) -> dict[str, pa.Array]:
     """The FLOPs of a few steps, each on its own device."""
     place = ("run", "device_id", "step")
-    rows = np.flatnonzero(np.isin(view.numbers("tasks", "step"), numbers(steps["step"])))
+    rows = np.flatnonzero(np.isin(view.numbers("tasks", "step"), numbers(steps["step"]), kind="sort"))
     rows = rows[numbers(view.tables["tasks"]["flops"].take(rows).is_valid())]
     own = find(
         [numbers(steps[name]) for name in place], [numbers(view.tables["tasks"][name].take(rows)) for name in place]
