@@ -1,10 +1,12 @@
 """Operators, modules, lines and ranges, and comparisons by them."""
 
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
 from npuscope.cli.main import cli
 from npuscope.demo.sample import write_demo
+from npuscope.services.operators import types_in
 from tests.attribution.traces import Trace
 from tests.client import API
 
@@ -80,6 +82,20 @@ def test_sides_with_no_common_kernel_are_compared_by_framework_operator(client):
     assert "no shapes" in compared(by="shape").json()["detail"]
     assert "no steps in 3-4" in compared(base_steps="3-4").json()["detail"]
     assert "names no ranks" in compared(base_rank=1).json()["detail"]
+
+
+def test_modules_match_under_different_and_nested_wrappers(client):
+    base, candidate = training(wrapper="DataParallel_0"), training(wrapper="DistributedDataParallel_0")
+    candidate.frame("nn.Module: OptimizedModule_0", 7, 150)
+    candidate.frame("nn.Module: CheckpointWrapper_3", 18, 60)
+    sides = {"base": base.upload(client).id, "candidate": candidate.upload(client).id, "by": "module"}
+    rows = client.get(f"{API}/compare", params=sides).json()["operators"]["items"]
+    assert {row["name"]: row["change"] for row in rows} == {"Net_0/Linear_0": 0, None: 0}
+
+
+def test_mindspore_names_hold_their_type():
+    names = pa.array(["Default/net/conv1-Conv2d/Conv2D-op12", "Default/ReLU6-op3", "my/kernel-opt"])
+    assert types_in(names).to_pylist() == ["Conv2D", "ReLU6", "my/kernel-opt"]
 
 
 @pytest.fixture(scope="module")

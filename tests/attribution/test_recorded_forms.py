@@ -1,8 +1,9 @@
 """Ranges, custom functions and backward nodes, as raw captures, databases and traces record them. All are synthetic."""
 
+import numpy as np
 import pytest
 
-from npuscope.demo.capture.files import PROCESS, host_ticks
+from npuscope.demo.capture.files import PROCESS, CaptureFiles, host_ticks
 from npuscope.demo.capture.work import Kernel
 from npuscope.demo.capture.write import write_capture
 from npuscope.demo.torch_trace import TorchTrace
@@ -10,6 +11,7 @@ from npuscope.schema.vocabulary import EVALUATION
 from tests.client import profile_of
 from tests.decoders.exports.uploads import T0, decode, kernel_database, put, rows
 from tests.synthetic.framework import operator
+from tests.synthetic.records import MSPROFTX
 
 BACKWARD_THREAD = 9
 
@@ -29,6 +31,15 @@ def raw_capture(folder, *calls):
 def test_a_custom_function_in_a_raw_capture_is_no_range(tmp_path):
     calls = ("my range", 100, 3_000_000, {}), ("MyFunction", 200, 2_000_000, {"sequence": 0})
     assert rows(raw_capture(tmp_path, *calls).tables["tasks"], "user_range", kind="compute") == [("my range",)]
+
+
+def test_a_raw_capture_has_mstx_ranges(tmp_path):
+    folder = write_capture(tmp_path, [Kernel("mm", "MatMul", operator="aten::mm")], framework=True)
+    (host,) = folder.glob("**/host")
+    for_all = {"user_thread": PROCESS, "event": 2, "start": host_ticks(np.array([100, 200]))}
+    texts = np.array([b"around it", b"before it"], "S156").view(np.uint8).reshape(2, -1)
+    CaptureFiles(host.parent).host(MSPROFTX, 2, **for_all, end=host_ticks(np.array([2_000_000, 300])), text=texts)
+    assert rows(profile_of(decode(tmp_path)[0]).tables["tasks"], "user_range", kind="compute") == [("around it",)]
 
 
 def test_a_raw_node_joins_the_last_operator_with_its_number_on_its_forward_thread(tmp_path):

@@ -26,7 +26,10 @@ _Steps = Annotated[
     str | None,
     Field(pattern=r"^[0-9]{1,15}(-[0-9]{0,15})?$", description="Takes only these steps: `5`, `5-9` or `5-`."),
 ]
-_WRAPPER = r"^(DistributedDataParallel|DataParallel|OptimizedModule)_[0-9]+/"
+_WRAPPERS = (
+    *("DistributedDataParallel", "DataParallel", "FullyShardedDataParallel"),
+    *("OptimizedModule", "CheckpointWrapper", "Float16Module"),
+)
 _NEEDS = {
     "framework": "framework operator. Profile the CPU too, with `activities=[CPU, NPU]`",
     "module": "module. Profile with `with_stack=True` and `with_modules=True`",
@@ -135,9 +138,16 @@ def common_labels(scopes: tuple[Scope, Scope], by: Matching | None) -> tuple[Mat
     if by == "shape":
         return by, list(map(_with_shapes, profiles))
     names = [labels(profile, by) for profile in profiles]
-    if by == "module" and len({bool(matches(column, _WRAPPER).any()) for column in names}) > 1:
-        names = [relabel(one, lambda paths: pc.replace_substring_regex(paths, _WRAPPER, "")) for one in names]
-    return by, names
+    return by, _without_unshared_wrappers(names) if by == "module" else names
+
+
+def _without_unshared_wrappers(modules: list[pa.Array]) -> list[pa.Array]:
+    """Wrappers nest, and some wrap single layers."""
+    unshared = [one for one in _WRAPPERS if len({matches(side, rf"\b{one}_[0-9]+/").any() for side in modules}) > 1]
+    if not unshared:
+        return modules
+    pattern = rf"\b({'|'.join(unshared)})_[0-9]+/"
+    return [relabel(side, lambda paths: pc.replace_substring_regex(paths, pattern, "")) for side in modules]
 
 
 def _with_shapes(profile: Profile) -> pa.Array:
