@@ -55,7 +55,7 @@ def test_a_model_alone_has_a_diagnosis(tmp_path):
         (part_of(slices=[host_slice(0, 5)]), "nothing to diagnose"),
         (part_of([task(0, 0, kind="other")]), "nothing to diagnose"),
         (part_of([task(0, 0)]), "nothing to diagnose"),
-        (part_of([task(0, 50, "hcom_allReduce_", "communication")]), "moving data between ranks"),
+        (part_of([task(0, 50, "hcom_allReduce_", "communication")]), "includes waiting for other ranks"),
         (part_of(pools=[pool_of("allocator", [{"size_bytes": 2048, "start": EPOCH}])]), "Memory peaks at 2.00 KiB"),
     ],
 )
@@ -96,3 +96,30 @@ def test_a_comparison_names_the_cause_that_grew(bodies, cause, rank):
 
 def test_a_comparison_names_no_cause_if_the_step_did_not_grow():
     assert compare(job(loading(5 * MS)), job(loading(MS)), CompareOptions()).summary["grown_cause"] is None
+
+
+def test_a_finding_names_the_ranks_on_which_its_rule_could_not_run():
+    linked, bare = (Program(rank).run(loading(5 * MS)) for rank in range(2))
+    whole = get_diagnosis(profile_of(linked.part(), bare.part()))["advice"][0]
+    assert "not run" not in whole["message"]
+    bare.tasks, bare.slices = [one | {"launch": None, "operator": None} for one in bare.tasks], []
+    first = get_diagnosis(profile_of(linked.part(), bare.part()))["advice"][0]
+    assert first["code"] == "data-loader"
+    assert "on rank 0. This rule was not run on rank 1. No kernel is linked" in first["message"]
+
+
+def test_an_incomplete_profile_is_said_first(tmp_path):
+    (tmp_path / "rank0").mkdir()
+    write_capture(tmp_path / "rank0", [Kernel("up", "MatMul", duration_ns=MS)], 2)
+    (tmp_path / "rank1").mkdir()
+    (tmp_path / "rank1/kernel_details.csv").touch()
+    assert diagnose(tmp_path).stdout.startswith("This profile is incomplete")
+
+
+def test_a_comparison_does_not_call_an_unknown_wait_a_transfer():
+    base, candidate = (
+        profile_of(part_of([task(0, MS), task(MS, took, "hcom_allReduce_", "communication"), task(MS + took, MS)]))
+        for took in (MS, 5 * MS)
+    )
+    grown = compare(base, candidate, CompareOptions()).summary["grown_cause"]
+    assert "waiting for other ranks is unknown" in grown["message"]

@@ -98,3 +98,21 @@ def test_waiting_for_a_rank_that_was_not_captured_does_not_hide_a_shared_fault()
     assert advice["host-bound"]["saving_ns"] < 10_000
     assert 10_000_000 < advice["host-bound"]["shared_saving_ns"] <= advice["host-bound"]["measured_ns"]
     assert (advice["host-bound"]["is_minor"], advice["layout-conversion"]["is_minor"]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("exports/llm-csv-only", "waiting for other ranks is unknown); `pipeline-bubble` may explain"),
+        ("cluster/pipeline-four-ranks", "step waiting for other ranks; the best fix found, `pipeline-bubble`"),
+        ("inference/sglang-decode.json.gz", "ms, but fixing it would save only about"),
+    ],
+)
+def test_the_headline_claims_no_more_than_the_files_show(path, words):
+    with npuscope.open(CORPUS / path) as profile:
+        assert words in profile.get("/diagnosis")["headline"]
+
+
+def test_summaries_alone_say_what_was_not_judged():
+    with npuscope.open(CORPUS / "cluster/pipeline-four-ranks/rank_1_ascend_pt") as profile:
+        assert profile.get("/diagnosis")["limits"][0].startswith("No kernels were uploaded")

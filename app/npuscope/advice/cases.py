@@ -10,8 +10,8 @@ from npuscope.advice.rule import SHOWN_CASES, Case
 from npuscope.columns.arrays import Ints, Mask, contiguous, numbers, take
 from npuscope.columns.groups import group_by
 from npuscope.columns.sorting import ranked
-from npuscope.importer.attribution import _user_lines
-from npuscope.services.launches import _callers, call_stack
+from npuscope.importer.attribution import user_lines
+from npuscope.services.launches import call_stack, callers_of
 from npuscope.services.slices import slice_records
 from npuscope.storage.profile import Profile
 
@@ -69,6 +69,6 @@ def largest_cases(profile: Profile, costs: Costs, run_of_device: Ints, step_coun
 
 
 def _line_behind(profile: Profile, call: int) -> str | None:
-    frames = call_stack(profile, slice_records(profile, _callers(profile, call)))
-    lines, is_users = _user_lines(pa.array(frames, pa.string()))
+    frames = call_stack(profile, slice_records(profile, callers_of(profile, call)))
+    lines, is_users = user_lines(pa.array(frames, pa.string()))
     return next(iter(lines.filter(is_users).to_pylist()), None)

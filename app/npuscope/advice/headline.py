@@ -1,10 +1,11 @@
 """The one sentence that a diagnosis leads with."""
 
-from npuscope.advice.wording import CAUSE_PHRASES, duration, first_sentence, percent, plural, size
+from npuscope.advice.wording import cause_phrase, duration, first_sentence, percent, plural, size
 from npuscope.schema.json_values import Row
 
 MINOR_SHARE, LARGE_SHARE = 0.01, 0.2
 _OF_TIME = "host", "kernels", "communication"
+_INCOMPLETE = "This profile is incomplete, so what follows rests on part of it."
 
 
 def best_saving_ns(advice: Row) -> int:
@@ -36,7 +37,7 @@ def is_minor(advice: Row, account: Row | None) -> bool:
 
 def headline(diagnosis: Row) -> str:
     sentence = _verdict(diagnosis)
-    return f"{sentence}." if diagnosis["complete"] else f"{sentence} (but part of the profile is missing)."
+    return f"{sentence}." if diagnosis["complete"] else f"{_INCOMPLETE} {sentence}."
 
 
 def _verdict(diagnosis: Row) -> str:
@@ -88,14 +89,37 @@ def _about_the_step(diagnosis: Row) -> str:
     best = next((one for one in diagnosis["advice"] if best_saving_ns(one) and not one["is_minor"]), None)
     loss = next((one for one in account["causes"] if one["cause"] != "compute" and one["share"] >= LARGE_SHARE), None)
     if best and (loss is None or 2 * best_saving_ns(best) >= loss["duration_ns"]):
-        return f"{first_sentence(best['message'])}; fixing that would save {time_saved(best, f' of {whole}')}"
+        # Those findings give a share of the host's step, which can be shorter than the account's.
+        of_what = "" if best["topic"] == "communication" else f" of {whole}"
+        return f"{first_sentence(best['message'])}; fixing that would save {time_saved(best, of_what)}"
     largest = loss or account["causes"][0]
-    spent = f"The device spends {percent(largest['share'])} of {whole} {CAUSE_PHRASES[largest['cause']]}"
+    doing = cause_phrase(largest["cause"], account["transfer_includes_waits"])
+    return f"The device spends {percent(largest['share'])} of {whole} {doing}{_what_was_found(diagnosis, best)}"
+
+
+def _what_was_found(diagnosis: Row, best: Row | None) -> str:
+    """The end of a headline that leads with a cause."""
+    timed = [one for one in diagnosis["advice"] if one["topic"] in _OF_TIME]
+    unweighed = max((one for one in timed if one["saving_ns"] is None), key=_cost_ns, default=None)
+    if unweighed and (not best or _overshadows(unweighed, best)):
+        found = f"may explain {duration(_cost_ns(unweighed))}" if _cost_ns(unweighed) else "was found"
+        return f"; `{unweighed['code']}` {found}, but what fixing it would save is unknown"
     if best:
-        return f"{spent}; the best fix found, `{best['code']}`, would save {time_saved(best)}"
-    if unweighed := [one for one in diagnosis["advice"] if one["saving_ns"] is None and one["topic"] in _OF_TIME]:
-        return f"{spent}; `{unweighed[0]['code']}` was found, but what fixing it would save is unknown"
-    return spent + _nothing_found(diagnosis, "a fix that would save 1% of it")
+        return f"; the best fix found, `{best['code']}`, would save {time_saved(best)}"
+    if large := [one for one in timed if _cost_ns(one) >= LARGE_SHARE * diagnosis["account"]["period_ns"]]:
+        one = max(large, key=best_saving_ns)
+        saved = f"only {time_saved(one)}" if best_saving_ns(one) else "nothing"
+        return f"; `{one['code']}` covers {duration(_cost_ns(one))}, but fixing it would save {saved}"
+    return _nothing_found(diagnosis, "a fix that would save 1% of it")
+
+
+def _cost_ns(advice: Row) -> int:
+    return advice["measured_ns"] or 0
+
+
+def _overshadows(unweighed: Row, best: Row) -> bool:
+    """Two findings of one topic often describe the same time, as a straggler and its pipeline stage do."""
+    return bool(unweighed["topic"] != best["topic"]) and _cost_ns(unweighed) > 2 * best_saving_ns(best)
 
 
 def needs_every_rank(advice: Row) -> bool:

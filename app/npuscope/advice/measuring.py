@@ -30,6 +30,8 @@ class Measured:
     evidence: Evidence
     amount: str
     """Such as `3.1 ms a step (17.2% of kernel time) on rank 0`."""
+    unjudged: str
+    """Sentences about the devices that lack the rule's inputs, or nothing."""
 
     def per_step(self, device: Ints, ns: Ints) -> int:
         """The sum of the times that are on those devices, in a mean step."""
@@ -52,7 +54,7 @@ class Measured:
         graph = graph_of(self.profile)
         fix(change := Change(graph))
         return Finding(
-            message=message,
+            message=f"{message} {self.unjudged}".rstrip(),
             remedy=remedy,
             saving_ns=replayed_saving(self.profile, change),
             shared_saving_ns=shared_saving(self.profile, change),
@@ -106,7 +108,16 @@ class Judge:
         )
         whole = "kernel time" if self._of_kernel_time else "the step" if devices.has_steps else "the capture"
         amount = f"{duration(total / steps)}{' a step' * devices.has_steps} ({percent(share)} of {whole})"
-        return Measured(self.profile, fires, steps, evidence, amount + self._where(fires)).with_cases(costs)
+        amount += self._where(fires)
+        return Measured(self.profile, fires, steps, evidence, amount, self._unjudged()).with_cases(costs)
+
+    def _unjudged(self) -> str:
+        for need, lacking in self._lacking.items():
+            if lacking.any():
+                anywhere = np.logical_or.reduce(list(self._lacking.values()))
+                reason = f"{need.lack}{' there' if (lacking == anywhere).all() else self._where(lacking)}."
+                return " ".join(filter(None, [f"This rule was not run{self._where(anywhere)}.", reason, need.switch]))
+        return ""
 
     def _wholes(self) -> Ints:
         devices = self.devices

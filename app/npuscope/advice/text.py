@@ -44,6 +44,7 @@ def _account(account: Row) -> Iterator[str]:
         yield "Where the time goes (the whole capture, as it has no steps)"
     else:
         yield f"Where a step goes ({plural(account['step_count'], 'step')} on {plural(len(devices), 'device')})"
+    meanings = CAUSE_PHRASES | ({"transfer": "in collectives"} if account["transfer_includes_waits"] else {})
     names = [_device_name(device, devices) for device in devices]
     times = [{one["cause"]: one["duration_ns"] for one in device["causes"]} for device in devices]
 
@@ -59,8 +60,10 @@ def _account(account: Row) -> Iterator[str]:
         yield f"{'mean':>32}{'':8}{''.join(f'{heading:>12}' for heading in headings)}"
     for one in account["causes"]:
         cause, each = one["cause"], [device.get(one["cause"], 0) for device in times]
-        yield line(cause, one["duration_ns"], percent(one["share"]), each, CAUSE_PHRASES[cause])
+        yield line(cause, one["duration_ns"], percent(one["share"]), each, meanings[cause])
     yield line("total", account["period_ns"], "", [device["period_ns"] for device in devices])
+    if account["transfer_includes_waits"]:
+        yield "  `transfer` includes waiting for other ranks, where the files do not tell the two apart."
 
 
 def _device_name(device: Row, devices: list[Row]) -> str:
@@ -97,10 +100,13 @@ def _advice(diagnosis: Row) -> Iterator[list[str]]:
 def _heading(advice: Row) -> str:
     name = f"{advice['title']} [{advice['code']}]"
     if advice["is_minor"] and advice["measured_ns"]:
-        return f"{name}: takes {duration(advice['measured_ns'])}"
+        saved = time_saved(advice) if best_saving_ns(advice) else "nothing"
+        return f"{name}: covers {duration(advice['measured_ns'])}, saves {saved}"
     if best_saving_ns(advice):
         return f"{name}: saves {time_saved(advice)}"
-    return f"{name}: saves {bytes_saved(advice)}" if advice["saving_bytes"] else name
+    if advice["saving_bytes"]:
+        return f"{name}: saves {bytes_saved(advice)}"
+    return f"{name}: saving unknown" if advice["saving_ns"] is None and advice["measured_ns"] else name
 
 
 def _case(case: Row) -> str:

@@ -60,3 +60,9 @@ CAUSE_PHRASES = {
     "unknown": "idle for a reason that the files do not show",
 }
 """What the device is doing under each cause of the account."""
+
+
+def cause_phrase(cause: str, transfer_includes_waits: bool) -> str:
+    if cause == "transfer" and transfer_includes_waits:
+        return "in collectives (how much of that is waiting for other ranks is unknown)"
+    return CAUSE_PHRASES[cause]

@@ -88,10 +88,10 @@ class _Origins:
     def sources(self) -> pa.Array:
         """A recorded stack names the line that ran. A traced frame only names the first line of its function."""
         frames = used_text(np.where(self._is_frame, self._names, -1), self._labels)
-        traced, is_users = _user_lines(frames.dictionary)
+        traced, is_users = user_lines(frames.dictionary)
         of_frames = self.forest.innermost(np.where(lookup(is_users, numbers(frames), False), numbers(frames), -1))
 
-        recorded, is_users = _user_lines(contiguous(self._stored["frames"]["name"]))
+        recorded, is_users = user_lines(contiguous(self._stored["frames"]["name"]))
         stacks = contiguous(self._stored["stacks"]["frames"])
         lines, offsets = numbers(stacks.values), numbers(stacks.offsets)
         users = np.append(np.flatnonzero(is_users[lines]), len(lines))
@@ -198,7 +198,7 @@ class _Origins:
         return lookup(ranges, innermost(*spans, threads[tracks], starts[calls]))
 
 
-def _user_lines(frames: pa.Array) -> tuple[pa.Array, Mask]:
+def user_lines(frames: pa.Array) -> tuple[pa.Array, Mask]:
     """The frames with installed packages named from their own folder, and which of them are not PyTorch's."""
     lines = pc.replace_substring_regex(frames.cast(pa.string()), _PACKAGES, "")
     return lines, ~numbers(pc.match_substring_regex(lines, _NOT_THE_USERS), True)

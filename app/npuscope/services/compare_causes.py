@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from npuscope.advice.wording import CAUSE_PHRASES, duration
+from npuscope.advice.wording import cause_phrase, duration
 from npuscope.schema.json_values import Row
 from npuscope.services.mean_step import mean_steps
 from npuscope.services.step_graph import CauseName, graph_of
@@ -29,14 +29,19 @@ def grown_cause(base: Profile, candidate: Profile, totals: list[Row], repetition
     if not any(total["regressed"] or (total["change_percent"] or 0) > NOTICEABLE_PERCENT for total in times):
         return None
     (old_ranks, old), (new_ranks, new) = (_by_device(profile, repetitions is None) for profile in (base, candidate))
+    if not len(old) or not len(new):
+        return None
     new = new / (repetitions or 1)
+    if is_unsplit := any(mean_steps(profile).transfer_includes_waits for profile in (base, candidate)):
+        old, new = _without_peer_waits(old), _without_peer_waits(new)
     if graph_of(base).tasks_are_linked != graph_of(candidate).tasks_are_linked:
         old, new = _without_host_causes(old), _without_host_causes(new)
     before, after, rank = old.mean(axis=0), new.mean(axis=0), None
     cause = int((after - before).argmax())
     if len(old) > 1 and old_ranks == new_ranks:
         # A slow rank shows on the others as waiting. So what grew on one rank comes first, if it explains the waiting.
-        own = np.where(np.arange(len(CAUSES)) == Cause.PEER_WAIT, 0, new - old)
+        waiting = Cause.TRANSFER if is_unsplit else Cause.PEER_WAIT
+        own = np.where(np.arange(len(CAUSES)) == waiting, 0, new - old)
         device, worst = map(int, np.unravel_index(own.argmax(), own.shape))
         if 2 * own[device, worst] >= (after - before)[cause]:
             cause = worst
@@ -45,7 +50,7 @@ def grown_cause(base: Profile, candidate: Profile, totals: list[Row], repetition
     if after[cause] <= before[cause]:
         return None
     label, who = CAUSES[cause], "The device" if rank is None else f"Rank {rank}"
-    spent = f"{duration(after[cause])}{' a step' if repetitions is None else ''} {CAUSE_PHRASES[label]}"
+    spent = f"{duration(after[cause])}{' a step' if repetitions is None else ''} {cause_phrase(label, is_unsplit)}"
     return {
         "cause": label,
         "rank": rank,
@@ -69,4 +74,12 @@ def _without_host_causes(times: NDArray[np.float64]) -> NDArray[np.float64]:
     """A side with no host data has only `unknown` idle time, so the other side's idle time is compared as that."""
     merged = np.where(np.arange(len(CAUSES)) <= Cause.PEER_WAIT, times, 0)
     merged[:, Cause.UNKNOWN] = times[:, Cause.PEER_WAIT + 1 :].sum(axis=1)
+    return merged
+
+
+def _without_peer_waits(times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A side with unknown waits counts them as `transfer`, so the other side's waits are compared as that."""
+    merged = times.copy()
+    merged[:, Cause.TRANSFER] += merged[:, Cause.PEER_WAIT]
+    merged[:, Cause.PEER_WAIT] = 0
     return merged

@@ -46,6 +46,9 @@ class StepAccount(MeanStep):
 
     basis: Literal["step", "capture"] = Field(description="`capture` if there are no steps.")
     step_count: int = Field(description="The most that one device has.")
+    transfer_includes_waits: bool = Field(
+        description="Some collectives have no known wait, so part of `transfer` may really be `peer-wait`."
+    )
     devices: list[DeviceStep]
 
 
@@ -82,7 +85,7 @@ class MissingInput(BaseModel):
 
 
 class Diagnosis(BaseModel):
-    headline: str = Field(description="One sentence. Code is between backticks.")
+    headline: str = Field(description="One sentence, after a warning if incomplete. Code is between backticks.")
     complete: bool = Field(description="If false, the diagnosis rests on part of the run.")
     losses: list[str] = Field(description="What is missing from an incomplete profile.")
     account: StepAccount | None = Field(description="Null if no device work was recorded.")
@@ -121,7 +124,7 @@ def get_diagnosis(profile: Profile) -> Row:
         ],
         "passed": [code for code, result in run_rules(profile).items() if result.outcome == "passed"],
         "not_run": _missing_inputs(listed.page_fields["not_run"]),
-        "limits": _limits(advice),
+        "limits": _limits(profile, advice),
     }
     return dict(exact({"headline": headline(diagnosis), **diagnosis}))
 
@@ -135,6 +138,7 @@ def _account(profile: Profile) -> Row | None:
         **_mean_step(steps.overall),
         "basis": "step" if periods["step"].null_count < len(periods) else "capture",
         "step_count": int(steps.step_count.max()),
+        "transfer_includes_waits": steps.transfer_includes_waits,
         "devices": [
             {"run": run, "rank": profile.runs[run].rank, "device_id": None if device < 0 else device}
             | {"step_count": count, **_mean_step(times)}
@@ -172,9 +176,11 @@ def _missing_inputs(rules: list[Row]) -> list[Row]:
     return [{"reason": reason, "switch": switch, "codes": some} for (reason, switch), some in codes.items()]
 
 
-def _limits(advice: list[Row]) -> list[str]:
+def _limits(profile: Profile, advice: list[Row]) -> list[str]:
     timed = [one for one in advice if one["saving_ns"] is not None]
+    has_summaries_alone = bool(len(profile.tables["communication_calls"])) and not len(profile.tables["tasks"])
     limits = {
+        "No kernels were uploaded, so the host and the kernels were not judged.": has_summaries_alone,
         "Savings overlap, so do not add them.": len(timed) > 1,
         "Savings are predicted from this recording, which includes the profiler's own overhead.": bool(timed),
         "The step waits for ranks that were not captured. A fix helps only as far as they get faster too.": any(

@@ -27,7 +27,7 @@ def get_callers(profile: Profile, slice: int) -> Row:
     """The host calls that led to a slice. From a launch, they go on to the operator of the task that it launched."""
     require_row(profile.tables["slices"], slice, "slice")
     task = _task_launched_by(profile, slice)
-    launch = _chain(profile, _callers(profile, slice)) if task is None else launch_of(profile, task)
+    launch = _chain(profile, callers_of(profile, slice)) if task is None else launch_of(profile, task)
     calls = [call for call in launch["host_calls"] if call["id"] != slice]
     operator = launch["operator"] if launch["operator"] in calls else None
     return {"host_calls": calls, "operator": operator, "call_stack": call_stack(profile, calls)}
@@ -51,9 +51,9 @@ def _chain(profile: Profile, slices: list[int]) -> Row:
 def launch_of(profile: Profile, task: int) -> Row:
     """`host_calls`, innermost first, and the framework `operator` among them."""
     launch, operator = (profile.tables["tasks"][link][task].as_py() for link in ("launch", "operator"))
-    chain = [] if launch is None else _callers(profile, launch)
+    chain = [] if launch is None else callers_of(profile, launch)
     if operator is not None and operator not in chain:
-        chain = list(dict.fromkeys(chain + _callers(profile, operator)))
+        chain = list(dict.fromkeys(chain + callers_of(profile, operator)))
     calls = slice_records(profile, chain)
     outermost = profile.tables["tasks"]["framework_operator"][task].as_py()
     if written := [call for call in calls if call["name"] == outermost]:
@@ -72,7 +72,7 @@ def call_stack(profile: Profile, calls: list[Row]) -> list[str]:
     return [call["name"] for call in calls if call["category"] == PYTHON_FRAME]
 
 
-def _callers(profile: Profile, slice_id: int) -> list[int]:
+def callers_of(profile: Profile, slice_id: int) -> list[int]:
     """The slice and those that enclose it. If another thread queued one of them, the chain continues on that thread."""
     chain: list[int] = []
     current: int | None = slice_id

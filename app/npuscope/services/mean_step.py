@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from npuscope.columns.arrays import Ints, numbers
 from npuscope.columns.joins import key
 from npuscope.services.account import time_by_cause
-from npuscope.step_time.causes import CAUSES
+from npuscope.services.step_graph import graph_of
+from npuscope.step_time.causes import CAUSES, Cause
 from npuscope.storage.profile import Profile
 
 
@@ -23,6 +24,8 @@ class MeanSteps:
     """By device and cause, over the steps that are counted."""
     whole_ns: Ints
     """The same over all steps."""
+    transfer_includes_waits: bool
+    """Some collectives have no known wait, so their whole time counts as transfer."""
 
     @property
     def by_device(self) -> NDArray[np.float64]:
@@ -50,4 +53,5 @@ def _mean_steps(profile: Profile) -> MeanSteps:
         times = time_by_cause(profile, runs, ids, starts, ends)
         np.add.at(totals, device[timed], times[timed])
         np.add.at(wholes, device, times)
-    return MeanSteps(runs[examples], ids[examples], np.bincount(device[timed]), totals, wholes)
+    is_unsplit = bool(wholes[:, Cause.TRANSFER].any()) and graph_of(profile).collectives.unknown_waits > 0
+    return MeanSteps(runs[examples], ids[examples], np.bincount(device[timed]), totals, wholes, is_unsplit)

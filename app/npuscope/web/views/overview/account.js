@@ -59,6 +59,8 @@ export function accountCard(context, account, stragglers) {
       "part account",
       h("ul", "capped", bars),
       key(account.causes),
+      account.transfer_includes_waits &&
+        h("p", "muted", "Communication includes waiting for other ranks, where the files do not tell the two apart."),
       stragglers &&
         h("p", "muted", withCode(stragglers.message), " ", link("Communication", context.to("communication"))),
     ),

@@ -171,7 +171,7 @@ export function stepCard(context, steps) {
     );
   const keys = KEYS.filter(({ colour }) => colour !== "overlapped" || steps.some((step) => step.overlap_ns));
   const split = card("Step time", h("div", "row wide", legend(keys), chooser), body, h("footer", "", note));
-  return [split, courseCard(context)];
+  return [split, context.counts.tasks > 0 && courseCard(context)];
 }
 
 /** @param {Context} context */
