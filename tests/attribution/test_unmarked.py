@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from npuscope.demo import serving
+from npuscope.demo.capture.work import Kernel
+from npuscope.demo.capture.write import write_capture
 from npuscope.importer.markers import phase_of
 from npuscope.importer.repetition import repeating_steps
 from tests.attribution.traces import Trace
@@ -91,3 +93,10 @@ def test_the_serving_demo_keeps_prefill_and_decode_apart(client, tmp_path):
     comparison = client.get(f"{API}/compare", params=sides | {"fail_over": 10}).json()
     assert (comparison["phase"], comparison["regressed"]) == ("decode", False)
     assert "Step time, prefill" in [total["name"] for total in comparison["totals"]]
+    assert "Only decode steps are compared in full" in " ".join(comparison["notes"])
+
+    write_capture(tmp_path / "no-phases", [Kernel("up", "MatMul")], 3)
+    sides = {"base": client.upload(tmp_path / "no-phases").id, "candidate": profile.id}
+    notes = " ".join(client.get(f"{API}/compare", params=sides).json()["notes"])
+    assert "The candidate has decode and prefill steps, but the other side names no phase" in notes
+    assert "compared in full" not in notes

@@ -194,7 +194,7 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
         "is unknown whether it was captured for longer or does more work. Mark steps to tell.": repetitions != 1,
         "The sides have different numbers of devices. Times are per device.": old.device_count != new.device_count,
         "The sides share no operator, so only the totals are comparable.": not shared,
-        f"Only {scopes[0].phase} steps are compared in full. Choose a phase to see another.": has_other_phases,
+        **_phase_caveats(scopes, per_step),
         "Memory is compared for the whole of each profile, not for the chosen ranks and steps.": is_narrowed
         and bool(base.pools or candidate.pools),
         **dict.fromkeys([*memory.notes, *(f"In the {role}: {gap}" for role, gap in memory.gaps)], True),
@@ -254,6 +254,17 @@ def _step_caveats(role: str, side: _Side) -> dict[str, bool]:
         f"The {role}'s step time rests on one step, so noise can decide. Capture more.": len(side.timed_steps) == 1,
         f"The {role} has no host side and no two steps in a row, so a stall before a step's first kernel is not seen. "
         "Capture consecutive steps.": not side.timed_steps[0]["has_lead_in"],
+    }
+
+
+def _phase_caveats(scopes: tuple[Scope, Scope], per_step: bool) -> dict[str, bool]:
+    mixed = [scope for scope in scopes if len(scope.phases) > 1]
+    if phase := scopes[0].phase:
+        return {f"Only {phase} steps are compared in full. Choose a phase to see another.": bool(mixed)}
+    return {
+        f"The {scope.role} has {' and '.join(scope.phases)} steps, but the other side names no phase, so they are "
+        "taken together. Choose a range of steps to take one phase.": per_step
+        for scope in mixed
     }
 
 
