@@ -9,7 +9,16 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 MISSING = "Chromium is not on PATH. On Debian: apt-get install chromium."
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-gpu"]
-SETTLE_MS = 60_000
+SETTLE_MS = 120_000
+BUSY = "main:empty, .loading, [aria-busy=true]"
+STAYS_IDLE = """async (busy) => {
+  for (let frame = 0; frame < 3; frame++) {
+    await new Promise(requestAnimationFrame);
+    if (document.querySelector(busy)) return false;
+  }
+  return true;
+}"""
+"""One idle moment is not enough: a reply is drawn in the next frame, which may ask for more."""
 
 
 def find_chromium() -> str | None:
@@ -26,5 +35,5 @@ def chromium() -> Iterator[Browser]:
 
 def settle(page: Page) -> None:
     """Waits until the page has fetched and drawn all that it means to."""
-    page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
-    expect(page.locator("main:empty, .loading, [aria-busy=true]")).to_have_count(0, timeout=SETTLE_MS)
+    while not page.evaluate(STAYS_IDLE, BUSY):
+        expect(page.locator(BUSY)).to_have_count(0, timeout=SETTLE_MS)

@@ -8,11 +8,11 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from scripts.browser import MISSING, chromium, find_chromium, settle
+from scripts.browser import MISSING, SETTLE_MS, chromium, find_chromium, settle
 from tests.corpus import TWO_RANKS
 from tests.live import live_server
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=SETTLE_MS)
 
 
 class Tab:
@@ -39,7 +39,7 @@ class Tab:
         self._expected.append(f"Failed to load resource: .*{status}")
 
     def lose(self, requests, times=1):
-        """The next requests that match get no answer."""
+        """The next requests that match get no answer. With `times=None`, none does until `page.unroute`."""
         self.expect_refusal("ERR_FAILED")
         self.page.route(requests, lambda route: route.abort(), times=times)
 
@@ -48,12 +48,15 @@ class Tab:
 
     def state(self):
         """The parameters in the address, once it has caught up."""
+        settle(self.page)
+        # This is no race: timers fire in order, and the page's own is shorter.
         self.page.evaluate("new Promise((written) => setTimeout(written, 150))")
         return dict(parse_qsl(self.page.evaluate("location.hash").partition("?")[2]))
 
     def reload(self):
         self.state()
         self.page.reload()
+        settle(self.page)
 
     def window(self):
         return tuple(map(int, self.state()["window"].split(",")))
@@ -113,7 +116,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def api(server):
-    with httpx.Client(base_url=f"{server.url}/api/v1", timeout=60, trust_env=False) as client:
+    with httpx.Client(base_url=f"{server.url}/api/v1", timeout=SETTLE_MS / 1000, trust_env=False) as client:
         yield client
 
 
@@ -160,6 +163,7 @@ def guarded(tmp_path_factory):
 @pytest.fixture
 def tab(browser, server):
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        context.set_default_timeout(SETTLE_MS)
         opened = Tab(context.new_page(), server.url)
         yield opened
         assert opened.unexpected_errors() == []

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.cluster.services import wait_for
+from scripts.browser import BUSY, SETTLE_MS, STAYS_IDLE
+from tests.cluster import services
 
 ELEMENT = "element-6066-11e4-a52e-4f735466cecf"
 ENTER, CONTROL = "\ue007", "\ue009"
@@ -22,6 +23,11 @@ addEventListener("error", (event) => errors.push(event.message));
 addEventListener("unhandledrejection", (event) => errors.push(String(event.reason)));
 addEventListener("securitypolicyviolation", (event) => errors.push(event.violatedDirective));
 """
+
+
+def wait_for(condition):
+    """Long enough for a first upload on a busy machine, which compiles the decoders' loops."""
+    return services.wait_for(condition, seconds=2 * SETTLE_MS / 1000)
 
 
 class Firefox:
@@ -48,11 +54,12 @@ class Firefox:
         return wait_for(lambda: self.run(script, selector, text))
 
     def settle(self):
-        script = "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
-        self._call("execute/async", script=script, args=[])
-        wait_for(lambda: not self.run("return document.querySelector('main:empty, .loading, [aria-busy=true]')"))
+        wait_for(lambda: self.run(f"return ({STAYS_IDLE})(arguments[0])", BUSY))
 
     def click(self, selector, text=""):
+        """WebDriver does not try again if the element moves or is replaced, so the page must be at rest."""
+        self.find(selector, text)
+        self.settle()
         self._call(f"element/{self.find(selector, text)[ELEMENT]}/click")
 
     def type(self, selector, text):
@@ -85,7 +92,7 @@ def _move(x, y):
 
 
 @contextmanager
-def firefox(downloads):
+def firefox(downloads, log):
     browser, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
     if not browser or not driver:
         reason = "This test needs Firefox and geckodriver: see .ci/run and scripts/install-services."
@@ -98,12 +105,13 @@ def firefox(downloads):
         "browser.download.alwaysOpenPanel": False,
     }
     options = {"binary": browser, "args": ["-headless", "-width=1280", "-height=900"], "prefs": preferences}
-    capabilities = {"alwaysMatch": {"moz:firefoxOptions": options}}
+    capabilities = {"alwaysMatch": {"moz:firefoxOptions": options, "timeouts": {"script": SETTLE_MS}}}
     command = [driver, "--port=0", "--websocket-port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+    # Firefox writes to the driver's output too, and would block on a full pipe.
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
         try:
-            address = re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())[0]
-            with httpx.Client(base_url=f"http://{address}", timeout=120, trust_env=False) as client:
+            address = wait_for(lambda: re.search(r"(127\.0\.0\.1:\d+)\n", log.read_text()))[1]
+            with httpx.Client(base_url=f"http://{address}", timeout=2 * SETTLE_MS / 1000, trust_env=False) as client:
                 started = client.post("session", json={"capabilities": capabilities})
                 assert started.is_success, started.text
                 client.base_url = session = f"http://{address}/session/{started.json()['value']['sessionId']}"

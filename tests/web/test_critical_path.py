@@ -17,7 +17,6 @@ def test_the_path_is_drawn_described_selected_and_kept_in_the_link(tab, api, upl
 
     page.get_by_role("combobox", name="Critical path").select_option(index=1)
     settle(page)
-    settle(page)
     assert tab.pixels_of(BAND, "cause-compute") > 1000
     tab.canvas(BAND).hover()
     expect(page.get_by_role("tooltip")).to_contain_text(row["name"])

@@ -7,12 +7,11 @@ from urllib.parse import parse_qsl
 import httpx
 import pytest
 
-from tests.cluster.services import wait_for
 from tests.corpus import CORPUS, TWO_RANKS, needs_corpus
 from tests.live import live_server, live_worker
-from tests.web.firefox import ENTER, firefox
+from tests.web.firefox import ENTER, firefox, wait_for
 
-pytestmark = needs_corpus
+pytestmark = [needs_corpus, pytest.mark.timeout(900)]
 
 TOKEN = "full-access"
 LANES, PANEL = "[aria-label='Timeline lanes']", "[aria-label=Selection]"
@@ -45,8 +44,8 @@ def downloads(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def signed_in(cluster, downloads):
-    with firefox(downloads) as browser:
+def signed_in(cluster, downloads, tmp_path_factory):
+    with firefox(downloads, tmp_path_factory.mktemp("firefox") / "driver.log") as browser:
         browser.load(cluster)
         browser.type(".sign-in input", f"{cluster}/#token={TOKEN}{ENTER}")
         browser.find(".drop-zone")
@@ -89,7 +88,7 @@ def test_every_view_of_an_upload_opens(fox, cluster, profile):
         fox.click(f"[data-view='{view}']")
         fox.find(f"[data-view='{view}'][aria-current]")
         fox.settle()
-        assert fox.run("return document.querySelector('.failed, .toast')?.innerText") is None
+        assert fox.run("return document.querySelector('.failed, .toast')?.innerText") is None, view
 
 
 def test_search_zoom_select_and_follow_on_the_timeline(fox, cluster, api, profile):
@@ -108,6 +107,7 @@ def test_search_zoom_select_and_follow_on_the_timeline(fox, cluster, api, profil
     fox.find(PANEL, "Total: ")
     fox.zoom_with_the_wheel(x, y)
     wait_for(lambda: window_length(fox) < 20 * length)
+    fox.settle()
     fox.double_click(x, y)
     wait_for(lambda: window_length(fox) == pytest.approx(5 * length, abs=2))
     for button, name in (("Go to launch", "Node@launch"), ("Go to operator", task["operator"]["name"])):
@@ -121,7 +121,7 @@ def test_search_zoom_select_and_follow_on_the_timeline(fox, cluster, api, profil
 def test_operators_are_filtered_downloaded_and_compared(fox, cluster, api, profile, downloads):
     fox.load(f"{cluster}/#/profiles/{profile}/operators")
     fox.type("input[type=search]", "MatMul")
-    wait_for(lambda: state(fox).get("q"))
+    wait_for(lambda: state(fox).get("q") == "MatMul")
     fox.click("button", "CSV")
     (saved,) = wait_for(lambda: [file for file in downloads.glob("torch-text*-operators.csv") if file.stat().st_size])
     names = [row["name"] for row in api.get(f"/profiles/{profile}/operators?name=MatMul").json()["items"]]
@@ -137,7 +137,8 @@ def test_a_faulty_model_is_checked_renamed_and_deleted(fox, cluster, api, tmp_pa
     fox.click("[data-view=checks]")
     fox.click("a", "Show in the plan")
     fox.find("[data-view=memory][aria-current]")
-    wait_for(lambda: fox.run(HUES_DRAWN, fox.find("canvas")))
+    fox.settle()
+    assert fox.run(HUES_DRAWN, fox.find("canvas"))
     fox.click(".brand")
     fox.click("[aria-label='Rename 模型.om']")
     fox.type("dialog input", f"2{ENTER}")

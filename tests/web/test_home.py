@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from npuscope.demo.capture.work import Kernel
 from npuscope.demo.capture.write import write_capture
+from scripts.browser import settle
 from tests.web.decoding import STATUS, still_decoding
 
 WORK = [Kernel("projection", "MatMul"), Kernel("bias", "Add")]
@@ -116,4 +117,5 @@ def test_back_finds_the_rows_and_the_place_in_the_list(tab, api, demo):
     expect(page.get_by_role("region", name="Top operators")).to_be_visible()
     page.go_back()
     expect(page.get_by_text("200 of 250")).to_be_attached()
+    settle(page)
     assert row.bounding_box() == place

@@ -154,8 +154,8 @@ def test_next_and_previous_start_from_where_the_user_is(tab, timeline, ask_real)
     matches = ask_real("/search", q="Conv2D", limit=1000)["items"]
     page = timeline(q="Conv2D", window=(128_000_000, 130_000_000))
     for button, pick in (("Next", lambda seen: seen[0]), ("Previous", lambda seen: seen[-1])):
-        page.get_by_role("button", name="Next match").click()
-        expect(panel(page)).to_be_visible()
+        with page.expect_request("**/slices/*"):
+            page.get_by_role("button", name="Next match").click()
         settle(page)
         # The strip takes the window to the middle of the matches, or to the end.
         whole = ask_real("")["duration_ns"]
@@ -165,6 +165,7 @@ def test_next_and_previous_start_from_where_the_user_is(tab, timeline, ask_real)
         ahead = [one for one in matches if (one["start_ns"] >= start if button == "Next" else one["start_ns"] < end)]
         page.get_by_role("button", name=f"{button} match").click()
         expect(page.get_by_text(f"{matches.index(pick(ahead)) + 1} of {len(matches)}")).to_be_visible()
+        settle(page)
 
 
 def test_zoomed_out_every_match_is_coloured_and_on_the_strip(tab, timeline, tracks, ask_real, kernel):

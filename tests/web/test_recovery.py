@@ -17,7 +17,7 @@ def test_an_upload_outlives_lost_status_polls(tab):
     page = tab.open("")
     tab.lose(STATUS, OUTAGE)
     page.locator("input[webkitdirectory]").set_input_files(TWO_RANKS)
-    expect(page.get_by_role("region", name="Top operators")).to_contain_text("Conv2D", timeout=60_000)
+    expect(page.get_by_role("region", name="Top operators")).to_contain_text("Conv2D")
 
 
 def test_the_page_of_a_decoding_profile_outlives_lost_status_polls(tab, two_ranks):
@@ -41,9 +41,10 @@ def test_search_goes_on_with_the_same_text(tab, two_ranks, lost):
 
 def test_the_lanes_say_that_the_server_is_away_and_load_when_it_is_back(tab, two_ranks):
     page = tab.view(two_ranks, "timeline?window=150000000,150100000")
-    tab.lose("**/timeline?*", OUTAGE)
+    tab.lose("**/timeline?*", times=None)
     page.keyboard.press("0")
     expect(page.get_by_text("The server did not answer")).to_be_visible()
+    page.unroute("**/timeline?*")
     expect(page.get_by_text("The server did not answer")).to_be_hidden()
     settle(page)
     assert sum(tab.pixels_of("Timeline lanes", f"hue-{hue}") for hue in range(12)) > 20_000

@@ -54,7 +54,6 @@ def test_zoom_to_a_kernel_follow_it_to_its_launch_and_reload_the_link(tab, api, 
     settle(page)
     state, picture = tab.state(), tab.canvas(LANES).screenshot()
     tab.reload()
-    settle(page)
     assert tab.state() == state
     assert tab.canvas(LANES).screenshot() == picture
     page.keyboard.press("]")
@@ -65,12 +64,13 @@ def test_keys_pan_and_zoom_and_only_the_visible_lanes_and_window_are_fetched(tab
     page = tab.view(demo, "timeline?window=10000000,12000000")
     asked = []
     page.on("request", lambda request: asked.append(parse_qs(urlsplit(request.url).query)))
-    page.keyboard.press("d", delay=500)
+    with page.expect_request("**/timeline?*"):
+        page.keyboard.down("d")
+    page.keyboard.up("d")
     start, end = tab.window()
     assert start > 10_000_000
     assert end - start == pytest.approx(2_000_000, abs=2)
-    page.keyboard.press("w", delay=900)
-    settle(page)
+    page.keyboard.press("w")
     zoomed = tab.window()
     assert start < zoomed[0] < zoomed[1] < end
     assert asked
@@ -84,8 +84,9 @@ def test_keys_pan_and_zoom_and_only_the_visible_lanes_and_window_are_fetched(tab
 def test_it_draws_from_what_it_has_and_drops_stale_requests(tab, demo):
     page = tab.view(demo, "timeline")
     page.route("**/timeline?*", lambda route: None)  # never answered
-    with page.expect_event("requestfailed"):
-        page.keyboard.press("w", delay=1800)
+    for event, doublings in (("request", 2), ("requestfailed", 4)):
+        with page.expect_event(event):
+            page.get_by_role("button", name="Zoom in").click(click_count=doublings)
     assert sum(tab.pixels_of(LANES, f"hue-{hue}") for hue in range(12)) > 5000
 
 
