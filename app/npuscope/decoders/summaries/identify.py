@@ -14,6 +14,7 @@ GROUPS = CLUSTER + "groups"
 OF_A_CLUSTER = (GROUPS, *(CLUSTER + kind for kind in OF_A_RANK))
 
 _FIRST_KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"([^"]*)')
+_JSON_NAME = re.compile(rf"({CLUSTER})?communication(_matrix)?\.json")
 _TABLE_NAME = re.compile(rb"CommAnalyzer|StepTraceTime|ClusterCommunication")
 _STEP_TITLE = re.compile(rb"(?i)computing")
 _EVENT_TABLES = {"TASK", "CANN_API", "PYTORCH_API", "COMMUNICATION_OP"}
@@ -33,6 +34,9 @@ def identify(file: UploadedFile, head: bytes) -> str | None:
         if b'"Transport Type"' in head and b'"Transit Size(MB)"' in head:
             return prefix + MATRIX
         return GROUPS if b'"comm_group_parallel_info"' in head or file.name == "communication_group.json" else None
+    if named := _JSON_NAME.fullmatch(file.name.lower()):
+        # Its start is damaged. Its reader will say so, where passing over it would lose a rank in silence.
+        return (named[1] or "") + (MATRIX if named[2] else TIMES) if b'"Transit' in head else None
     if _STEP_TITLE.search(head, 0, 4096) and (header := find_header(head)) and header.kind == STEP_TIMES:
         return CLUSTER * any(column.key == "index" for column in header.columns) + STEP_TIMES
     return None

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -47,6 +48,7 @@ _NO_TRAFFIC = _Traffic()
 _STEP_COLUMNS = (
     ("deviceid", ""), ("computing", ""), ("communication", ""), ("overlapped", ""), ("free", ""), ("preparing", ""),
 )  # fmt: skip
+_PARTS_OF_A_STEP = _STEP_COLUMNS[1:5]
 
 
 def read_times(file: UploadedFile) -> FileRows:
@@ -128,14 +130,22 @@ def read_step_times(file: UploadedFile) -> FileRows:
         lines = list(csv.reader(io.StringIO(to_text(content[header.body_offset :]), None), delimiter=header.delimiter))
         rows = [dict(zip(keys, map(str.strip, line), strict=True)) for line in lines if "".join(line).strip()]
         steps = [
-            (rank, row["step", ""], *(_number(row.get(key, ""), header.delimiter) for key in _STEP_COLUMNS))
+            (rank, row["step", ""], *(_cell(row, key, header.delimiter) for key in _STEP_COLUMNS))
             for row in rows
             if (rank := rank_number(row.get(("index", "")))) is not None or not file.kind.startswith(CLUSTER)
             if row.get(("type", ""), "rank").lower() == "rank"
         ]
     except (ValueError, KeyError, csv.Error) as error:
-        raise BadInput(f"Some of its rows are cut short, or have text in place of a time. {_AS_WRITTEN}") from error
+        raise BadInput(f"Some of its rows are cut short or lack a time. {_AS_WRITTEN}") from error
     return FileRows(steps=steps)
+
+
+def _cell(row: dict[tuple[str, str], str], key: tuple[str, str], delimiter: str) -> float | None:
+    """A step's length is the sum of its parts, so one that is blank would count as 0."""
+    number = _number(row.get(key, ""), delimiter)
+    if key in row and key in _PARTS_OF_A_STEP and (number is None or not math.isfinite(number)):
+        raise ValueError(key)
+    return number
 
 
 def _number(written: str, delimiter: str) -> float | None:
