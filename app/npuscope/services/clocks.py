@@ -29,7 +29,7 @@ class Clock(BaseModel):
         description="How far its clock is ahead of the reference's. Subtract it to align the two. Null if it shares no "
         "collective with another device."
     )
-    shift_ns: int = Field(description="What `aligned=true` subtracts from its run's times.")
+    shift_ns: int = Field(description="What `aligned=true` subtracts from its times.")
     reference_run: int = Field(description="The run of the lowest rank that collectives connect it to.")
     reference_rank: int | None
     collective_count: int = Field(description="How many collectives the estimate rests on. 0 for the reference.")
@@ -52,7 +52,7 @@ def list_clocks(profile: Profile, query: ClockFilter) -> Selection:
             **{name: within(values) for name, values in own.items()},
             "offset_ns": null_where(offsets.offset.copy(), np.bincount(offsets.reference)[offsets.reference] == 1),
             **{f"reference_{name}": within(own[name][offsets.reference]) for name in ("run", "rank")},
-            "shift_ns": shifts.of_run[own["run"]],
+            "shift_ns": shifts.of_party.copy(),
             "collective_count": offsets.matched.copy(),
             "deviation_ns": offsets.deviation.copy(),
         }

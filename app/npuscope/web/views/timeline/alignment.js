@@ -6,7 +6,7 @@ import { segments } from "../../ui/controls.js";
 const ON_ONE_CLOCK = /^\/(timeline|search|range|range\.\{format\}|slices\/\{slice\}|trace\.json)$/;
 
 class AlignedApi extends ProfileApi {
-  /** @param {ProfileApi} api @param {(run: number) => number} shiftOf */
+  /** @param {ProfileApi} api @param {(run: number, device?: number | null) => number} shiftOf */
   constructor({ id, signal }, shiftOf) {
     super(id, signal);
     this.shiftOf = shiftOf;
@@ -18,16 +18,23 @@ class AlignedApi extends ProfileApi {
   }
 }
 
-/** What the timeline subtracts from a run's recorded times. @param {ProfileApi} api @param {number} run */
-export function shiftOf(api, run) {
-  return api instanceof AlignedApi ? api.shiftOf(run) : 0;
+/**
+ * What the timeline subtracts from a device's recorded times. The default is the run's first device.
+ * @param {ProfileApi} api @param {number} run @param {number | null} [device]
+ */
+export function shiftOf(api, run, device) {
+  return api instanceof AlignedApi ? api.shiftOf(run, device) : 0;
 }
 
-/** The run that a link's times are of. @param {Context} context @param {Api<"Track">[]} tracks */
-async function linkedRun({ api, address }, tracks) {
+/**
+ * The run and device that a link's times are of.
+ * @param {Context} context @param {Api<"Track">[]} tracks @returns {Promise<[number, (number | null)?]>}
+ */
+async function linkedDevice({ api, address }, tracks) {
   const slice = address.integer("slice");
-  const track = slice === null ? null : (await api.get("/slices/{slice}", { slice }).catch(() => null))?.track;
-  return tracks.find(({ id }) => id === track)?.run ?? address.integer("run") ?? address.integer("path") ?? 0;
+  const id = slice === null ? null : (await api.get("/slices/{slice}", { slice }).catch(() => null))?.track;
+  const [track, [run, device]] = [tracks.find((one) => one.id === id), address.integers("path")];
+  return track ? [track.run, track.device_id] : [address.integer("run") ?? run ?? 0, device];
 }
 
 /**
@@ -37,21 +44,24 @@ async function linkedRun({ api, address }, tracks) {
  */
 export async function withChosenClock(context, tracks) {
   const { api, address, profile, counts, to } = context;
-  const clocks = counts.collectives && profile.runs.length > 1 ? await api.get("/clocks", {}) : null;
+  const hasPeers = profile.runs.length > 1 || profile.devices.length > 1;
+  const clocks = counts.collectives && hasPeers ? await api.get("/clocks", {}) : null;
   if (!clocks?.items.some(({ offset_ns }) => offset_ns)) return { context, control: null };
-  const shifts = new Map(clocks.items.toReversed().map(({ run, shift_ns }) => [run, shift_ns]));
+  const ofRun = new Map(clocks.items.toReversed().map(({ run, shift_ns }) => [run, shift_ns]));
+  const ofDevice = new Map(clocks.items.map(({ run, device_id, shift_ns }) => [`${run} ${device_id}`, shift_ns]));
   const unmatched = clocks.items[0].shift_ns - (clocks.items[0].offset_ns ?? 0);
-  const aligned = new AlignedApi(api, (run) => shifts.get(run) ?? unmatched);
+  const aligned = new AlignedApi(api, (run, device) => ofDevice.get(`${run} ${device}`) ?? ofRun.get(run) ?? unmatched);
 
   /** The address's times on the other clock. @param {1 | -1} sign */
   async function moved(sign) {
-    const shift = sign * aligned.shiftOf(await linkedRun(context, tracks));
+    const shift = sign * aligned.shiftOf(...(await linkedDevice(context, tracks)));
     const [window, range] = ["window", "range"].map((name) => address.integers(name).map((time) => time + shift));
     return { window, range };
   }
 
-  // Other views link here with recorded times.
-  if (clocks.apart && !address.params.has("clocks")) address.update({ clocks: "aligned", ...(await moved(-1)) });
+  // Other views link here with recorded times and a run, which does not tell the hosts of one merged trace apart.
+  if (clocks.apart && profile.runs.length > 1 && !address.params.has("clocks"))
+    address.update({ clocks: "aligned", ...(await moved(-1)) });
   const chosen = address.choice("clocks", ["recorded", "aligned"]);
   /** @type {["recorded" | "aligned", string][]} */
   const choices = [

@@ -116,14 +116,16 @@ export class CriticalPath {
       const range = withMargin(span);
       const buckets = Math.ceil((range.end - range.start) / perPixel);
       const { api } = this.context;
-      const shift = shiftOf(api, device.run);
+      const shift = shiftOf(api, device.run, device.device_id);
       const query = { ...device, start_ns: range.start + shift, end_ns: range.end + shift, width: buckets };
       /** @param {AbortSignal} signal */
       const load = async (signal) => {
         const line = await api.get("/critical-path/line", query, signal);
         for (const key of /** @type {const} */ (["start_ns", "until_ns"]))
           line[key] = line[key].map((at) => at - shift);
-        line.own_start_ns = line.own_start_ns.map((at, entry) => at - shiftOf(api, line.run[entry]));
+        line.own_start_ns = line.own_start_ns.map(
+          (at, entry) => at - (line.run[entry] === device.run ? shift : shiftOf(api, line.run[entry])),
+        );
         this.#fetched = { line, ...range, bucket: perPixel, device };
       };
       return { load, stale: () => device !== this.#device || isStale(range, span) };
