@@ -185,8 +185,8 @@ def compare(base: Profile, candidate: Profile, options: CompareOptions) -> Outco
     }
     caveats |= {
         f"The {role} is incomplete: {run.name} has only summaries. Upload its kernels, or leave it out.": True
-        for role, (profile, _) in sides.items()
-        for run in [run for run in profile.runs if run.summary_only][:3]
+        for role, scope in zip(sides, scopes, strict=True)
+        for run in scope.summarised_runs[:3]
     }
     caveats |= {
         "Steps are not marked on both sides, so the span of the work is compared, not step time.": not per_step,
@@ -298,7 +298,7 @@ def _measure(scope: Scope, names: pa.Array, per_step: bool) -> _Side:
         divisor=len((group_by(devices.of_row, steps[rows]) if per_step else devices).sizes),
         span_ns=0 if per_step else _longest_span(scope),
         outside=_Calls(len(outside), int(outside.sum())),
-        complete=profile.manifest.report.is_complete and not any(run.summary_only for run in profile.runs),
+        complete=profile.manifest.report.is_complete and not scope.summarised_runs,
     )
 
 

@@ -11,6 +11,7 @@ from pydantic import Field
 from npuscope.columns.arrays import Mask, contiguous, equals, matches, numbers, relabel, text
 from npuscope.columns.joins import distinct_rows, find
 from npuscope.errors import BadInput, BadRequest
+from npuscope.schema.rows import Run
 from npuscope.schema.vocabulary import COMPUTE, REPETITION
 from npuscope.services.operators import ORIGINS, labels, types_in
 from npuscope.services.paging import Integer, Query
@@ -65,6 +66,11 @@ class Scope:
         """Those of its rank, in any step."""
         kernels = of_kind(self.profile, COMPUTE)
         return kernels if self.rank is None else kernels & (self.profile.numbers("tasks", "rank") == self.rank)
+
+    @property
+    def summarised_runs(self) -> list[Run]:
+        """Those of its rank that have no kernels to compare."""
+        return [run for run in self.profile.runs if run.summary_only and self.rank in (None, run.rank)]
 
     @cached_property
     def steps_of_any_phase(self) -> pa.Table:
