@@ -1,14 +1,17 @@
 """Summaries in each of their forms, NCCL, and the timeline on one clock."""
 
 import json
+import re
 import shutil
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import closing
 
 import pytest
 
-from tests.communication.jobs import ask, profile_from, stragglers
+from npuscope.services.alignment import on_one_clock
+from npuscope.services.compare import CompareOptions, compare
+from tests.communication.jobs import ask, profile_from, stragglers, uploaded
 from tests.synthetic.distributed import MS, Job
 from tests.synthetic.distributed_files import name_hash, write_rank
 
@@ -192,3 +195,45 @@ def test_the_timeline_on_one_clock(client, tmp_path):
     lanes = api.get("/timeline", aligned=True, **window)["tracks"]
     assert [lane["slice"] for lane in lanes] == [[one["id"]] for one in slices]
     assert "ranks 1 and 3" in api.notes()["summary-only-ranks"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        ("communication.json", lambda text: f"// rank 2\n{text}", "not valid JSON"),
+        ("communication_matrix.json", lambda text: text[40:], "not valid JSON"),
+        ("step_trace_time.csv", lambda text: re.sub(r"(?m)^1,[^,]*", "1,", text), "lack a time"),
+        ("step_trace_time.csv", lambda text: re.sub(r"(?m)^1,[^,]*", "1,NaN", text), "lack a time"),
+    ],
+)
+def test_a_summary_with_a_damaged_start_or_a_blank_time_is_not_passed_over(name, damage, cause):
+    def write(folder):
+        path = write_summaries(folder)[2] / name
+        path.write_text(damage(path.read_text()))
+
+    (note,) = [note for note in profile_from(write).manifest.report.notes.values() if note.incomplete]
+    assert name in note.message
+    assert cause in note.message
+
+
+def test_a_rank_with_kernels_compares_beside_ranks_of_summaries():
+    profile = uploaded(JOB, {0: "times", 1: "summary"})
+    whole, narrowed = (
+        compare(profile, profile, CompareOptions(base_rank=rank, candidate_rank=rank))[0] for rank in (None, 0)
+    )
+    assert (whole["complete"], narrowed["complete"]) == (False, True)
+
+
+def test_each_device_of_a_merged_trace_moves_by_its_own_offset_with_its_host():
+    def events(rank):
+        trace = json.loads(nccl_trace(rank, [1000] * 3))["traceEvents"]
+        for number, kernel in enumerate(trace, 10 * rank + 1):
+            kernel |= {"ts": kernel["ts"] + rank * 7000, "args": kernel["args"] | {"correlation": number}}
+            launch = {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "pid": 100 + rank, "tid": 1, "dur": 5}
+            yield from (kernel, kernel | launch | {"ts": kernel["ts"] - 50, "args": {"correlation": number}})
+
+    merged = json.dumps({"traceEvents": [*events(0), *events(1)]})
+    profile = profile_from(lambda folder: (folder / "merged.json").write_text(merged))
+    assert [(one["run"], one["shift_ns"]) for one in ask(profile, "clocks")["items"]] == [(0, 0), (0, 7 * MS)]
+    starts = Counter(on_one_clock(profile).tables["slices"]["start_ns"].to_pylist())
+    assert list(starts.values()) == [2] * 6

@@ -35,3 +35,12 @@ def test_the_verdict_leads_to_a_collective_on_an_aligned_timeline(tab, job):
     expect(page.get_by_role("button", name="As recorded")).to_have_attribute("aria-pressed", "true")
     settle(page)
     assert tab.window() == pytest.approx((start + 27_000 * MS, end + 27_000 * MS), abs=MS)
+
+
+def test_the_overview_of_summaries_does_not_ask_for_step_marks(tab, upload, tmp_path):
+    simulated = Job(2)
+    for rank in range(2):
+        write_rank(tmp_path, simulated, rank, "summary")
+    page = tab.view(upload(tmp_path), "")
+    expect(page.get_by_role("region", name="Step time")).to_contain_text("Rank 1")
+    expect(page.get_by_role("region", name="From step to step")).to_have_count(0)

@@ -114,5 +114,5 @@ def _verdict(
     if min(others - means[least], np.median(waits[stages != least]) - np.median(waits[stages == least])) < bar:
         return None, f"No stage stands out. {usual}", True
     rest = f"stage {1 - least} waits" if len(means) == 2 else "the others wait"
-    waits = f"It waits {duration(means[least])} a step for other stages, and {rest} {duration(others)}."
-    return least, f"Stage {least} limits the pipeline. {waits}", True
+    detail = f"It waits {duration(means[least])} a step for other stages, and {rest} {duration(others)}."
+    return least, f"Stage {least} limits the pipeline. {detail}", True
