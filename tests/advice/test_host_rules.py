@@ -55,7 +55,7 @@ def test_a_stall_comes_first_and_saves_what_it_cost(code):
     assert diagnosis["headline"].startswith(first["message"].partition(". ")[0].rstrip("."))
 
 
-@pytest.mark.parametrize("code", FAULTS.keys() - {"blocking-copy"})
+@pytest.mark.parametrize("code", sorted(FAULTS.keys() - {"blocking-copy"}))
 def test_a_slow_call_behind_a_busy_device_is_not_reported(code):
     assert fired(profiled(lambda program: (layers(program), FAULTS[code](program), layers(program)))) == {}
 
