@@ -136,3 +136,4 @@ def test_a_snapshot_with_no_history_passes_no_rule(client, kept):
     profile = client.ready(client.send_bytes(allocator.pickled()))
     assert {rule["outcome"] for rule in profile.items("/rules")} == {"not_run", "not_applicable"}
     assert (profile.get("/memory/0")["has_history"], "no-history" in profile.notes()) == (False, True)
+    assert "peaks at" not in profile.get("/diagnosis")["headline"]

@@ -54,6 +54,8 @@ def _verdict(diagnosis: Row) -> str:
         return first_sentence(advice[0]["message"])
     if stragglers:
         return first_sentence(stragglers["message"])
+    if memory and not memory["has_history"]:
+        return f"Memory held {size(memory['peak_bytes'])} at the dump. With no history, its peak is not known"
     if memory:
         return f"Memory peaks at {size(memory['peak_bytes'])}{_nothing_found(diagnosis, 'anything to fix')}"
     why = ", and no rule could run" if diagnosis["not_run"] and not diagnosis["passed"] else ""

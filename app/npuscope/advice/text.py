@@ -78,8 +78,9 @@ def _memory(diagnosis: Row) -> Iterator[str]:
     if more := diagnosis["model_count"] - len(diagnosis["models"]):
         yield f"`/models` lists {plural(more, 'more model')}."
     if memory := diagnosis["memory"]:
-        rank = "" if memory["rank"] is None else f" on rank {memory['rank']}"
-        yield f"The highest peak is {size(memory['peak_bytes'])}: {memory['name']}{rank}."
+        what = "The highest peak is" if memory["has_history"] else "The most in use at the dump is"
+        place = "" if memory["place"] == "the device" else f" on {memory['place']}"
+        yield f"{what} {size(memory['peak_bytes'])}: {memory['name']}{place}."
     if diagnosis["plan_errors"]:
         yield f"The memory plan has {plan_faults(diagnosis)}. `npuscope check` lists them."
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from npuscope.advice.headline import headline, in_order, is_minor, needs_every_rank
+from npuscope.advice.memory import place_of
 from npuscope.advice.model_sizes import MOST_MODELS, largest_models
 from npuscope.advice.registry import run_rules
 from npuscope.schema.json_values import Row, exact
@@ -62,7 +63,9 @@ class MemoryPeak(BaseModel):
     pool: int
     name: str
     rank: int | None
+    place: str = Field(description="Its device, and its rank or file if there are several.")
     peak_bytes: int | None
+    has_history: bool = Field(description="If false, `peak_bytes` is only the last state, and the peak is not known.")
 
 
 class ModelSize(BaseModel):
@@ -166,7 +169,8 @@ def _highest_peak(profile: Profile) -> Row | None:
     pool = max(profile.pools, key=lambda pool: pool.peak_bytes or 0, default=None)
     if pool is None or not pool.peak_bytes:
         return None
-    return {"pool": pool.id, "name": pool.name, "rank": pool.rank, "peak_bytes": pool.peak_bytes}
+    known = {name: getattr(pool, name) for name in ("name", "rank", "peak_bytes", "has_history")}
+    return {"pool": pool.id, "place": place_of(profile, pool), **known}
 
 
 def _missing_inputs(rules: list[Row]) -> list[Row]:
