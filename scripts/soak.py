@@ -29,6 +29,7 @@ from npuscope.storage.upload_files import list_files
 from scripts.fuzzing.harness import pack
 from scripts.fuzzing.seeds import TARGETS
 from tests.live import live_server
+from tests.synthetic.snapshots import training
 
 PROFILES = "/api/v1/profiles"
 KEPT = 24
@@ -216,6 +217,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="npuscope-soak-") as folder:
         demo = {file.path: file.location.read_bytes() for file in list_files(write_demo(Path(folder, "demo")))}
         uploads = [pack(demo)] * 3 + [pack(seeds()[0]) for seeds in TARGETS.values()] + [b"not a profile"]
+        uploads += [training(steps=3, fails=True).pickled()] * 3
         with live_server(Path(folder, "data"), "--demo") as server:
             crowd = Crowd(server.url, uploads)
             samples = asyncio.run(soak(crowd, psutil.Process(server.process.pid), options.clients, options.seconds))
