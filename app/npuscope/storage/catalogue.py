@@ -207,7 +207,8 @@ def upgrade(connection: sa.Connection) -> None:
 def _entry(row: Sequence[Any]) -> Entry:
     """A summary in an old format may have other fields, so it is left out."""
     entry = Entry(*row)
-    return replace(entry, summary=None) if (entry.format_version or FORMAT_VERSION) < FORMAT_VERSION else entry
+    is_old = entry.format_version is not None and entry.format_version < FORMAT_VERSION
+    return replace(entry, summary=None) if is_old else entry
 
 
 def _filters(statuses: Sequence[str], name: str) -> list[sa.ColumnElement[bool]]:
