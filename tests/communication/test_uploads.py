@@ -201,6 +201,10 @@ def test_the_timeline_on_one_clock(client, tmp_path):
     ("name", "damage", "cause"),
     [
         ("communication.json", lambda text: f"// rank 2\n{text}", "not valid JSON"),
+        ("communication.json", lambda text: "\0" * len(text), "not valid JSON"),
+        ("communication.json", lambda text: "", "is empty"),
+        ("communication_matrix.json", lambda text: "", "is empty"),
+        ("step_trace_time.csv", lambda text: "", "is empty"),
         ("communication_matrix.json", lambda text: text[40:], "not valid JSON"),
         ("step_trace_time.csv", lambda text: re.sub(r"(?m)^1,[^,]*", "1,", text), "lack a time"),
         ("step_trace_time.csv", lambda text: re.sub(r"(?m)^1,[^,]*", "1,NaN", text), "lack a time"),
@@ -214,6 +218,50 @@ def test_a_summary_with_a_damaged_start_or_a_blank_time_is_not_passed_over(name,
     (note,) = [note for note in profile_from(write).manifest.report.notes.values() if note.incomplete]
     assert name in note.message
     assert cause in note.message
+
+
+def test_an_empty_summary_beside_its_runs_events_is_no_loss():
+    def write(folder):
+        (output := write_rank(folder, JOB, 0, "pieces") / OUTPUT).mkdir(exist_ok=True)
+        (output / "communication.json").write_text("")
+
+    report = profile_from(write).manifest.report
+    (entry,) = [entry for entry in report.files.values() if entry.path.endswith("communication.json")]
+    assert (report.is_complete, "is empty" in entry.reason) == (True, True)
+
+
+def test_groups_with_a_damaged_start_are_called_damaged():
+    def write(folder):
+        cluster_output_alone(folder)
+        path = folder / "cluster_analysis_output" / "communication_group.json"
+        path.write_text("\0" * 40 + path.read_text()[40:])
+
+    files = {entry.path: entry for entry in profile_from(write).manifest.report.files.values()}
+    assert "not valid JSON" in files["cluster_analysis_output/communication_group.json"].reason
+
+
+def matrix_alone(folder):
+    for path in write_rank(folder, JOB, 0, "summary").rglob("*.*"):
+        if path.is_file() and path.name != "communication_matrix.json":
+            path.unlink()
+
+
+def step_times_alone(communication_us):
+    def write(folder):
+        with closing(sqlite3.connect(folder / "analysis.db")) as database, database:
+            database.execute("CREATE TABLE StepTraceTime (step, computing, communication, overlapped, free)")
+            database.execute("INSERT INTO StepTraceTime VALUES ('1', 900.0, ?, 0.0, 50.0)", [communication_us])
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("write", "verdict"),
+    [(matrix_alone, "unknown"), (step_times_alone(300.0), "unknown"), (step_times_alone(0.0), "no_collectives")],
+)
+def test_summaries_that_list_no_collectives_do_not_show_that_there_were_none(write, verdict):
+    found = ask(profile_from(write), "stragglers")
+    assert (found["verdict"], "communication.json" in found["message"]) == (verdict, verdict == "unknown")
 
 
 def test_a_rank_with_kernels_compares_beside_ranks_of_summaries():

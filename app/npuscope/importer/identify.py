@@ -6,10 +6,19 @@ from dataclasses import replace
 from npuscope.decoders.formats import FORMATS
 from npuscope.decoders.ge.stages import final_stages
 from npuscope.decoders.snapshot.identify import KIND as SNAPSHOT
+from npuscope.decoders.summaries.identify import kind_by_name
 from npuscope.importer.cut_copies import without_cut_copies
 from npuscope.importer.grouping import clear_doubts, group_runs, report_summaries_without_a_run
 from npuscope.importer.summary_sources import set_summaries_apart, with_summaries
-from npuscope.importer.unread import SUMMARY, SUMMARY_VERDICT, WRITE_AHEAD_LOG, is_doubtful, never_input, why_unclaimed
+from npuscope.importer.unread import (
+    EMPTY_VERDICT,
+    SUMMARY,
+    SUMMARY_VERDICT,
+    WRITE_AHEAD_LOG,
+    is_doubtful,
+    never_input,
+    why_unclaimed,
+)
 from npuscope.schema.report import Report
 from npuscope.schema.upload import Source, UploadedFile
 
@@ -23,6 +32,10 @@ def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
     for file in files:
         head = file.head()
         verdict = never_input(file, head)
+        if verdict and verdict.kind == EMPTY_VERDICT.kind and (kind := kind_by_name(file)):
+            # Whether an empty summary is a loss depends on the files beside it, which its reader sees.
+            run_files.append(replace(file, kind=kind))
+            continue
         identifiers = () if verdict else dict.fromkeys(format.identify for format in FORMATS)
         if kind := next(filter(None, (identify(file, head) for identify in identifiers)), None):
             (graphs if kind.startswith("graph_") else run_files).append(replace(file, kind=kind))
@@ -37,7 +50,7 @@ def find_sources(files: Iterable[UploadedFile], report: Report) -> list[Source]:
     runs, unplaced = with_summaries(without_cut_copies(group_runs(apart.run_files, report), report), apart.beside_runs)
     runs += apart.sources
     for file in unplaced:
-        report.skip(file.path, *SUMMARY_VERDICT)
+        report.skip(file.path, *(SUMMARY_VERDICT if file.size else EMPTY_VERDICT))
     clear_doubts(doubtful, runs, report)
     report_summaries_without_a_run(summaries + unplaced, runs, report)
     return runs + snapshots + [Source(file.name, (file,)) for file in final_stages(graphs, report)]

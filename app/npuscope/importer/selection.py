@@ -11,6 +11,7 @@ from npuscope.importer.graphs import graph_part
 from npuscope.importer.normalise import normalise
 from npuscope.importer.summary_sources import decode_summaries, has_only_summaries
 from npuscope.importer.task_details import join_tasks
+from npuscope.importer.unread import EMPTY_VERDICT
 from npuscope.schema.part import Part, contents_of, merge_parts, only, with_devices
 from npuscope.schema.report import Report
 from npuscope.schema.upload import DecodeContext, Files, Source
@@ -130,6 +131,9 @@ def _report_files(files: Files, decoded: list[_Decoded], report: Report) -> None
     for one in decoded:
         if not one.taken and one.format.provides == {Content.TRANSFERS}:
             report.absorb(one.report)
+    for file in files:
+        if not file.size:
+            report.skip(file.path, *EMPTY_VERDICT)
     for format in FORMATS:
         titles = [one.part.name for one in used if one.taken & format.provides]
         reason = f"It repeats data that was read from {' and '.join(titles)}."

@@ -31,6 +31,7 @@ def _by_name(rules: Mapping[str, Verdict], file: UploadedFile) -> Verdict | None
 SUMMARY_VERDICT = Verdict(
     SUMMARY, "This is a summary of the events. npuscope computes such figures from the events themselves."
 )
+EMPTY_VERDICT = Verdict("empty", "The file is empty.")
 _MSPROF_OP = Verdict(
     "msprof_op",
     "This is output of `msprof op`, which profiles inside one kernel and is not read. Open it in MindStudio Insight, "
@@ -108,7 +109,7 @@ def never_input(file: UploadedFile, head: bytes) -> Verdict | None:
         is_data = bool(_DATA_NAME.fullmatch(file.name)) or _is_export_name(file)
         if is_data and not _SETTINGS_NAME.fullmatch(file.name) and not _by_name(_KNOWN_NAMES, file):
             return Verdict("empty", "The file is empty. Copy or export it again.", is_loss=True)
-        return Verdict("empty", "The file is empty.")
+        return EMPTY_VERDICT
     if head == _BROKEN_LINK:
         reason = "It is a link to something that does not exist. Mend the link, or upload its target."
         return Verdict("link", reason, could_hold_events(file.path))

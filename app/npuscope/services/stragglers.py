@@ -107,6 +107,12 @@ def stragglers_of(profile: Profile) -> Found:
         others = [row["rank"] for row in rows[1:] if row["rank"] not in (None, rows[0]["rank"])]
         also = f" {some_ranks(others).capitalize()} also {'stands' if len(others) == 1 else 'stand'} out."
         return Found(table, "straggler", rows[0]["message"] + also * bool(others))
+    if not len(analysis.calls) and _has_unlisted_collectives(profile):
+        message = (
+            "This upload does not list the collectives, so it cannot show who was late. Add each rank's trace or "
+            "profiler database, or its communication.json from a capture at level 1."
+        )
+        return Found(table, "unknown", message)
     if not len(analysis.calls):
         return Found(table, "no_collectives", "No collectives were recorded.")
     if blame.most_unexplained is None:
@@ -117,6 +123,12 @@ def stragglers_of(profile: Profile) -> Found:
         "capture at level 1."
     )
     return Found(table, "unknown", message)
+
+
+def _has_unlisted_collectives(profile: Profile) -> bool:
+    """Whether a summary shows traffic, or step times that do not rule it out."""
+    times = numbers(profile.tables["summary_steps"]["communication_ns"])
+    return bool(len(profile.tables["summary_links"]) or times.any())
 
 
 def _row(analysis: Analysis, blame: Blame, place: int) -> Row:

@@ -14,7 +14,19 @@ GROUPS = CLUSTER + "groups"
 OF_A_CLUSTER = (GROUPS, *(CLUSTER + kind for kind in OF_A_RANK))
 
 _FIRST_KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"([^"]*)')
-_JSON_NAME = re.compile(rf"({CLUSTER})?communication(_matrix)?\.json")
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[\[{]|null)")
+_RANK_PREFIX = re.compile(r"^rank[_-]?\d+[_-]")
+_RANK_NAMES = {
+    "communication.json": TIMES,
+    "communication_matrix.json": MATRIX,
+    "step_trace_time.csv": STEP_TIMES,
+    "analysis.db": DATABASE,
+}
+_NAMES = {
+    **_RANK_NAMES,
+    **{CLUSTER + name: CLUSTER + kind for name, kind in _RANK_NAMES.items()},
+    "communication_group.json": GROUPS,
+}
 _TABLE_NAME = re.compile(rb"CommAnalyzer|StepTraceTime|ClusterCommunication")
 _STEP_TITLE = re.compile(rb"(?i)computing")
 _EVENT_TABLES = {"TASK", "CANN_API", "PYTORCH_API", "COMMUNICATION_OP"}
@@ -33,13 +45,18 @@ def identify(file: UploadedFile, head: bytes) -> str | None:
             return prefix + TIMES
         if b'"Transport Type"' in head and b'"Transit Size(MB)"' in head:
             return prefix + MATRIX
-        return GROUPS if b'"comm_group_parallel_info"' in head or file.name == "communication_group.json" else None
-    if named := _JSON_NAME.fullmatch(file.name.lower()):
+        return GROUPS if b'"comm_group_parallel_info"' in head or kind_by_name(file) == GROUPS else None
+    if (named := kind_by_name(file)) and file.name.lower().endswith(".json"):
         # Its start is damaged. Its reader will say so, where passing over it would lose a rank in silence.
-        return (named[1] or "") + (MATRIX if named[2] else TIMES) if b'"Transit' in head else None
+        return named if named == GROUPS or b'"Transit' in head or not _JSON_START.match(head) else None
     if _STEP_TITLE.search(head, 0, 4096) and (header := find_header(head)) and header.kind == STEP_TIMES:
         return CLUSTER * any(column.key == "index" for column in header.columns) + STEP_TIMES
     return None
+
+
+def kind_by_name(file: UploadedFile) -> str | None:
+    """For a file whose content cannot tell."""
+    return _NAMES.get(_RANK_PREFIX.sub("", file.name.lower()))
 
 
 def first_key(head: bytes) -> bytes | None:

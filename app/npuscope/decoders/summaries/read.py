@@ -66,6 +66,9 @@ def read_rows(files: Files, context: DecodeContext, is_loss: bool) -> tuple[File
     refused = []
     for file in sorted(files, key=lambda file: file.kind.endswith(DATABASE)):
         kind = file.kind.removeprefix(CLUSTER)
+        if not file.size:
+            refused.append(report.refuse([file], BadInput("The file is empty. Copy or export it again.")))
+            continue
         if all(found) if kind == DATABASE else kind in _READERS and found[list(_READERS).index(kind)]:
             report.skip(file.path, file.kind, "It repeats the summaries beside it.")
             continue

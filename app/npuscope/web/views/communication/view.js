@@ -2,6 +2,7 @@
 
 import { h } from "../../core/dom.js";
 import { plural } from "../../core/format.js";
+import { empty } from "../../ui/states.js";
 import { explainedEmpty, lossCard } from "../notes.js";
 import { collectiveCards } from "./collectives.js";
 import { clockCard, groupCard, pipelineCard } from "./groups.js";
@@ -22,14 +23,14 @@ function aboutLinks(links) {
 /** @param {Context} context */
 export async function view(context) {
   const { api, counts } = context;
-  const links = await api.all("/links", {});
+  const [links, verdict] = await Promise.all([api.all("/links", {}), api.get("/stragglers", { limit: 1 })]);
   if (!counts.collectives && !links.length) {
+    if (verdict.verdict === "unknown") return empty("The collectives are not listed", verdict.message);
     const advice = "Upload the ranks of a distributed job, or only their summaries, to see who waits for whom.";
     return explainedEmpty(context, "No collectives", advice, /^no-(kernels|device-data)/);
   }
-  const [losses, verdict, waits, stages, pipeline, clocks, collectives, report] = await Promise.all([
+  const [losses, waits, stages, pipeline, clocks, collectives, report] = await Promise.all([
     lossCard(context),
-    api.get("/stragglers", { limit: 1 }),
     api.all("/waits", {}),
     api.all("/pipeline", {}),
     api.get("/pipeline", { limit: 1 }),
