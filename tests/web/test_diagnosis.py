@@ -24,3 +24,17 @@ def test_dragging_a_factor_shows_the_predicted_step(tab, demo, ask):
         expect(page.get_by_label("Predicted step").locator("strong")).to_have_text(duration(predicted))
     tab.reload()
     expect(page.get_by_role("slider")).to_have_value("150")
+
+
+def test_a_whole_share_does_not_touch_its_time(tab, demo):
+    share = tab.view(demo).get_by_role("region", name="Step time").locator(".share").first
+    gap = """share => {
+      share.textContent = "100.0%";
+      const [time, text] = [share.previousSibling, share.firstChild].map((node) => {
+        const range = document.createRange();
+        range.selectNode(node);
+        return range.getBoundingClientRect();
+      });
+      return text.left - time.right;
+    }"""
+    assert share.evaluate(gap) >= 6

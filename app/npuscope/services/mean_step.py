@@ -41,13 +41,18 @@ def mean_steps(profile: Profile) -> MeanSteps:
     return profile.remember("mean steps", lambda: _mean_steps(profile))
 
 
-def _mean_steps(profile: Profile) -> MeanSteps:
+def timed_periods(profile: Profile) -> Ints:
     """A step with no lead-in is too short by an unknown time, so it counts only if its device has no other."""
+    periods = profile.tables["periods"]
+    device, has_lead_in = key(numbers(periods["run"]), numbers(periods["device_id"])), numbers(periods["has_lead_in"])
+    return np.flatnonzero(has_lead_in | ~np.isin(device, device[has_lead_in]))
+
+
+def _mean_steps(profile: Profile) -> MeanSteps:
     periods = profile.tables["periods"]
     runs, ids, starts, ends = (numbers(periods[name]) for name in ("run", "device_id", "start_ns", "end_ns"))
     _, examples, device = np.unique(key(runs, ids), return_index=True, return_inverse=True)
-    has_lead_in = numbers(periods["has_lead_in"])
-    timed = np.flatnonzero(has_lead_in | ~np.isin(device, device[has_lead_in]))
+    timed = timed_periods(profile)
     totals, wholes = np.zeros((2, len(examples), len(CAUSES)), np.int64)
     if len(periods):
         times = time_by_cause(profile, runs, ids, starts, ends)

@@ -7,6 +7,7 @@ from npuscope.columns.arrays import Ints, equals, numbers
 from npuscope.errors import BadRequest, NotFound
 from npuscope.schema.json_values import Row
 from npuscope.services.declarations import question
+from npuscope.services.mean_step import timed_periods
 from npuscope.services.paging import Integer, Query, Text, containing
 from npuscope.services.step_graph import CauseName, graph_of
 from npuscope.step_time.causes import CAUSES, HOST_CAUSES, Cause
@@ -35,7 +36,7 @@ class WhatIfQuery(Query):
 
 
 class WhatIf(BaseModel):
-    recorded_ns: int = Field(description="The mean `period_ns` of all steps and devices.")
+    recorded_ns: int = Field(description="The mean `period_ns` of all devices, over the same steps as `/diagnosis`.")
     predicted_ns: int = Field(description="The same mean after the change.")
     saving_ns: int = Field(description="Their difference. It is negative if the step gets longer.")
     steps: int = Field(description="How many periods the means are over.")
@@ -50,13 +51,13 @@ def get_what_if(profile: Profile, query: WhatIfQuery) -> Row:
         raise BadRequest("Say what to scale: give `name`, `op_type`, `cause` or `rank`.")
     if not len(profile.tables["periods"]):
         raise NotFound("This profile has no kernels or collectives, so it has no step time. `/report` says why.")
-    graph, change = graph_of(profile), _change(profile, query)
-    recorded, predicted = _mean(graph.periods.durations), _mean(change.periods())
+    graph, change, timed = graph_of(profile), _change(profile, query), timed_periods(profile)
+    recorded, predicted = _mean(graph.periods.durations[timed]), _mean(change.periods()[timed])
     return {
         "recorded_ns": recorded,
         "predicted_ns": predicted,
         "saving_ns": recorded - predicted,
-        "steps": len(graph.periods.steps),
+        "steps": len(timed),
         "selected": change.selected,
         "dropped_dependencies": graph.edges.dropped,
     }
