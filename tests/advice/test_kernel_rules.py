@@ -120,3 +120,16 @@ def test_level_0_takes_types_from_names_and_names_the_switch_for_the_rest():
     assert fired(found).keys() == {"layout-conversion", "casts"}
     assert found["fp32-cube"].outcome == "not_run"
     assert "Level1" in found["fp32-cube"].switch
+
+
+def test_a_saving_leaves_out_the_ranks_under_the_threshold():
+    def rank(number, layer_count, copy_ns):
+        def body(program):
+            program.launch("TensorMove", copy_ns)
+            layers(program, layer_count)
+
+        return Program(number).run(body).part(devices=[CHIP])
+
+    (finding,) = run_rules(profile_of(rank(0, 4, 100 * US), rank(1, 100, MS)))["device-copies"].findings
+    assert (finding.evidence.ranks, finding.evidence.measured_ns) == ([0], 100 * US)
+    assert 0 < finding.saving_ns <= 100 * US

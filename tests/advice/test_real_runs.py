@@ -116,3 +116,12 @@ def test_the_headline_claims_no_more_than_the_files_show(path, words):
 def test_summaries_alone_say_what_was_not_judged():
     with npuscope.open(CORPUS / "cluster/pipeline-four-ranks/rank_1_ascend_pt") as profile:
         assert profile.get("/diagnosis")["limits"][0].startswith("No kernels were uploaded")
+
+
+def test_no_finding_on_a_pipeline_promises_more_than_the_costs_that_it_shows():
+    found = fired(stored("cluster/pipeline-four-ranks"), "kernels", "host")
+    assert found["device-copies"].saving_ns <= found["device-copies"].evidence.measured_ns
+    for one in found.values():
+        costs = [device.measured_ns for device in one.evidence.devices if device.fires]
+        shown = sum(costs) if "devices together" in one.message else one.evidence.measured_ns
+        assert max(one.saving_ns, one.shared_saving_ns) <= shown, one.message

@@ -32,6 +32,9 @@ class Measured:
     """Such as `3.1 ms a step (17.2% of kernel time) on rank 0`."""
     unjudged: str
     """Sentences about the devices that lack the rule's inputs, or nothing."""
+    of_kernel_time: bool
+    device_costs: Ints
+    """For each device, in a mean step."""
 
     def per_step(self, device: Ints, ns: Ints) -> int:
         """The sum of the times that are on those devices, in a mean step."""
@@ -51,15 +54,31 @@ class Measured:
         figures: Mapping[str, int | float | str | None] | None = None,
     ) -> Finding:
         """With no host side, the replay cannot tell whether the host would keep up, so it gives an upper bound."""
-        graph = graph_of(self.profile)
+        graph, devices = graph_of(self.profile), devices_of(self.profile)
         fix(change := Change(graph))
+        # A host's fault can hide behind a wait for a peer, so it is mended on every device. A kernel's cannot.
+        fixed = self.fires | (not self.of_kernel_time)
+        change.spare_tasks(np.flatnonzero(np.append(~fixed, False)[devices.of_task]))
+        saving, shared = replayed_saving(self.profile, change), shared_saving(self.profile, change)
         return Finding(
-            message=f"{message} {self.unjudged}".rstrip(),
+            message=" ".join(
+                filter(None, [message, self._costs_behind(max(saving, shared or 0), fixed), self.unjudged])
+            ),
             remedy=remedy,
-            saving_ns=replayed_saving(self.profile, change),
-            shared_saving_ns=shared_saving(self.profile, change),
+            saving_ns=saving,
+            shared_saving_ns=shared,
             saving_basis="replay" if graph.tasks_are_linked else "upper_bound",
             evidence=self.evidence.model_copy(update={"figures": dict(figures or {})}),
+        )
+
+    def _costs_behind(self, saving: int, fixed: Mask) -> str:
+        """Devices that wait for each other can gain more than their mean cost, so then their whole cost is given."""
+        costs = self.device_costs[fixed & (self.device_costs > 0)]
+        if len(costs) < 2 or saving <= (self.evidence.measured_ns or 0):
+            return ""
+        return (
+            f"It is {duration(costs.max())} on the worst device and {duration(costs.sum())} on {len(costs):,} devices "
+            "together, and the saving counts them all."
         )
 
 
@@ -109,7 +128,9 @@ class Judge:
         whole = "kernel time" if self._of_kernel_time else "the step" if devices.has_steps else "the capture"
         amount = f"{duration(total / steps)}{' a step' * devices.has_steps} ({percent(share)} of {whole})"
         amount += self._where(fires)
-        return Measured(self.profile, fires, steps, evidence, amount, self._unjudged()).with_cases(costs)
+        each = measured // devices.step_count
+        found = Measured(self.profile, fires, steps, evidence, amount, self._unjudged(), self._of_kernel_time, each)
+        return found.with_cases(costs)
 
     def _unjudged(self) -> str:
         for need, lacking in self._lacking.items():

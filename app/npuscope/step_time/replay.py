@@ -35,6 +35,12 @@ class Change:
         rows = rows_in(self._graph.work, tasks)
         return self._scale(self._graph.nodes["ends"] + rows[rows >= 0], _each(factors, rows)[rows >= 0])
 
+    def spare_tasks(self, tasks: NDArray[Any]) -> Self:
+        """These tasks keep their recorded length, whatever was asked for them before."""
+        rows = rows_in(self._graph.work, tasks)
+        self._factors[self._graph.nodes["ends"] + rows[rows >= 0]] = 1
+        return self
+
     def scale_waits(self, tasks: NDArray[Any], factors: Factors) -> Self:
         """The time that these collectives wait for their peers."""
         rows, collectives = rows_in(self._graph.work, tasks), self._graph.collectives.work

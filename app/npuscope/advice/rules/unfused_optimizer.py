@@ -37,6 +37,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
     if found := judge.weigh(kernel_costs(profile, rows)):
         _, firsts = np.unique(owners, return_index=True)
         gaps = rows_of(judge.devices.gaps, np.isin(judge.devices.gaps.task, np.delete(rows, firsts)))
+        gaps = rows_of(gaps, found.fires[gaps.device])
         between = scaled_gaps(profile, gaps.device, gaps.start, gaps.end)
         yield found.finding(
             f"The optimizer updates the parameters with {round(len(rows) / len(firsts)):,} separate kernels, "
