@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import pickletools
 import random
 import struct
 import subprocess
@@ -75,6 +76,43 @@ def test_libtorch_adds_a_whole_history_to_its_list_at_once(tmp_path):
     assert (len(sizes), set(addresses), set(sizes)) == (count, {1 << 44}, {7})
 
 
+TYPE_TAG = b"ctorch.jit._pickle\nrestore_type_tag\n"
+
+
+def with_type_tags(snapshot):
+    """As libtorch's writer does it by default: the function is named once, and wraps every list and dict."""
+
+    def written(value):
+        if isinstance(value, dict):
+            body, kind = (
+                b"}(" + b"".join(written(one) for pair in value.items() for one in pair) + b"u",
+                "Dict[Any, Any]",
+            )
+        elif isinstance(value, list):
+            body, kind = b"](" + b"".join(map(written, value)) + b"e", "List[Any]"
+        else:
+            return pickletools.optimize(pickle.dumps(value, 2))[2:-1]
+        return b"h\0" + body + written(kind) + b"\x86R"
+
+    return b"\x80\x02" + TYPE_TAG + b"q\0" + written(snapshot)[2:] + b"."
+
+
+def test_type_tags_are_passed_over(client):
+    allocator = training(1, 1)
+    plain, tagged = (
+        client.ready(client.send_bytes(content, "memory.pickle")).items("/memory/0/lifetimes")
+        for content in (allocator.pickled(), with_type_tags(allocator.snapshot()))
+    )
+    assert tagged == plain != []
+
+
+def test_every_cut_of_a_tagged_file_is_refused_as_truncated(tmp_path):
+    content = with_type_tags({"segments": []})
+    for length in range(1, len(content)):
+        with pytest.raises(BadInput, match="truncated"):
+            opened(tmp_path, content[:length])
+
+
 def test_every_cut_is_refused_as_truncated(tmp_path):
     allocator = Allocator()
     allocator.allocate(100, "a.py(1): f")
@@ -107,6 +145,10 @@ HOSTILE = {
     "items with no mark": (START + b"Nu.", "damaged at byte"),
     "a mark taken as a value": (START + b"(s.", "damaged at byte"),
     "marks taken as a class's name": (START + b"((((((\x93.", "asks for a class or function"),
+    "a type tag with no arguments": (START + TYPE_TAG + b")Rs.", "damaged at byte"),
+    "a type tag on a number": (START + TYPE_TAG + b"J\xff\xff\xff\x7fRs.", "damaged at byte"),
+    "a name that begins like the type tag's": (START + TYPE_TAG[:-1] + b"s\n.", "restore_type_tags"),
+    "a call of something else": (START + b"N]N\x86Rs.", "asks for a class or function"),
     "items added to a text": (START + b"Na.", "damaged at byte"),
     "a list that holds itself": (START + b"]q\0h\0as.", "lacks its address"),
     "one list shared many times": (shared_many_times(), "nests or repeats"),

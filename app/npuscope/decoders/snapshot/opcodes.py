@@ -63,7 +63,10 @@ def _opcode_table() -> NDArray[np.int8]:
 
 
 _OPCODES = _opcode_table()
-_TRUE = pickle.NEWTRUE[0]
+_TRUE, _GLOBAL, _REDUCE = pickle.NEWTRUE[0], pickle.GLOBAL[0], pickle.REDUCE[0]
+_TYPE_TAG_NAME = np.frombuffer(b"torch.jit._pickle\nrestore_type_tag\n", np.uint8)
+"""libtorch's writer can wrap each container in a call of this, which only gives back its first argument."""
+_TYPE_TAG = 1 << TAG_BITS | OTHER
 _BYTES, _INTS = np.frombuffer(b"", np.uint8), np.empty(0, np.int64)
 
 
@@ -93,6 +96,15 @@ def _text(data: NDArray[np.uint8], at: int, length: int, words: NDArray[np.uint8
         found = word if same == length == words[start] else 0
         start += 1 + words[start]
     return ((at << LENGTH_BITS | min(length, (1 << LENGTH_BITS) - 1)) << WORD_BITS | found) << TAG_BITS | TEXT
+
+
+@inlined
+def _names_type_tag(data: NDArray[np.uint8], at: int) -> bool:
+    """Also true if the file ends within that name."""
+    same, length = 0, min(len(_TYPE_TAG_NAME), len(data) - at)
+    while same < length and data[at + same] == _TYPE_TAG_NAME[same]:
+        same += 1
+    return same == length
 
 
 @compiled(_BYTES, _BYTES, _INTS, _INTS, _INTS)
@@ -165,6 +177,14 @@ def run(data: NDArray[np.uint8], words: NDArray[np.uint8], heap: Ints, memo: Int
             value = OTHER
         elif action == _SKIP:
             continue
+        elif opcode == _GLOBAL and _names_type_tag(data, at):
+            value, at = _TYPE_TAG, at + len(_TYPE_TAG_NAME)
+        elif opcode == _REDUCE and depth - 2 > mark and stack[depth - 2] == _TYPE_TAG:
+            arguments = stack[depth - 1] >> TAG_BITS
+            # A batch's header is its count alone if no batch came before it.
+            if stack[depth - 1] & TAG != LIST or heap[heap[arguments]] != 2:
+                return DAMAGED, start, depth
+            value, depth = heap[heap[arguments] + 1], depth - 2
         elif action == _STOP and depth == 1 and mark < 0:
             return DONE, start, depth
         else:
