@@ -1,9 +1,12 @@
 """The Communication view, and the timeline on one clock."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
 from scripts.browser import settle
+from tests.communication.test_uploads import nccl_trace, step_times_alone
 from tests.synthetic.distributed import MS, Job
 from tests.synthetic.distributed_files import write_rank
 
@@ -44,3 +47,19 @@ def test_the_overview_of_summaries_does_not_ask_for_step_marks(tab, upload, tmp_
     page = tab.view(upload(tmp_path), "")
     expect(page.get_by_role("region", name="Step time")).to_contain_text("Rank 1")
     expect(page.get_by_role("region", name="From step to step")).to_have_count(0)
+
+
+def test_a_merged_trace_of_two_hosts_opens_on_one_clock(tab, upload, tmp_path):
+    traces = [json.loads(nccl_trace(rank, [1000] * 3))["traceEvents"] for rank in range(2)]
+    events = [one | {"ts": one["ts"] + rank * 9_000_000} for rank, own in enumerate(traces) for one in own]
+    (tmp_path / "merged.json").write_text(json.dumps({"traceEvents": events}))
+    page = tab.view(upload(tmp_path), "")
+    page.get_by_role("region", name="Step time").get_by_role("link", name="NPU 1").click()
+    expect(page.get_by_role("button", name="One clock")).to_have_attribute("aria-pressed", "true")
+    settle(page)
+    assert tab.window() == pytest.approx((0, 101 * MS), abs=10 * MS)
+
+
+def test_step_times_alone_do_not_say_that_there_were_no_collectives(tab, upload, tmp_path):
+    step_times_alone(300.0)(tmp_path)
+    expect(tab.view(upload(tmp_path), "communication").get_by_text("The collectives are not listed")).to_be_visible()

@@ -63,7 +63,8 @@ class Bucket(BaseModel):
     p50_ns: int
     max_ns: int
     longest_step: int
-    run: int = Field(description="This and the next two fields are of the longest step.")
+    run: int = Field(description="This and the next three fields are of the longest step.")
+    device_id: int | None
     start_ns: int
     end_ns: int
 
@@ -102,7 +103,7 @@ def get_step_curve(profile: Profile, query: CurveQuery) -> Row:
     spread = spread_of(groups, periods)
     longest = steps.take(groups.rows_holding(periods, spread["max_ns"]))
     buckets = with_columns(
-        longest.select([*_KIND[2:], "run", "start_ns", "end_ns"]),
+        longest.select([*_KIND[2:], "run", "device_id", "start_ns", "end_ns"]),
         first_step=groups.minima(ids),
         last_step=groups.maxima(ids),
         longest_step=longest["step"],

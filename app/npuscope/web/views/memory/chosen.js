@@ -46,7 +46,11 @@ export function chosenBuffer(context, pool, buffer, actions) {
       "Allocated by",
       buffer.slice !== null && link("Its slice on the timeline", to("timeline", { slice: buffer.slice })),
     ],
-    ["Timeline", pool.axis === "time" && link("What ran meanwhile", to("timeline", { range: [left, right] }))],
+    [
+      "Timeline",
+      pool.axis === "time" &&
+        link("What ran meanwhile", to("timeline", { range: [left, right], run: pool.run, device: pool.device_id })),
+    ],
   ]);
   const name = buffer.name ?? "Unnamed buffer";
   return box(buffer.call_stack.includes(name) ? shortFrame(name) : name, actions, list, callStack(buffer.call_stack));

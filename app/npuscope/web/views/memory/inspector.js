@@ -158,7 +158,9 @@ export class Inspector {
           ? `, ${percent(live.bytes / live.peak_bytes)} of the peak`
           : "";
       const reach = Math.ceil(this.frame.span.length / 100);
-      const timeline = pool.axis === "time" && link("Timeline", to("timeline", { window: [at - reach, at + reach] }));
+      const timeline =
+        pool.axis === "time" &&
+        link("Timeline", to("timeline", { window: [at - reach, at + reach], run: pool.run, device: pool.device_id }));
       const total = h(
         "p",
         "part row total",

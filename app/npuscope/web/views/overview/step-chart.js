@@ -102,8 +102,8 @@ function chart({ signal, to }, /** @type {Api<"Bucket">[]} */ buckets) {
   });
   surface.canvas.addEventListener("pointerleave", tooltip.hide);
   surface.canvas.addEventListener("click", (event) => {
-    const { start_ns, end_ns, run } = nearest(event);
-    location.hash = to("timeline", { window: [start_ns, end_ns], run });
+    const { start_ns, end_ns, run, device_id } = nearest(event);
+    location.hash = to("timeline", { window: [start_ns, end_ns], run, device: device_id });
   });
   return h("div", "step-chart", surface.element, tooltip.element);
 }

@@ -96,11 +96,11 @@ function splitTable({ to }, lines) {
   };
   /** @param {Line} line */
   const place = ({ label, steps, slowest }) => {
-    const { start_ns, end_ns, run } = steps[steps.length >> 1];
+    const { start_ns, end_ns, run, device_id } = steps[steps.length >> 1];
     return h(
       "span",
       "row",
-      link(label, to("timeline", { window: [start_ns ?? 0, end_ns ?? 0], run })),
+      link(label, to("timeline", { window: [start_ns ?? 0, end_ns ?? 0], run, device: device_id })),
       slowest && badge("warning", "Slowest"),
     );
   };

@@ -34,7 +34,11 @@ function timeFigures({ profile, counts, to }, steps) {
         "Step time",
         duration(length),
         stepCount > 1 ? `Mean of ${plural(stepCount, "step")}` : "One step",
-        to("timeline", { window: [steps[0].start_ns ?? 0, steps[0].end_ns ?? 0] }),
+        to("timeline", {
+          window: [steps[0].start_ns ?? 0, steps[0].end_ns ?? 0],
+          run: steps[0].run,
+          device: steps[0].device_id,
+        }),
       ),
     length > 0 &&
       figure(

@@ -34,7 +34,9 @@ async function linkedDevice({ api, address }, tracks) {
   const slice = address.integer("slice");
   const id = slice === null ? null : (await api.get("/slices/{slice}", { slice }).catch(() => null))?.track;
   const [track, [run, device]] = [tracks.find((one) => one.id === id), address.integers("path")];
-  return track ? [track.run, track.device_id] : [address.integer("run") ?? run ?? 0, device];
+  return track
+    ? [track.run, track.device_id]
+    : [address.integer("run") ?? run ?? 0, address.integer("device") ?? device];
 }
 
 /**
@@ -59,9 +61,8 @@ export async function withChosenClock(context, tracks) {
     return { window, range };
   }
 
-  // Other views link here with recorded times and a run, which does not tell the hosts of one merged trace apart.
-  if (clocks.apart && profile.runs.length > 1 && !address.params.has("clocks"))
-    address.update({ clocks: "aligned", ...(await moved(-1)) });
+  // Other views link here with recorded times and the run and device that they are of.
+  if (clocks.apart && !address.params.has("clocks")) address.update({ clocks: "aligned", ...(await moved(-1)) });
   const chosen = address.choice("clocks", ["recorded", "aligned"]);
   /** @type {["recorded" | "aligned", string][]} */
   const choices = [

@@ -47,6 +47,7 @@ export class CriticalPath {
     const { address, profile, signal } = context;
     this.context = context;
     this.lanes = lanes;
+    this.deviceOfStream = new Map(streams.map(({ id, device_id }) => [id, device_id]));
     const devices = [
       ...new Map(streams.map(({ run, device_id }) => [`${run},${device_id}`, { run, device_id }])).values(),
     ];
@@ -123,9 +124,11 @@ export class CriticalPath {
         const line = await api.get("/critical-path/line", query, signal);
         for (const key of /** @type {const} */ (["start_ns", "until_ns"]))
           line[key] = line[key].map((at) => at - shift);
-        line.own_start_ns = line.own_start_ns.map(
-          (at, entry) => at - (line.run[entry] === device.run ? shift : shiftOf(api, line.run[entry])),
-        );
+        line.own_start_ns = line.own_start_ns.map((at, entry) => {
+          const run = line.run[entry];
+          const own = this.deviceOfStream.get(line.track[entry] ?? -1);
+          return at - shiftOf(api, run, own ?? (run === device.run ? device.device_id : null));
+        });
         this.#fetched = { line, ...range, bucket: perPixel, device };
       };
       return { load, stale: () => device !== this.#device || isStale(range, span) };
