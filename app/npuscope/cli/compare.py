@@ -99,6 +99,8 @@ def as_text(comparison: dict[str, Any]) -> str:
     lines += [grown["message"]] if (grown := comparison.get("grown_cause")) else []
     if (limit := comparison["fail_over"]) is not None and missing:
         lines.append("No verdict: a side is incomplete. Mend what is named above, and compare again.")
+    elif limit is not None and comparison["basis"] == "repetition" and not comparison["regressed"]:
+        lines.append(f"No regression past {limit:g}% for the same work. Whether the job does more work is unknown.")
     elif limit is not None:
         names = ", ".join(plain(change["name"]) for change in comparison["regressions"])
         lines.append(f"Regression past {limit:g}%: {names}." if names else f"No regression past {limit:g}%.")
