@@ -50,17 +50,18 @@ def step_time(bench: Bench) -> None:
             for size in sorted({0, int(REPEATED_BYTES * bench.scale)}):
                 trace = _repeated(bench.corpus / REAL_TRACE, bench.folder / f"trace-{size}", size)
                 _critical_path(bench, client, trace, FIRST_STEP + 1)
-                _critical_path(bench, client, trace, None)
+                if not size:
+                    _critical_path(bench, client, trace, None)
 
 
 def _repeated(original: Path, folder: Path, size_bytes: int) -> Path:
-    """At least one copy. The steps are numbered through."""
+    """At least one copy. Each has its own step numbers."""
     folder.mkdir()
     path = folder / "trace.json"
     copies = repeat_trace(original, path, size_bytes)
     pieces = re.split(rb"(?<=ProfilerStep#)(\d+)", path.read_bytes())
     steps = [int(step) for step in pieces[1::2]]
-    pieces[1::2] = [b"%d" % (step + STEPS * (place * copies // len(steps))) for place, step in enumerate(steps)]
+    pieces[1::2] = [b"%d" % (step + 100 * (place * copies // len(steps))) for place, step in enumerate(steps)]
     path.write_bytes(b"".join(pieces))
     return path
 
@@ -79,8 +80,7 @@ def _critical_path(bench: Bench, client: Client, trace: Path, step: int | None) 
         return figures
 
     def theirs(python: Path) -> list[float]:
-        count = len(set(re.findall(rb"ProfilerStep#\d+", trace.read_bytes())))
-        places = [step - FIRST_STEP] * 2 if step else [0, count - 1]
+        places = [step - FIRST_STEP] * 2 if step else [0, STEPS - 1]
         output = run([python, "-c", PEER_PATH, trace.parent, *map(str, places)])
         return list(map(float, output.split()[-len(own) :]))
 
