@@ -32,6 +32,8 @@ from tests.live import live_server
 from tests.synthetic.snapshots import training
 
 PROFILES = "/api/v1/profiles"
+TRACEBACK = re.compile(r"Traceback.*(?:\n[^{].*)*")
+"""Up to the next JSON line of the log. A child process prints its own over several lines."""
 KEPT = 24
 MOST_PENDING = 8
 REQUEST_SECONDS, PROBE_SECONDS = 60, 5
@@ -221,7 +223,7 @@ def main() -> int:
         with live_server(Path(folder, "data"), "--demo") as server:
             crowd = Crowd(server.url, uploads)
             samples = asyncio.run(soak(crowd, psutil.Process(server.process.pid), options.clients, options.seconds))
-            logged = [f"logged: ...{line[-400:]}" for line in server.log().splitlines() if "Traceback" in line]
+            logged = [f"logged: ...{trace[-1500:]}" for trace in TRACEBACK.findall(server.log())]
     early, late = windows(samples)
     print(f"{crowd.statuses.total():,} requests: {dict(sorted(crowd.statuses.items()))}")
     print(*(f"{name} {crowd.successes[name]:,}" for name in crowd.expected[-5:]), sep=", ")

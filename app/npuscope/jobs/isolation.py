@@ -161,7 +161,8 @@ def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
     except MemoryError:
         sender.send(("error", LimitExceeded(OUT_OF_MEMORY)))
     except OSError as error:
-        log.exception("a worker could not use its files")
+        if not isinstance(error, FileNotFoundError):  # Deleting a profile takes its files from under its worker.
+            log.exception("a worker could not use its files")
         sender.send(("error", WorkerCrashed(os.strerror(error.errno or errno.EIO))))
     except Exception as error:
         log.exception("a worker failed")
