@@ -17,6 +17,7 @@ from tests.reliability.watching import (
     living,
     running,
     settled,
+    unsized,
     until,
     workers,
 )
@@ -51,7 +52,7 @@ def test_a_client_that_hangs_up_leaves_nothing(live, shared):
 
 def test_a_delete_stops_the_worker(live, trace):
     server, http = live
-    location = http.post(PROFILES, content=trace[0]).headers["location"]
+    location = http.post(PROFILES, content=unsized(trace[0])).headers["location"]
     worker = frozen_worker(server)
     assert http.get(f"{location}/tasks").status_code == 409
     assert http.delete(location).status_code == 204
@@ -78,7 +79,7 @@ def test_a_delete_during_reads_gives_whole_answers_or_404(live, trace):
 
 def test_an_upload_that_always_crashes_its_worker_fails_with_the_reason(live, trace):
     server, http = live
-    profile_id = http.post(PROFILES, content=trace[0]).json()["id"]
+    profile_id = http.post(PROFILES, content=unsized(trace[0])).json()["id"]
 
     def kill_until_it_fails():
         for worker in workers(server):
@@ -134,7 +135,7 @@ def test_a_second_server_on_the_folder_is_refused(shared):
 
 def test_sigterm_finishes_requests_and_stops_workers(tmp_path, trace):
     with running(tmp_path) as (server, http):
-        interrupted = http.post(PROFILES, content=trace[0]).json()["id"]
+        interrupted = http.post(PROFILES, content=unsized(trace[0])).json()["id"]
         children = [frozen_worker(server), *family(server)]
 
         def body():

@@ -9,7 +9,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.reliability.watching import PROFILES, family, leftovers, living, running, settled, until, workers
+from tests.reliability.watching import PROFILES, family, leftovers, living, running, settled, unsized, until, workers
 
 WORKER_KILLS, SERVER_KILLS = 75, 25
 
@@ -46,7 +46,7 @@ def test_an_accepted_upload_survives_killed_workers(tmp_path, trace):
     (content, counts), choices, kills, whole_job = trace, random.Random(1), 0, 0
     with running(tmp_path) as (server, http):
         for _ in range(WORKER_KILLS):  # an upload takes two kills, so half of them may miss
-            profile_id = http.post(PROFILES, content=content).json()["id"]
+            profile_id = http.post(PROFILES, content=unsized(content)).json()["id"]
             for _ in range(2):  # a third crash would rightly fail it
                 due = choices.random() * whole_job
                 for processes in attempts_seen(server, http, profile_id):

@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 from npuscope.limits import GIB, MIB
-from tests.reliability.watching import PROFILES, frozen_worker, running, settled
+from tests.reliability.watching import PROFILES, frozen_worker, running, settled, unsized
 from tests.samples import tar_bytes, trace_bytes, zip_bytes
 from tests.synthetic.graph_writer import model_def
 from tests.synthetic.plans import sound_plan
@@ -90,7 +90,7 @@ def test_deep_json_is_refused(default, opening):
 
 def test_queue_length_and_decoding_time(tmp_path, trace):
     with running(tmp_path, max_queue_length=1, max_decode_seconds=5) as (server, http):
-        profile_id = http.post(PROFILES, content=trace[0]).json()["id"]
+        profile_id = http.post(PROFILES, content=unsized(trace[0])).json()["id"]
         frozen_worker(server)
         reply = http.post(PROFILES, content=trace_bytes())
         assert (reply.status_code, reply.headers["retry-after"], http.get("/readyz").status_code) == (503, "5", 503)

@@ -16,7 +16,7 @@ from npuscope.limits import Limits
 from npuscope.storage.catalogue import Catalogue
 from npuscope.storage.housekeeping import apply_retention
 from tests.client import Api, serving
-from tests.reliability.watching import PROFILES, frozen_worker, running, settled, until
+from tests.reliability.watching import PROFILES, frozen_worker, running, settled, unsized, until
 from tests.resumable import put
 from tests.samples import trace_bytes, zip_bytes
 
@@ -141,7 +141,7 @@ def test_the_catalogue_of_the_first_release_is_migrated(tmp_path, interrupted):
 @pytest.mark.long
 def test_an_upload_that_takes_the_server_down_fails_at_the_third_time(tmp_path, trace):
     with running(tmp_path) as (server, http):
-        profile_id = http.post(PROFILES, content=trace[0]).json()["id"]
+        profile_id = http.post(PROFILES, content=unsized(trace[0])).json()["id"]
         worker = frozen_worker(server)
         server.process.kill()
         worker.kill()
@@ -173,7 +173,7 @@ def test_each_death_of_the_server_is_counted_and_the_last_attempt_runs_alone(tmp
 @pytest.mark.long
 def test_a_clean_stop_is_not_counted_as_a_crash(tmp_path, trace):
     with running(tmp_path) as (server, http):
-        http.post(PROFILES, content=trace[0])
+        http.post(PROFILES, content=unsized(trace[0]))
         frozen_worker(server)
     with closing(Catalogue.in_file(tmp_path / "catalogue.sqlite")) as catalogue:
         assert [(entry.status, entry.crashes) for entry in catalogue.entries()] == [("queued", 0)]

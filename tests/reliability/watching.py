@@ -60,6 +60,11 @@ def living(processes):
     return alive
 
 
+def unsized(content):
+    """A body of unknown length is not decoded while it arrives, so its job's worker starts only after the reply."""
+    return iter([content])
+
+
 def frozen_worker(server):
     """The next worker, stopped before it can finish."""
     worker = until(lambda: workers(server))[0]
