@@ -7,15 +7,14 @@ RUN python -m venv /opt/npuscope && /opt/npuscope/bin/pip install --no-cache-dir
 COPY pyproject.toml README.md LICENSE ./
 COPY app app
 RUN /opt/npuscope/bin/pip install --no-cache-dir --no-deps .
-# Compile the trace scanner and the replay now, for any processor of this architecture.
-ENV NUMBA_CACHE_DIR=/opt/npuscope/compiled NUMBA_CPU_NAME=generic
-RUN /opt/npuscope/bin/python -c "import npuscope.decoders.trace.read, npuscope.step_time.loops"
+# Compile the loops now, so that no start waits for that.
+RUN NUMBA_CACHE_DIR=/opt/npuscope /opt/npuscope/bin/python -c "import npuscope.jobs.compiled_loops"
 
 FROM $BASE
 RUN useradd --uid 10001 --create-home npuscope && install -d -o npuscope -g npuscope -m 700 /data
 COPY --from=build /opt/npuscope /opt/npuscope
 ENV PATH=/opt/npuscope/bin:$PATH NPUSCOPE_HOST=0.0.0.0 NPUSCOPE_PORT=8000 NPUSCOPE_DATA_DIR=/data
-ENV NUMBA_CACHE_DIR=/opt/npuscope/compiled NUMBA_CPU_NAME=generic
+ENV NUMBA_CACHE_DIR=/opt/npuscope
 USER 10001
 VOLUME /data
 EXPOSE 8000

@@ -1,8 +1,5 @@
 """Serves the web page and the API reference. Neither is part of the API."""
 
-import functools
-import threading
-from importlib import import_module
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -21,12 +18,6 @@ class _RevalidatedFiles(StaticFiles):
         return response
 
 
-@functools.cache
-def _load_loops_meanwhile() -> None:
-    """The Overview needs these compiled loops. They take 110 MB, so a server does not load them at its start."""
-    threading.Thread(target=import_module, args=["npuscope.step_time.loops"], name="load loops", daemon=True).start()
-
-
 def mount_pages(app: FastAPI) -> None:
     files = _RevalidatedFiles(directory=WEB)
     app.mount("/static/swagger", _RevalidatedFiles(packages=[("fastapi_offline", "static")]), name="static")
@@ -34,7 +25,6 @@ def mount_pages(app: FastAPI) -> None:
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def page(request: Request) -> Response:
-        _load_loops_meanwhile()
         return await files.get_response("index.html", request.scope)
 
     @app.api_route("/docs", methods=["GET", "HEAD"], include_in_schema=False)

@@ -44,7 +44,6 @@ def _importing_meanwhile() -> Iterator[None]:
 
     loader = ThreadPoolExecutor(1)
     loader.submit(declared_questions)
-    loader.submit(import_module, "npuscope.step_time.loops")
     try:
         yield
     finally:

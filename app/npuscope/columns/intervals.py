@@ -10,15 +10,11 @@ from npuscope.columns.sorting import group_starts, repeat_by_group, sort_order
 from npuscope.errors import LimitExceeded
 
 
-def end_to_end(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
-    """The starts, with the groups laid one after another on one axis so that none reaches into the next.
+def _shifts(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
+    """What lays the groups one after another on one axis, so that none reaches into the next.
 
     Here and below, the groups begin at the rows `firsts`, and each is ordered by start.
     """
-    return starts + _shifts(firsts, starts, ends)
-
-
-def _shifts(firsts: Ints, starts: Ints, ends: Ints) -> Ints:
     spans = np.maximum.reduceat(ends, firsts) - starts[firsts] + 1
     if spans.sum(dtype=np.float64) > 2.0**62:
         raise LimitExceeded("The lanes together span more than a century. Check the clocks in the upload.")

@@ -89,7 +89,7 @@ def first_of_group(*keys: NDArray[Any]) -> Mask:
     return first
 
 
-def repeat_by_group(values: Ints, firsts: Ints, length: int) -> Ints:
+def repeat_by_group(values: NDArray[Any], firsts: Ints, length: int) -> NDArray[Any]:
     """Each group's value, once for each of its rows."""
     return np.repeat(values, np.diff(firsts, append=length))
 

@@ -15,9 +15,11 @@ from npuscope.decoders.ge.read import read_models
 from npuscope.decoders.msprof import capture
 from npuscope.decoders.msprof import identify as raw
 from npuscope.decoders.snapshot import identify as snapshot
+from npuscope.decoders.snapshot.read import decode_snapshot
 from npuscope.decoders.summaries import identify as summary
 from npuscope.decoders.summaries import read as summaries
 from npuscope.decoders.trace import identify as trace
+from npuscope.decoders.trace.read import decode_trace
 from npuscope.schema.part import Part
 from npuscope.schema.upload import DecodeContext, Files, UploadedFile
 from npuscope.schema.vocabulary import Content, Role
@@ -34,18 +36,6 @@ class Format(NamedTuple):
     has_exact_times: bool = True
 
 
-def _decode_trace(files: Files, context: DecodeContext) -> Part:
-    from npuscope.decoders.trace.read import decode_trace  # It loads numba, which only workers need.
-
-    return decode_trace(files, context)
-
-
-def _decode_snapshot(files: Files, context: DecodeContext) -> Part:
-    from npuscope.decoders.snapshot.read import decode_snapshot  # It loads numba too.
-
-    return decode_snapshot(files, context)
-
-
 def _decode_graph(files: Files, context: DecodeContext) -> Part:
     return Part(files[0].name, models=read_models(files[0], context.limits))
 
@@ -58,14 +48,14 @@ FORMATS = [
     Format(environment.identify, exported(environment.KIND), environment.decode, {Content.ENVIRONMENT}),
     Format(summary.identify, summaries.of_a_run, summaries.decode, {Content.TRANSFERS}),
     Format(database.identify, exported(database.OF_FRAMEWORK), database.decode, {TASKS, DETAILS, KERNEL_STEPS}),
-    Format(trace.identify, exported(trace.KIND, by_msprof=False), _decode_trace, {TASKS, Role.FRAMEWORK}),
+    Format(trace.identify, exported(trace.KIND, by_msprof=False), decode_trace, {TASKS, Role.FRAMEWORK}),
     Format(csv.identify, exported(csv.KERNEL_DETAILS), decode_kernels, {DETAILS, KERNEL_STEPS}),
     Format(csv.identify, exported(csv.OP_SUMMARY), decode_kernels, {DETAILS}),
     Format(csv.identify, exported(*_ALLOCATORS, by_msprof=False), decode_allocators, {Content.FRAMEWORK_POOL}),
     Format(raw.identify, capture.with_records, capture.decode_capture, {TASKS, DETAILS}),
     Format(raw.identify, capture.with_framework_records, capture.decode_capture, {Role.FRAMEWORK}),
     Format(database.identify, exported(database.OF_MSPROF), database.decode, {TASKS, DETAILS}),
-    Format(trace.identify, exported(trace.KIND, by_msprof=True), _decode_trace, {TASKS}),
+    Format(trace.identify, exported(trace.KIND, by_msprof=True), decode_trace, {TASKS}),
     # task_time can list the wrapper of a mixed kernel in the kernel's place.
     Format(csv.identify, exported(csv.TASK_TIME), decode_task_times, {TASKS}, has_exact_times=False),
     Format(csv.identify, exported(csv.ITERATIONS), decode_iterations, {Content.STEPS}),
@@ -75,7 +65,7 @@ FORMATS = [
     Format(csv.identify, exported(csv.STATIC_PLAN), decode_static_plans, {Content.STATIC_PLANS}),
     Format(raw.identify, capture.with_static_plans, capture.decode_static_plans, {Content.STATIC_PLANS}),
     Format(raw.identify, capture.metadata_alone, capture.decode_metadata, {Content.SETTINGS, Content.CAPTURE_STATE}),
-    Format(snapshot.identify, exported(snapshot.KIND), _decode_snapshot, {Content.SNAPSHOT}),
+    Format(snapshot.identify, exported(snapshot.KIND), decode_snapshot, {Content.SNAPSHOT}),
     # Last, because a graph in protobuf form has no signature and is recognised by parsing it.
     Format(graph.identify, lambda files: [files] * files[0].kind.startswith("graph_"), _decode_graph, {Content.GRAPHS}),
 ]

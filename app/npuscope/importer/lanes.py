@@ -23,7 +23,6 @@ from npuscope.columns.arrays import (
     within,
 )
 from npuscope.columns.depths import call_tree, lay_out
-from npuscope.columns.joins import lookup
 from npuscope.columns.range_maxima import build_index
 from npuscope.columns.sorting import group_starts, inverse, sort_order
 from npuscope.importer.clock import Clock, spans
@@ -81,7 +80,7 @@ def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track
 
 def _nested(slices: pa.Table, track_count: int, threads: Executor) -> tuple[pa.Table, NDArray[np.int32], Ints]:
     """The slices in stored order with their place in the call tree, each one's new id, and each `range_depths`."""
-    range_depths = np.zeros(track_count, np.int64)
+    range_depths = np.zeros(track_count, np.int32)
     order, parents, uncrossed, depths = _nest_in_batches(slices, range_depths, threads)
     ids = inverse(order, len(order) + 1)
     ordered = threads.map(lambda column: contiguous(column).take(order), slices.columns)
@@ -95,7 +94,7 @@ def _nest_in_batches(slices: pa.Table, range_depths: Ints, threads: Executor) ->
     columns += [numbers(slices["task"].is_valid()), equals(slices["category"], PYTHON_FRAME)]
     ends = np.cumsum(np.bincount(columns[0]))
     cuts = np.unique(ends[ends.searchsorted(np.arange(BATCH_ROWS, len(slices), BATCH_ROWS))])
-    batches = np.split(sort_order(columns[0]), cuts[cuts < len(slices)])
+    batches = np.split(sort_order(columns[0]).astype(np.int32), cuts[cuts < len(slices)])
     results = threads.map(partial(_nest, columns, range_depths), batches)
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
@@ -106,7 +105,7 @@ def _nest(columns: list[NDArray[Any]], range_depths: Ints, rows: Ints) -> tuple[
     A range such as `ProfilerStep#1` opens in one Python frame and closes in another. Such ranges get the top rows of
     their track, so that each frame can lie directly under its caller.
     """
-    tracks, starts, durations, is_task, is_frame = (column[rows] for column in columns)
+    tracks, starts, durations, is_task, is_frame = (column.take(rows) for column in columns)
     parents, uncrossed, (crossed, crossing) = call_tree(tracks, starts, durations)
     parents[(durations == 0) & is_task] = -1  # an event at a kernel's edge is not part of it
     is_main = np.ones(len(rows), np.bool_)
@@ -120,9 +119,8 @@ def _nest(columns: list[NDArray[Any]], range_depths: Ints, rows: Ints) -> tuple[
     order, depths = lay_out(2 * tracks + is_main, starts, durations)
     tracks, is_main = tracks[order], is_main[order]
     np.maximum.at(range_depths, tracks[~is_main], depths[~is_main] + 1)
-    depths = (depths + range_depths[tracks] * is_main).astype(np.int32)
-    rows = rows.astype(np.int32)
-    return rows[order], lookup(rows, parents[order]), uncrossed[order], depths
+    depths += range_depths[tracks] * is_main
+    return rows[order], np.append(rows, np.int32(-1))[parents[order]], uncrossed[order], depths
 
 
 def _indexed_samples(counters: pa.Table) -> dict[str, pa.Table]:

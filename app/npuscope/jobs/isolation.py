@@ -11,6 +11,8 @@ import logging
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -46,8 +48,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders and the main module again.
 _PRELOADED = [__name__, "npuscope.importer.pipeline", "npuscope.cli.main"]
 _CONTEXT.set_forkserver_preload(_PRELOADED)
-_COMPILED = ["npuscope.decoders.trace.read", "npuscope.decoders.snapshot.read", "npuscope.step_time.loops"]
-"""The server runs the last itself, and then finds it in the cache."""
+_COMPILED = "npuscope.jobs.compiled_loops"
 
 
 class Cancelled(Exception):
@@ -62,12 +63,18 @@ def warm_up() -> None:
         forkserver.ensure_running()
 
 
+def compile_loops() -> None:
+    """Fills the cache, so that no request waits for the compiler. Its memory goes with the process that runs it."""
+    subprocess.run([sys.executable, "-P", "-c", f"import {_COMPILED}"], check=False)
+
+
 @cache
 def prepare_to_serve() -> None:
-    """Like `warm_up`, but also loads the compiled loops and waits for them, so that no request waits for a compiler."""
-    _CONTEXT.set_forkserver_preload([*_PRELOADED, *_COMPILED])
+    """Like `warm_up`, but waits until a worker can start with all its loops, even if no cache can hold them."""
+    compile_loops()
+    _CONTEXT.set_forkserver_preload([*_PRELOADED, _COMPILED])
     warm_up()
-    with suppress(WorkerCrashed), _worker(id) as (worker, _):  # A worker can only start once everything is loaded.
+    with suppress(WorkerCrashed), _worker(id) as (worker, _):
         worker.join()
 
 

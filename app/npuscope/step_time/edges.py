@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from npuscope.columns.arrays import Ints
 from npuscope.columns.groups import Groups
 from npuscope.columns.sorting import sort_order
+from npuscope.step_time import loops
 
 Rows = NDArray[np.int32]
 ALWAYS, NEVER = -(1 << 62), 1 << 62
@@ -92,8 +93,6 @@ class EdgeList:
         self._priorities.append((edges, when))
 
     def resolve(self, run_of_node: Rows) -> Edges:
-        from npuscope.step_time import loops
-
         count = len(run_of_node)
         sources, targets, distances, kinds = (np.concatenate(self._columns.pop(0)) for _ in range(4))
         rows = sort_order(targets)

@@ -13,6 +13,7 @@ from npuscope.step_time.crossings import crossings
 from npuscope.step_time.edges import EdgeList, Edges, Kind
 from npuscope.step_time.host import Host, host_of
 from npuscope.step_time.lanes import LaneBuilder, Lanes
+from npuscope.step_time.loops import walk_back
 from npuscope.step_time.periods import Periods, add_bound_edges, periods_of
 from npuscope.step_time.segments import Axis, Codes
 from npuscope.step_time.work import Devices, Work, devices_of, previous_on_stream, work_of
@@ -60,8 +61,6 @@ class Graph(NamedTuple):
 
     def walk_back(self, nodes: Ints, starts: Ints, ends: Ints) -> Pieces:
         """Goes from each node, which is at its window's end, along binding edges to the window's start."""
-        from npuscope.step_time.loops import walk_back
-
         given = self.edges.previous, self.edges.spans, nodes.copy(), ends.copy(), starts.copy()
         pieces = np.empty((walk_back(*given, np.empty((0, 4), np.int64)), 4), np.int64)
         walk_back(*given, pieces)

@@ -1,8 +1,6 @@
 """The passes over the graph that are sequential by nature.
 
-Importing this loads numba, so callers import it where they use it: a server that is never asked for its page or about
-step time does without. Node n's edges are `firsts[n]:firsts[n + 1]`. Every array must be writable and contiguous, and
-of the type that it was compiled for here.
+Node n's edges are `firsts[n]:firsts[n + 1]`.
 """
 
 import numpy as np

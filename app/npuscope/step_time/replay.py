@@ -11,6 +11,7 @@ from npuscope.columns.joins import spread
 from npuscope.step_time.causes import HOST_CAUSES, Cause
 from npuscope.step_time.edges import Kind
 from npuscope.step_time.graph import Graph
+from npuscope.step_time.loops import replay
 from npuscope.step_time.segments import covered, disjoint, union
 from npuscope.step_time.work import rows_in
 
@@ -111,8 +112,6 @@ class Change:
 
     def periods(self) -> Ints:
         """The predicted length of each stored period."""
-        from npuscope.step_time.loops import replay
-
         edges, periods = self._graph.edges, self._graph.periods
         moves = np.empty(len(edges.order), np.int64)
         replay(edges.order, edges.firsts, edges.sources, edges.lags, edges.slacks, self._factors, self._wholes, moves)

@@ -12,6 +12,7 @@ from npuscope.columns.sorting import first_of_group, inverse, sort_order
 from npuscope.importer.steps import is_copy, is_in_graph
 from npuscope.schema.vocabulary import COMMUNICATION
 from npuscope.step_time.causes import Cause
+from npuscope.step_time.loops import find_last_done
 from npuscope.step_time.segments import Axis, Codes
 from npuscope.storage.profile import Profile
 
@@ -121,8 +122,6 @@ class Finished:
 
     def last_done(self, groups: NDArray[Any], deadlines: Ints, before: Ints, other_than: Ints | None = None) -> Ints:
         """The work that ended last by a deadline, of that launched before a time and not on a stream; or -1."""
-        from npuscope.step_time.loops import find_last_done
-
         found = self._ends.searchsorted(self._axis.points(groups, deadlines), "right") - 1
         floors = self._ends.searchsorted(self._axis.points(groups, np.full(len(groups), -1)))
         streams = np.full(len(found), -1) if other_than is None else other_than.astype(np.int64)

@@ -128,7 +128,7 @@ def _round_up(size: int, unit: int) -> int:
     return (size + unit - 1) // unit * unit
 
 
-@compiled(_INTS, np.empty(0, _REQUEST), np.empty(0, _CHUNK), 0, _INTS, False)
+@compiled(_INTS, np.empty(0, _REQUEST), np.empty(0, _CHUNK), 0, _INTS, 0)
 def _run(script: Ints, requests: Rows, chunks: Rows, used: int, holes: Ints, is_expandable: bool) -> int:
     """The most bytes reserved, or -1 if the model departs from the record or has too many holes."""
     count = reserved = peak = 0

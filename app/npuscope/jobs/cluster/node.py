@@ -1,13 +1,12 @@
 """What each server and each worker of a cluster connects to."""
 
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from npuscope.errors import Unavailable
 from npuscope.jobs.cluster.queue import SharedQueue
+from npuscope.jobs.isolation import compile_loops
 from npuscope.settings import Settings
 from npuscope.storage.bucket import Bucket
 from npuscope.storage.cache import Cache
@@ -39,8 +38,7 @@ def join_cluster(settings: Settings) -> Iterator[Node]:
 @contextmanager
 def serving_library(settings: Settings) -> Iterator[Library]:
     with join_cluster(settings) as node:
-        # This fills the compiler's cache, so that no request waits for it and numba stays out of this process.
-        subprocess.run([sys.executable, "-P", "-c", "import npuscope.step_time.loops"], check=False)
+        compile_loops()
         node.catalogue.queue_outdated()
         node.queue.resubmit_forgotten()
         stopping = threading.Event()

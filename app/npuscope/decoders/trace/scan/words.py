@@ -8,15 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from npuscope.runtime.compiled import inlined
+from npuscope.runtime.compiled import inlined, trailing_zeros
 
 Bytes = NDArray[np.uint8]
 Word = np.uint64
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-_trailing_zeros: Callable[[Word], Word] = trailing_zeros  # type: ignore[assignment]
 
 PADDING = 16
 
@@ -43,7 +41,7 @@ def last_word(data: Bytes, at: int, end: int) -> Word:
 @inlined
 def first_marked(marks: Word) -> int:
     """The place of the first byte that is not zero."""
-    return signed(_trailing_zeros(marks)) >> 3
+    return signed(trailing_zeros(marks)) >> 3
 
 
 @inlined
