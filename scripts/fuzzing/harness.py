@@ -23,7 +23,7 @@ from starlette.types import Message
 from npuscope.api.replies import ColumnsResponse
 from npuscope.api.upload_body import receive_body
 from npuscope.errors import BadInput, BadRequest, NotFound
-from npuscope.importer import pipeline
+from npuscope.importer import stages
 from npuscope.limits import MIB, Limits
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 from npuscope.schema.report import Report
@@ -101,10 +101,10 @@ def _ingest(upload: Upload, folder: Path) -> Profile:
         receiver.close()
     report, files = Report(), list_files(receiver.folder)
     parts = [
-        pipeline.decode(source, DecodeContext(report, LIMITS))
-        for source in pipeline.plan(files, folder / "unpacked", LIMITS, report)
+        stages.decode(source, DecodeContext(report, LIMITS))
+        for source in stages.plan(files, folder / "unpacked", LIMITS, report)
     ]
-    pipeline.finish(parts, report, folder / "tables")
+    stages.finish(parts, report, folder / "tables")
     unlisted = {file.path for file in files} - report.files.keys()
     assert not unlisted, f"The report does not list {unlisted}"
     profile = Profile(folder / "tables")

@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from npuscope.columns.depths import lay_out
+from npuscope.columns.depths import call_tree, lay_out
 
 
 def depths_of(slices, tracks=None):
@@ -46,6 +46,23 @@ def test_rows_never_overlap_and_have_no_gaps(seed):
         spans = [(start, max(end, start + 1)) for its_track, _, start, end in laid if its_track == track]
         most_at_once = max(sum(start <= point < end for start, end in spans) for point, _ in spans)
         assert max(depth for its_track, depth, *_ in laid if its_track == track) < 2 * most_at_once
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_parents_and_crossings_equal_a_search_of_all_pairs(seed):
+    random = np.random.default_rng(seed)
+    length = int(random.integers(0, 80))
+    tracks, starts = random.integers(0, 3, length, np.int32), random.integers(0, 100, length)
+    durations = random.integers(0, random.choice([3, 30, 200]), length)
+    tree, ends = call_tree(tracks, starts, durations), starts + durations
+    crossers = dict(zip(*tree.crossings, strict=True))
+    for track in set(tracks):
+        rows = sorted(np.flatnonzero(tracks == track), key=lambda row: (starts[row], -durations[row]))
+        for place, row in enumerate(rows):
+            assert tree.parents[row] == [-1, *(other for other in rows[:place] if ends[other] >= ends[row])][-1]
+            crossing = [other for other in rows[place + 1 :] if starts[other] < ends[row] < ends[other]]
+            assert crossers.get(row) == (crossing[0] if crossing else None)
+            assert tree.uncrossed[row] == (starts[crossing[0]] if crossing else ends[row]) - starts[row]
 
 
 def test_back_to_back_slices_and_instants_share_a_row():

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from npuscope.importer import pipeline
+from npuscope.importer import stages
 from scripts.fuzzing import harness
 from scripts.fuzzing.harness import Runaway, exercise, unpack
 from scripts.fuzzing.mutations import Mutator
@@ -42,7 +42,7 @@ def spin():
     [(lambda: {}["key"], KeyError), (lambda: np.int64(2**62) * np.int64(4), RuntimeWarning), (spin, Runaway)],
 )
 def test_the_harness_sees_what_the_pipeline_would_catch(monkeypatch, fault, noticed):
-    monkeypatch.setattr(pipeline, "decode_source", lambda *_: fault())
+    monkeypatch.setattr(stages, "decode_source", lambda *_: fault())
     monkeypatch.setattr(harness, "CPU_SECONDS", 0.3)
     with pytest.raises(noticed):
         exercise(GRAPH)

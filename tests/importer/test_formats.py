@@ -7,7 +7,7 @@ import pytest
 
 from npuscope.decoders.file_names import exported
 from npuscope.decoders.formats import FORMATS, Format
-from npuscope.importer import pipeline, selection
+from npuscope.importer import selection, stages
 from npuscope.limits import Limits
 from npuscope.schema import tables
 from npuscope.schema.part import Part
@@ -21,7 +21,7 @@ from tests.decoders.exports.uploads import put
 from tests.importer.fixtures import FIXTURES
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
-PACKAGE = Path(pipeline.__file__).parents[1]
+PACKAGE = Path(stages.__file__).parents[1]
 SHOWN = {
     "runs": "name rank level",
     "devices": "run id chip",
@@ -46,8 +46,8 @@ def imported(write, folder):
     (folder / "upload").mkdir(parents=True)
     write(folder / "upload")
     report = Report()
-    sources = pipeline.plan(list_files(folder / "upload"), folder / "unpacked", Limits(), report)
-    pipeline.finish([pipeline.decode(source, DecodeContext(report)) for source in sources], report, folder / "tables")
+    sources = stages.plan(list_files(folder / "upload"), folder / "unpacked", Limits(), report)
+    stages.finish([stages.decode(source, DecodeContext(report)) for source in sources], report, folder / "tables")
     return Profile(folder / "tables")
 
 

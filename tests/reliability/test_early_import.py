@@ -7,7 +7,7 @@ import tarfile
 import httpx
 import pytest
 
-from npuscope.importer.pipeline import stream_stage
+from npuscope.importer.stages import stream_stage
 from npuscope.limits import Limits
 from npuscope.storage.upload_files import list_files
 from tests.client import API
@@ -72,7 +72,7 @@ def test_a_second_file_is_not_lost(server, trace):
 
 def streamed(tmp_path, content, **limits):
     (tmp_path / "a.json.gz").write_bytes(content)
-    return stream_stage(*list_files(tmp_path / "a.json.gz"), tmp_path, Limits(**limits), lambda _: None)
+    return stream_stage(*list_files(tmp_path / "a.json.gz"), tmp_path, Limits(**limits), None, lambda _: None)
 
 
 def test_a_compressed_trace_is_not_unpacked_to_the_disk(tmp_path):

@@ -4,14 +4,17 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+from npuscope.runtime.compiled import compiled, read_only
 
 LOOP = """
 from npuscope.runtime.compiled import compiled
 from helper import factor
 
 @compiled(0)
-def times(number):
+def times(number: int) -> int:
     return number * factor()
 """
 HELPER = """
@@ -25,12 +28,12 @@ def factor():
 
 @pytest.fixture
 def start(tmp_path):
-    """Imports the loop in a new process. Gives its result, and whether it came from the cache."""
+    """Imports the loop in a new process. Gives its result, and whether it ran without numba, from the cache."""
     (tmp_path / "loop.py").write_text(LOOP)
 
     def run(factor, **places):
         (tmp_path / "helper.py").write_text(HELPER.format(factor))
-        program = "from loop import times; assert times.signatures; print(times(2), len(times.stats.cache_hits))"
+        program = "import sys; from loop import times; print(times(2), int('numba' not in sys.modules))"
         variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONSAFEPATH": ""} | places
         command = [sys.executable, "-B", "-c", program]
         result, hits = subprocess.check_output(command, cwd=tmp_path, env=variables).split()
@@ -43,14 +46,44 @@ def test_the_cache_is_used_until_a_helper_changes(start):
     assert [start(3), start(3), start(4)] == [(6, False), (6, True), (8, False)]
 
 
-def test_a_damaged_cache_is_dropped(start, tmp_path):
+@pytest.mark.parametrize("damage", [lambda code: b"", lambda code: code[:-9], lambda code: code[:200] + code[:199:-1]])
+def test_a_damaged_cache_is_replaced(start, tmp_path, damage):
     start(3)
-    (code,) = tmp_path.glob("cache/*/*.nbc")
-    code.write_bytes(b"")
-    assert start(3) == (6, False)
-    assert not code.exists()
+    (code,) = tmp_path.glob("cache/compiled/*.o")
+    code.write_bytes(damage(code.read_bytes()))
+    assert [start(3), start(3)] == [(6, False), (6, True)]
 
 
 def test_there_need_be_no_place_for_a_cache(start, tmp_path):
     (tmp_path / "__pycache__").touch()
     assert start(3, NUMBA_CACHE_DIR=f"{os.devnull}/cache", XDG_CACHE_HOME=os.devnull) == (6, False)
+
+
+@compiled(read_only(np.int64), np.empty(0, np.int32))
+def running_sums(values, sums) -> tuple[int, int]:
+    total = 0
+    for row in range(len(values)):
+        total += values[row]
+        sums[row] = total
+    return total, len(values)
+
+
+def test_an_array_that_is_only_read_may_be_narrower_or_strided():
+    sums = np.zeros(3, np.int32)
+    assert running_sums(np.arange(6, dtype=np.int16)[::-2], sums) == (9, 3)
+    assert sums.tolist() == [5, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("values", "sums"),
+    [
+        (np.ones(2), np.zeros(2, np.int32)),
+        (np.ones((1, 2), int), np.zeros(2, np.int32)),
+        (np.ones(2, int), np.zeros(2, np.int64)),
+        (np.ones(2, int), np.zeros(4, np.int32)[::2]),
+        (np.ones(2, int), np.frombuffer(bytes(8), np.int32)),
+    ],
+)
+def test_an_array_that_the_code_would_misread_is_refused(values, sums):
+    with pytest.raises(TypeError):
+        running_sums(values, sums)

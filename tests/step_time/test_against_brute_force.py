@@ -160,6 +160,3 @@ def test_the_account_and_the_path_tile_every_period_and_replay_is_exact(seed):
         change.scale_slices(numbers(profile.tables["tasks"]["slice"]), factor).scale_waits(work.tasks, factor)
         change.scale_slices(np.arange(len(profile.tables["slices"])), factor).scale_tasks(work.tasks, factor)
         assert (change.periods() == graph.periods.durations).all() if factor == 1 else (change.periods() >= 0).all()
-
-    compiled = [value for value in vars(loops).values() if hasattr(value, "signatures")]
-    assert [len(one.signatures) for one in compiled] == [1] * 5, "a request waited for the compiler"

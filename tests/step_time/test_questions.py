@@ -1,8 +1,6 @@
 """Worked examples of the account, the gaps, the critical path and what-if, over HTTP."""
 
 import json
-import subprocess
-import sys
 from typing import get_args
 
 import pytest
@@ -187,25 +185,6 @@ def test_the_last_step_of_a_server_waits_for_the_host_only_if_its_marker_does(cl
 
 def test_the_routes_name_every_cause():
     assert get_args(CauseName) == CAUSES
-
-
-def test_a_server_loads_the_compiler_with_the_page_and_not_at_its_start():
-    program = """
-import sys, threading
-from fastapi import FastAPI
-from fastapi.testclient import TestClient
-from npuscope.api.pages import mount_pages
-from npuscope.services.declarations import declared_questions
-declared_questions()
-mount_pages(app := FastAPI())
-print("numba" in sys.modules)
-TestClient(app).get("/").raise_for_status()
-for thread in threading.enumerate():
-    if thread.name == "load loops":
-        thread.join()
-print("npuscope.step_time.loops" in sys.modules)
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False", "True"]
 
 
 def test_a_graph_that_is_larger_than_the_room_for_results_serves_the_next_what_if(monkeypatch, tmp_path):

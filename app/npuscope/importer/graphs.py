@@ -37,12 +37,14 @@ def graph_part(name: str, models: Sequence[Model], path: str | None = None) -> P
         verdict = verify(model, models, path or name)
         found, pools = plan_tables(verdict, first_graph)
         locations = {scope: Locations(scope) for scope in verdict.scopes}
+        for scope in verdict.scopes:
+            parts["tensors"] += tensor_tables(scope, arenas_of(scope), locations[scope], first_graph)
+            scope.forget_analysis()
         graphs, nodes = _model_tables({"file": name, "path": path or name}, model, locations, first_graph)
         for table_name, table in {"graphs": graphs, "nodes": nodes, **found}.items():
             parts[table_name].append(table)
         part.pools += pools
         for scope in verdict.scopes:
-            parts["tensors"] += tensor_tables(scope, arenas_of(scope), locations[scope], first_graph)
             scope.release()
         first_graph += len(graphs)
     part.graph_tables = {table_name: stacked(found) for table_name, found in parts.items()}

@@ -22,7 +22,7 @@ from npuscope.columns.arrays import (
     with_columns,
     within,
 )
-from npuscope.columns.depths import call_tree, lay_out
+from npuscope.columns.depths import Rows, call_tree, lay_out
 from npuscope.columns.range_maxima import build_index
 from npuscope.columns.sorting import group_starts, inverse, sort_order
 from npuscope.importer.clock import Clock, spans
@@ -78,7 +78,7 @@ def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track
     }
 
 
-def _nested(slices: pa.Table, track_count: int, threads: Executor) -> tuple[pa.Table, NDArray[np.int32], Ints]:
+def _nested(slices: pa.Table, track_count: int, threads: Executor) -> tuple[pa.Table, Rows, Rows]:
     """The slices in stored order with their place in the call tree, each one's new id, and each `range_depths`."""
     range_depths = np.zeros(track_count, np.int32)
     order, parents, uncrossed, depths = _nest_in_batches(slices, range_depths, threads)
@@ -88,7 +88,7 @@ def _nested(slices: pa.Table, track_count: int, threads: Executor) -> tuple[pa.T
     return pa.table(dict(zip(slices.column_names, ordered, strict=True)) | nesting), ids[:-1], range_depths
 
 
-def _nest_in_batches(slices: pa.Table, range_depths: Ints, threads: Executor) -> list[NDArray[Any]]:
+def _nest_in_batches(slices: pa.Table, range_depths: Rows, threads: Executor) -> list[NDArray[Any]]:
     """Tracks do not affect each other, so batches of them are nested side by side."""
     columns = [numbers(slices[name]) for name in ("track", "start_ns", "duration_ns")]
     columns += [numbers(slices["task"].is_valid()), equals(slices["category"], PYTHON_FRAME)]
@@ -99,7 +99,7 @@ def _nest_in_batches(slices: pa.Table, range_depths: Ints, threads: Executor) ->
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 
-def _nest(columns: list[NDArray[Any]], range_depths: Ints, rows: Ints) -> tuple[NDArray[Any], ...]:
+def _nest(columns: list[NDArray[Any]], range_depths: Rows, rows: Ints) -> tuple[NDArray[Any], ...]:
     """The rows of some tracks in stored order, with their parents, uncrossed times and depths. Sets `range_depths`.
 
     A range such as `ProfilerStep#1` opens in one Python frame and closes in another. Such ranges get the top rows of

@@ -12,6 +12,7 @@ from npuscope.importer.normalise import normalise
 from npuscope.importer.summary_sources import decode_summaries, has_only_summaries
 from npuscope.importer.task_details import join_tasks
 from npuscope.importer.unread import EMPTY_VERDICT
+from npuscope.runtime.garbage import collector_paused
 from npuscope.schema.part import Part, contents_of, merge_parts, only, with_devices
 from npuscope.schema.report import Report
 from npuscope.schema.upload import DecodeContext, Files, Source
@@ -89,17 +90,12 @@ def _decode_what_is_needed(files: Files, context: DecodeContext) -> tuple[list[_
     return sorted(decoded, key=lambda one: FORMATS.index(one.format)), failures
 
 
+@collector_paused()
 def _decode(format: Format, files: Files, context: DecodeContext) -> _Decoded:
-    part = format.decode(files, context)
-    context.report.note(
-        "uncalled-subgraph", sum(len(model.unreached_graphs) for model in part.models), file=files[0].path
-    )
-    return _Decoded(
-        format,
-        files,
-        graph_part(part.name, part.models, files[0].path) if part.models else normalise(part, context.report),
-        context.report,
-    )
+    part, report = format.decode(files, context), context.report
+    report.note("uncalled-subgraph", sum(len(model.unreached_graphs) for model in part.models), file=files[0].path)
+    part = graph_part(part.name, part.models, files[0].path) if part.models else normalise(part, report)
+    return _Decoded(format, files, part, report)
 
 
 def _combine(decoded: list[_Decoded], report: Report) -> Part:

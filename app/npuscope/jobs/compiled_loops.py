@@ -4,7 +4,7 @@ from importlib import import_module
 
 from npuscope.runtime.compiled import LOOPS
 
-for module in ("npuscope.importer.pipeline", "npuscope.step_time.loops"):
+for module in ("npuscope.importer.stages", "npuscope.step_time.loops"):
     import_module(module)
 
 CODE = [loop.code for loop in LOOPS]

@@ -3,10 +3,9 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
 
 from npuscope.errors import NpuscopeError
-from npuscope.importer.pipeline import Progress, Summary, stream_stage
+from npuscope.importer.pipeline import Progress, Summary, stage
 from npuscope.jobs.isolation import Cancelled, Isolation
 from npuscope.limits import MIB, Limits
 from npuscope.schema.upload import UploadedFile
@@ -15,7 +14,7 @@ from npuscope.storage.data_folder import DataFolder
 LEAST_BYTES = 8 * MIB
 
 
-class EarlyImport:
+class LocalEarlyImport:
     """The upload's job takes it over. Until then it gives way to any other job, so it needs no worker of its own."""
 
     def __init__(
@@ -49,11 +48,11 @@ class EarlyImport:
 
     def _import(self, file: UploadedFile, limits: Limits, cleanup: ExitStack) -> None:
         isolation = Isolation(limits, lambda: self._released.is_set() or self._is_cancelled())
-        stage = partial(stream_stage, file, self.scratch, limits, end_marker=self._end_marker)
+        scan = stage("stream_stage", file, self.scratch, limits, self._end_marker)
         with cleanup:
             try:
                 with suppress(Cancelled, NpuscopeError, OSError):
-                    self._summary = isolation.run(stage, lambda fraction: self._progress(fraction))
+                    self._summary = isolation.run(scan, lambda fraction: self._progress(fraction))
             finally:
                 self._done.set()
             if self._summary:

@@ -3,8 +3,6 @@
 This module loads neither Arrow nor the decoders, so the workers' process can be started before they are loaded.
 """
 
-from __future__ import annotations
-
 import errno
 import gc
 import logging
@@ -22,16 +20,14 @@ from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from npuscope.errors import BadInput, LimitExceeded, NpuscopeError, WorkerCrashed
+from npuscope.importer.pipeline import Progress
 from npuscope.jobs.memory_budget import OUT_OF_MEMORY, Crowded, MemoryBudget
 from npuscope.limits import MIB, Limits
 from npuscope.runtime.resources import usable_cores
 from npuscope.storage.data_folder import naming_a_full_disk
-
-if TYPE_CHECKING:
-    from npuscope.importer.pipeline import Progress
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -45,8 +41,8 @@ _ALLOCATOR = {
 }
 """For glibc. A worker's threads share one heap, and large arrays go back to the system when they are freed."""
 _CONTEXT = multiprocessing.get_context("forkserver")
-# Without this, every worker would import the decoders and the main module again.
-_PRELOADED = [__name__, "npuscope.importer.pipeline", "npuscope.cli.main"]
+# Without this, every worker would import the decoders, the main module and what libraries load on first use.
+_PRELOADED = [__name__, "npuscope.importer.stages", "npuscope.cli.main", "numpy.ma", "llvmlite.ir"]
 _CONTEXT.set_forkserver_preload(_PRELOADED)
 _COMPILED = "npuscope.jobs.compiled_loops"
 
@@ -137,10 +133,12 @@ def _worker(stage: Callable[[Progress], Any]) -> Iterator[tuple[BaseProcess, Con
             raise WorkerCrashed("it could not be started") from error
         try:
             yield worker, messages
-        finally:
+        except BaseException:
             worker.kill()
-            worker.join()
+            worker.join()  # or it could still write to a folder that is about to be removed
             worker.close()
+            raise
+        worker.kill()  # Its work is done, so nothing waits while its memory is freed.
 
 
 def _receive(worker: BaseProcess, messages: Connection) -> tuple[str, Any]:
@@ -178,6 +176,7 @@ def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
 
 
 def _throttled(progress: Progress) -> Progress:
+    """Each message wakes the server, which then samples the worker's memory."""
     due = 0.0
 
     def report(fraction: float) -> None:

@@ -5,14 +5,13 @@ import threading
 from contextlib import suppress
 
 from npuscope.errors import NpuscopeError
+from npuscope.importer.pipeline import TABLES, ingest
 from npuscope.jobs.isolation import Cancelled, Isolation, warm_up
 from npuscope.runtime.children import parent_connection
 
 
 def main() -> None:
     warm_up()
-    from npuscope.importer.pipeline import TABLES, ingest  # while the workers' process loads it too
-
     parent, sending = parent_connection(), threading.Lock()
 
     def send(message: object) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from npuscope.errors import DiskFull, NpuscopeError, WorkerCrashed
 from npuscope.importer.pipeline import TABLES, ingest
-from npuscope.jobs.early_import import LEAST_BYTES, EarlyImport
+from npuscope.jobs.early_import import LEAST_BYTES, LocalEarlyImport
 from npuscope.jobs.isolation import Cancelled, Isolation, prepare_to_serve
 from npuscope.jobs.outcomes import MOST_CRASHES, Outcomes, new_build
 from npuscope.limits import Limits
@@ -34,7 +34,7 @@ class LocalQueue:
     def __init__(self, catalogue: Catalogue, store: Store, folder: DataFolder, limits: Limits, workers: int) -> None:
         self._catalogue, self._store, self._folder, self._limits = catalogue, store, folder, limits
         self._running: dict[str, _Job] = {}
-        self._early: EarlyImport | None = None
+        self._early: LocalEarlyImport | None = None
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._threads = [
             threading.Thread(target=self._work, args=[priorities], name="queue", daemon=True)
@@ -58,18 +58,18 @@ class LocalQueue:
 
     promote = submit
 
-    def start_early(self, file: UploadedFile) -> EarlyImport | None:
+    def start_early(self, file: UploadedFile) -> LocalEarlyImport | None:
         with self._changed:
             if file.size < LEAST_BYTES or self._running or (self._early and self._early.thread.is_alive()):
                 return None
-            self._early = EarlyImport(file, self._folder, self._limits, self._has_other_work)
+            self._early = LocalEarlyImport(file, self._folder, self._limits, self._has_other_work)
             return self._early
 
     def _has_other_work(self, profile_id: str | None) -> bool:
         with self._changed:
             return self._closed.is_set() or bool(self._running.keys() - {profile_id})
 
-    def _early_import_of(self, profile_id: str) -> EarlyImport | None:
+    def _early_import_of(self, profile_id: str) -> LocalEarlyImport | None:
         early = self._early
         return early if early and early.profile_id == profile_id else None
 
@@ -134,11 +134,12 @@ class LocalQueue:
             return
         run = Isolation(self._limits, job.cancelled.is_set).run
         try:
-            with naming_a_full_disk(), self._folder.scratch() as scratch:
+            with naming_a_full_disk():
                 early = self._early_import_of(job.entry.id)
                 if early and (summary := early.take_over(job.cancelled.is_set, outcomes.progress)):
                     outcomes.succeed(early.scratch / TABLES, summary)
-                else:
+                    return
+                with self._folder.scratch() as scratch:
                     files = list_files(self._store.upload(job.entry.id))
                     outcomes.succeed(scratch / TABLES, ingest(files, scratch, self._limits, run, outcomes.progress))
         except Cancelled:

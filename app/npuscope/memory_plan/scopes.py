@@ -69,6 +69,11 @@ class Scope:
         calls = (site for site in self.sites if site.node.type == "PartitionedCall")
         return next((call.node_step for call in calls if not _FFTS_MARKS.isdisjoint(call.node.attrs)), None)
 
+    def forget_analysis(self) -> None:
+        """Frees the largest of the properties above. They are worked out again if they are needed."""
+        for name in ("arenas", "groups", "order"):
+            vars(self).pop(name, None)
+
     def release(self) -> None:
         """Cuts the cycles between its nodes, so that they are freed without a walk of the garbage collector."""
         for site in self.sites:

@@ -1,5 +1,6 @@
 """The units that an arena is laid out in, and which of them may be live together."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -65,6 +66,12 @@ def _side_by_side(scope: Scope, arena: Arena) -> Iterator[tuple[Block, Block]]:
         yield from ((blocks[0], block) for block in blocks[1:])
 
 
+def _listed(moments: list[tuple[int, ...]]) -> tuple[Ints, Ints]:
+    """The moments of all units in one column, and each one's unit."""
+    owners = np.repeat(np.arange(len(moments)), list(map(len, moments)))
+    return np.fromiter(itertools.chain.from_iterable(moments), np.int64, len(owners)), owners
+
+
 class Concurrency:
     """Finds the units that may be live together with one, looking only at those written near it.
 
@@ -73,8 +80,9 @@ class Concurrency:
     """
 
     def __init__(self, units: Sequence[Unit], order: Order) -> None:
-        writes = sorted((moment, index) for index, unit in enumerate(units) for moment in unit.usage.first_writes)
-        moments, self._units = np.array(writes).T.copy()
+        moments, writers = _listed([unit.usage.first_writes for unit in units])
+        writes = np.argsort(moments, kind="stable")
+        moments, self._units = moments[writes], writers[writes]
         chain_ids, self._chains = np.unique(np.array(order.chains)[moments], return_inverse=True)
         contexts = {context: code for code, context in enumerate(dict.fromkeys(unit.context for unit in units))}
         if (
@@ -87,9 +95,6 @@ class Concurrency:
         self._compatible = np.array([[not one.excludes(other) for other in contexts] for one in contexts])
         self._has_branches = not self._compatible.all()
         self._rows = np.arange(len(writes))
-        self._rows_of: list[list[int]] = [[] for _ in units]
-        for row, (_, index) in enumerate(writes):
-            self._rows_of[index].append(row)
         last_met = self._last_rows_met(units, order, moments, chain_ids)
         self._last_met: NDArray[np.int32] = np.ascontiguousarray(last_met[:, self._units])
         self._reach = np.maximum(self._last_met.max(axis=0), self._rows)
@@ -100,20 +105,20 @@ class Concurrency:
         self._long = np.flatnonzero(spans > self._window)
         self._long_units, self._long_last_met = self._units[self._long], self._last_met.take(self._long, axis=1)
         firsts = np.maximum(self._rows - self._window, 0)
-        self._bounds = np.stack([self._chains, firsts, self._reach + 1, self._long.searchsorted(firsts)], axis=1)
+        bounds = [self._rows, self._chains, firsts, self._reach + 1, self._long.searchsorted(firsts)]
+        self._bounds = np.stack(bounds, axis=1)[np.argsort(self._units, kind="stable")]
+        self._first_bounds = np.append(0, np.cumsum(np.bincount(writers, minlength=len(units))))
         work = int(spans.sum()) + len(writes) * (self._window + len(self._long)) // 2
         if work > COMPARISONS + COMPARISONS_PER_UNIT * len(units):
             raise LimitExceeded(_TOO_CONCURRENT)
 
     def _last_rows_met(self, units: Sequence[Unit], order: Order, moments: Ints, chain_ids: Ints) -> NDArray[np.int32]:
         """By chain and unit, the last row on that chain that is not sure to come after every use of the unit."""
-        uses: dict[int, list[tuple[int, int]]] = {}
-        for index, unit in enumerate(units):
-            for moment in unit.usage.last_uses:
-                uses.setdefault(order.chains[moment], []).append((index, moment))
-        if len(uses) > MOST_CHAINS:
+        times, owners = _listed([unit.usage.last_uses for unit in units])
+        chains = np.array(order.chains)[times]
+        if len(used := np.unique(chains).tolist()) > MOST_CHAINS:
             raise LimitExceeded(_TOO_CONCURRENT)
-        uses_by_chain = {chain: np.array(found).T for chain, found in uses.items()}
+        uses_by_chain = {chain: (owners[chains == chain], times[chains == chain]) for chain in used}
         last_met = np.full((len(chain_ids), len(units)), -1, np.int32)
         for code, chain in enumerate(chain_ids.tolist()):
             rows = np.flatnonzero(self._chains == code)
@@ -127,8 +132,8 @@ class Concurrency:
     def around(self, unit: int) -> Ints:
         """The units that may be live together with this one, including itself. Some may repeat."""
         found = []
-        for row in self._rows_of[unit]:
-            chain, first, stop, long = self._bounds[row].tolist()
+        places = slice(self._first_bounds.item(unit), self._first_bounds.item(unit + 1))
+        for row, chain, first, stop, long in self._bounds[places].tolist():
             found.append(self._units[first:row].compress(self._last_met[chain, first:row] >= row))
             is_met = self._last_met[:, row].take(self._chains[row:stop]) >= self._rows[row:stop]
             found.append(self._units[row:stop].compress(is_met))

@@ -126,7 +126,7 @@ def target_machine() -> Any:
 def _converted(value: Any, example: object) -> object:
     """An array that is only read may be copied into the form that the loop needs."""
     if isinstance(example, np.ndarray) and not example.flags.writeable:
-        return np.require(value.astype(example.dtype, casting="safe", copy=False), requirements="CA")
+        return np.require(value.astype(example.dtype, casting="safe", copy=False), requirements=("C", "A"))
     return value
 
 

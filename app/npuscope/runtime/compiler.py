@@ -15,15 +15,17 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython
 _INLINED = _OPTIONS | {"forceinline": True}
 
 
-@overload(trailing_zeros, jit_options=_INLINED, strict=False)
+@overload(trailing_zeros, jit_options=_INLINED, strict=False)  # type: ignore[arg-type]
 def _trailing_zeros(word: Any) -> Callable[..., Any]:
-    return lambda word: numbers.trailing_zeros(word)
+    return lambda word: numbers.trailing_zeros(word)  # type: ignore[call-arg]
 
 
 def compile_loop(loop: Loop) -> bytes:
     while HELPERS:
         register_jitable(**_INLINED)(HELPERS.pop())
-    result = numba.types.UniTuple(numba.int64, loop.result_count) if loop.result_count > 1 else numba.int64
+    result: Any = numba.int64
+    if loop.result_count > 1:
+        result = numba.types.UniTuple(result, loop.result_count)  # type: ignore[no-untyped-call]
     signature = (result if loop.result_count else numba.void)(*map(numba.typeof, loop.examples))
     (built,) = numba.njit(signature, **_OPTIONS)(loop.function).overloads.values()
     module = llvm.parse_assembly(built.library.get_llvm_str())

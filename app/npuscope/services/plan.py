@@ -175,7 +175,7 @@ def _stacked_by_size(lefts: Ints, rights: Ints, sizes: Ints) -> tuple[Ints, list
     powers = np.frexp(np.maximum(sizes - 1, 0))[1].astype(np.int64)
     classes = powers.max() - powers
     order, depths = lay_out(classes, lefts, rights - lefts)
-    firsts = group_starts(classes[order])
+    firsts, depths = group_starts(classes[order]), depths.astype(np.int64)
     bottoms, bands, floor = np.empty_like(sizes), [], 0
     for rows, band_depths in zip(np.split(order, firsts[1:]), np.split(depths, firsts[1:]), strict=True):
         largest = int(sizes[rows].max())

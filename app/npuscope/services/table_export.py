@@ -2,13 +2,12 @@
 
 import io
 from collections.abc import Callable, Iterator
+from pkgutil import resolve_name
 from typing import Literal
 
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 from npuscope.columns.arrays import Ints, contiguous
 from npuscope.columns.batches import split_by_size, text_sizes
@@ -20,6 +19,8 @@ from npuscope.services.paging import Selection
 Format = Literal["csv", "parquet"]
 
 BATCH_ROWS, BATCH_BYTES = 1 << 15, 4 * MIB
+_WRITERS = {"csv": "pyarrow.csv:CSVWriter", "parquet": "pyarrow.parquet:ParquetWriter"}
+"""Loaded on first use, since Parquet's takes 10 MB."""
 
 
 def stream_table(selection: Selection, sort: str | None, format: Format) -> Iterator[bytes]:
@@ -65,8 +66,7 @@ def _flat(item: Row) -> Row:
 
 def _chunks(table: pa.Table, rows: Ints, format: Format) -> Iterator[bytes]:
     sink = io.BytesIO()
-    open_writer = pyarrow.csv.CSVWriter if format == "csv" else pyarrow.parquet.ParquetWriter
-    with open_writer(sink, _batch(table, rows[:0], format).schema) as writer:
+    with resolve_name(_WRITERS[format])(sink, _batch(table, rows[:0], format).schema) as writer:
         for batch in batches(rows, lambda some: table_text_sizes(table, some)):
             writer.write_table(_batch(table, batch, format))
             yield sink.getvalue()

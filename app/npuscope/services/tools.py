@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from npuscope.checks.registry import CHECKS
 from npuscope.checks.verify import verify
-from npuscope.decoders.ge.op_def import read_lone_op
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.memory_plan.descriptions import NodeDescriber, describe_tensor
 from npuscope.memory_plan.locations import Locations
@@ -41,6 +40,8 @@ class DescribedTensor(TensorDescription):
 
 
 def decode_op(data: bytes) -> Row:
+    from npuscope.decoders.ge.op_def import read_lone_op  # Few servers need protobuf, which takes 7 MB.
+
     model = read_lone_op(data)
     (node,) = model.root.nodes
     if len(node.inputs) + len(node.outputs) > MOST_PORTS:

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 OUT_OF_MEMORY = "The query ran out of memory. Filter or group the rows earlier, or raise NPUSCOPE_MAX_SQL_BYTES."
 
-Format = Literal["json", "csv", "parquet", "arrow"]
+FileFormat = Literal["csv", "parquet", "arrow"]
+Format = Literal["json", FileFormat]
 
 
 class Setup(Struct):

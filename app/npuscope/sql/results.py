@@ -4,7 +4,7 @@ import base64
 import math
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -14,8 +14,7 @@ import pyarrow.parquet
 from npuscope.columns.spreadsheets import without_formulas
 from npuscope.errors import BadRequest
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
-
-FileFormat = Literal["csv", "parquet", "arrow"]
+from npuscope.sql.messages import FileFormat
 
 
 def tidied(table: pa.Table) -> pa.Table:

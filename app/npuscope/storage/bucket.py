@@ -22,7 +22,8 @@ from obstore.store import LocalStore, S3Store
 
 from npuscope.errors import CannotStart, StoreRefused, Unavailable
 from npuscope.limits import MIB
-from npuscope.storage.data_folder import NO_ROOM, PRIVATE_FOLDER, flush
+from npuscope.storage.data_folder import NO_ROOM, PRIVATE_FOLDER
+from npuscope.storage.flushing import flush
 from npuscope.storage.tar_stream import ENDING, TarStream
 from npuscope.storage.upload_files import list_files
 

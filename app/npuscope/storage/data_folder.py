@@ -13,6 +13,7 @@ from pathlib import Path
 
 from npuscope.errors import CannotStart, DiskFull
 from npuscope.schema.manifest import FORMAT_VERSION
+from npuscope.storage.flushing import flush
 
 MARKER, CATALOGUE, UPLOADS, TABLES = "npuscope-format", "catalogue.sqlite", "uploads", "tables"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -109,15 +110,6 @@ def stored_format(root: Path) -> str:
     if stored.isdigit() and int(stored) > FORMAT_VERSION:
         raise CannotStart(f"{root} was written by a newer npuscope (format {stored}). Upgrade to open it.")
     return stored
-
-
-def flush(path: Path) -> None:
-    """Makes a file's bytes, or a folder's entries, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ from npuscope.storage.catalogue import (
 )
 from npuscope.storage.data_folder import DataFolder, naming_a_full_disk
 from npuscope.storage.profile import Profile
-from npuscope.storage.receiving import HeadStart, Receiver, default_name
+from npuscope.storage.receiving import EarlyImport, Receiver, default_name
 from npuscope.storage.results import results_budget
 from npuscope.storage.store import Store
 from npuscope.storage.table_files import StaleTables, files_stamp
@@ -53,7 +53,7 @@ class Queue(Protocol):
 
     def cancel(self, profile_id: str) -> None: ...
 
-    def start_early(self, file: UploadedFile) -> HeadStart | None:
+    def start_early(self, file: UploadedFile) -> EarlyImport | None:
         """Called when an upload's first file begins to arrive. Its size is an estimate."""
 
 
@@ -90,7 +90,7 @@ class Library:
         with (
             naming_a_full_disk(),
             self.folder.scratch() as scratch,
-            closing(Receiver(scratch / "upload", self.limits)) as receiver,
+            closing(Receiver(scratch / "upload", self.limits, flush_early=self.store.flush_early)) as receiver,
         ):
             receiver.on_first_file = lambda path, place: self.queue.start_early(
                 UploadedFile(path, place, expected_bytes)
@@ -103,8 +103,8 @@ class Library:
         entry = Entry(
             profile_id or secrets.token_hex(6), name or default_name(receiver.paths), HIDDEN, time.time(), receiver.size
         )
-        if receiver.head_start:
-            receiver.head_start.arrived(entry.id)
+        if receiver.early_import:
+            receiver.early_import.arrived(entry.id)
         self.catalogue.add(entry)
         try:
             self.store.keep_upload(entry.id, receiver.folder)
@@ -115,7 +115,7 @@ class Library:
         except BaseException:
             self.discard(entry.id)
             raise
-        receiver.head_start = None  # The profile's job releases it.
+        receiver.early_import = None  # The profile's job releases it.
         self.queue.submit(entry.id)
         return replace(entry, status="queued")
 

@@ -10,6 +10,7 @@ from npuscope.limits import MIB
 from npuscope.storage.bucket import Bucket, Lost
 from npuscope.storage.cache import Cache
 from npuscope.storage.data_folder import TABLES, UPLOADS
+from npuscope.storage.store import Store
 from npuscope.storage.table_files import StaleTables
 
 WORK = "work"
@@ -34,7 +35,7 @@ def profile_of(key: str) -> str:
     return key.partition("/")[2].partition("/")[0]
 
 
-class ObjectStore:
+class ObjectStore(Store):
     def __init__(self, bucket: Bucket, cache: Cache) -> None:
         self.bucket, self.cache = bucket, cache
 

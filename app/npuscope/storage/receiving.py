@@ -9,12 +9,13 @@ from typing import BinaryIO, Protocol
 
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.limits import Limits
+from npuscope.storage.flushing import BackgroundFlush, flush_all
 from npuscope.storage.upload_files import numbered_copy, relative_path
 
 EMPTY = "The upload is empty: it has 0 bytes. Check that the file was written completely."
 
 
-class HeadStart(Protocol):
+class EarlyImport(Protocol):
     """Work on a file that is still arriving."""
 
     def arrived(self, profile_id: str) -> None:
@@ -25,19 +26,28 @@ class HeadStart(Protocol):
 
 
 class Receiver:
-    def __init__(self, folder: Path, limits: Limits, paths: Sequence[str] = (), size: int = 0) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        limits: Limits,
+        paths: Sequence[str] = (),
+        size: int = 0,
+        flush_early: Callable[[list[Path]], None] = flush_all,
+    ) -> None:
         """`paths` and `size` describe the files that are in the folder already."""
         folder.mkdir(exist_ok=True)
         self.folder, self.paths, self.size = folder, list(paths), size
-        self.head_start: HeadStart | None = None
-        self.on_first_file: Callable[[str, Path], HeadStart | None] = lambda path, location: None
+        self.early_import: EarlyImport | None = None
+        self.on_first_file: Callable[[str, Path], EarlyImport | None] = lambda path, location: None
         self._limits = limits
         self._file: BinaryIO | None = None
+        self._location, self._flusher = folder, BackgroundFlush(flush_early)
         self._copies: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
 
     def start_file(self, name: str) -> str:
         """The file's path in the folder. A taken name goes under `copy N/`: curl names all ranks' traces alike."""
-        self.close()
+        self._release_early_import()
+        self._close_file()
         check_file_count(len(self.paths) + 1, self._limits)
         path = relative_path(name)
         while True:
@@ -46,8 +56,9 @@ class Receiver:
                 (self.folder / location).parent.mkdir(parents=True, exist_ok=True)
                 self._file = (self.folder / location).open("xb")
                 self.paths.append(path)
+                self._location = self.folder / location
                 if len(self.paths) == 1:
-                    self.head_start = self.on_first_file(path, self.folder / location)
+                    self.early_import = self.on_first_file(path, self.folder / location)
                 return location
 
     def write(self, data: bytes | bytearray) -> None:
@@ -55,19 +66,25 @@ class Receiver:
         self.size += len(data)
         check_upload_size(self.size, self._limits)
         self._file.write(data)
+        self._flusher.wrote(self._location, len(data))
 
     def finish(self) -> None:
         self._close_file()
+        self._flusher.wait()
         if not self.paths:
             raise BadInput("The form has no file. Send each one as a part named 'file': curl -F file=@PATH.")
         if not self.size:
             raise BadInput(EMPTY)
 
     def close(self) -> None:
-        head_start, self.head_start = self.head_start, None
-        if head_start:
-            head_start.release()
+        self._release_early_import()
+        self._flusher.close()
         self._close_file()
+
+    def _release_early_import(self) -> None:
+        early_import, self.early_import = self.early_import, None
+        if early_import:
+            early_import.release()
 
     def _close_file(self) -> None:
         file, self._file = self._file, None

@@ -3,21 +3,14 @@
 import shutil
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 from weakref import WeakValueDictionary
 
-from npuscope.storage.data_folder import TABLES, UPLOADS, flush
+from npuscope.storage.data_folder import TABLES, UPLOADS
+from npuscope.storage.flushing import flush, flush_all
 from npuscope.storage.upload_files import list_files
-
-FLUSHING_THREADS = 16  # flushes that wait together share one journal commit
-
-
-def flush_all(paths: list[Path]) -> None:
-    with ThreadPoolExecutor(FLUSHING_THREADS) as threads:
-        list(threads.map(flush, paths))
 
 
 class Store(Protocol):
@@ -41,6 +34,10 @@ class Store(Protocol):
 
     def delete(self, profile_id: str) -> None: ...
 
+    def flush_early(self, arriving: list[Path]) -> None:
+        """Shortens `keep_upload`, if that keeps these very files."""
+        return
+
     def forget(self, profile_id: str) -> None:
         """Drops this machine's cached copies, if it has any."""
         return
@@ -60,6 +57,9 @@ class FolderStore(Store):
         flush_all([received, *received.rglob("*")])
         received.rename(self.upload(profile_id))
         flush(self._uploads)
+
+    def flush_early(self, arriving: list[Path]) -> None:
+        flush_all(arriving)
 
     def upload(self, profile_id: str) -> Path:
         return self._uploads / profile_id

@@ -19,7 +19,7 @@ from npuscope.limits import MIB
 from npuscope.schema.upload import UploadedFile
 from npuscope.storage.data_folder import naming_a_full_disk
 from npuscope.storage.library import LEAST_FREE_BYTES, Library
-from npuscope.storage.receiving import HeadStart, check_file_count, check_upload_size
+from npuscope.storage.receiving import EarlyImport, check_file_count, check_upload_size
 from npuscope.storage.upload_stream import FILES, FIRST_LINE, Checkpoint, UploadStream, declared_files, last_checkpoint
 
 LONGEST_FIRST_LINE = 128 * MIB
@@ -97,7 +97,7 @@ class Transfer:
         self._library, self._folder, self._lock = uploads.library, uploads.folder(key), uploads.lock(key)
         self._first_line = bytearray()
         self._stream: UploadStream | None = None
-        self._head_start: HeadStart | None = None
+        self._early_import: EarlyImport | None = None
         """It ends with this request, because a later one may write some of the same bytes again."""
 
     def begin(self, offset: int, crc32: int) -> None:
@@ -141,19 +141,19 @@ class Transfer:
                 return stream.position, None
             files, name = stream.received(self._library.limits), name or stream.position.name
             profile_id = _profile_id(self._key, self._sender)
-            files.head_start = self._head_start
+            files.early_import = self._early_import
             try:
                 entry = self._library.add(files, name, profile_id)
             except IntegrityError:  # Another server made the profile, or an outage left a hidden entry with its id.
                 entry = self._library.catalogue.get(profile_id) or self._library.add(files, name)
-            self._head_start = files.head_start
+            self._early_import = files.early_import
             self._uploads.remove(self._key)
             return Checkpoint(), entry.id
 
     def close(self) -> None:
         """Keeps what has arrived, however the request ended."""
-        if self._head_start:
-            self._head_start.release()
+        if self._early_import:
+            self._early_import.release()
         with suppress(Conflict, DiskFull), self._writing() as stream:
             del self._uploads.writers[self._key]
             stream.save()
@@ -170,7 +170,7 @@ class Transfer:
         if len(files) == 1:
             (path,) = stream.layout.locations
             file = UploadedFile(path, self._folder / FILES / path, files[0].size)
-            self._head_start = self._library.queue.start_early(file)
+            self._early_import = self._library.queue.start_early(file)
 
     @contextmanager
     def _writing(self) -> Iterator[UploadStream]:

@@ -16,9 +16,8 @@ import msgspec
 
 from npuscope.errors import BadInput
 from npuscope.limits import Limits
-from npuscope.storage.data_folder import flush
+from npuscope.storage.flushing import flush, flush_all
 from npuscope.storage.receiving import EMPTY, Receiver, default_name
-from npuscope.storage.store import flush_all
 
 FILES, LAYOUT, CHECKPOINT = "files", "layout.json", "checkpoint.json"
 CHECKPOINT_SECONDS = 1

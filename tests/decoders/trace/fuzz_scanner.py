@@ -61,7 +61,7 @@ def read(folder, data, piece_bytes):
 
 
 def main(rounds):
-    with pytest.raises(IndexError):  # Bounds are really being checked.
+    with pytest.raises(RuntimeError, match="compiled loop"):  # Bounds are really being checked.
         scan_exactly(b'{"ph":1}' * 9, size=8)
     for start, part, end in DENSEST:
         for count in (1, 7, 3000):

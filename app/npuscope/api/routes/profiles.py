@@ -71,7 +71,7 @@ async def _decoded(request: Request, library: Library, entry: Entry) -> Entry:
     """Gives up early if the client has left or the server is stopping; the upload is safe either way."""
     began = time.monotonic()
     while entry.status in PENDING and not request.app.state.stopping() and not await request.is_disconnected():
-        await asyncio.sleep(min(0.01 + (time.monotonic() - began) / 100, 0.5))
+        await asyncio.sleep(min(0.002 + (time.monotonic() - began) / 200, 0.5))
         with suppress(Unavailable):  # an error now would have the client send an accepted upload again
             entry = await run_in_threadpool(library.get, entry.id)
     return entry

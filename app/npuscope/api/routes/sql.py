@@ -10,8 +10,7 @@ from npuscope.api.dependencies import CurrentLibrary, ProfileId
 from npuscope.api.replies import BINARY, MEDIA_TYPES, attachment
 from npuscope.errors import BadRequest, Unavailable
 from npuscope.services import paging
-from npuscope.sql.messages import Format
-from npuscope.sql.results import FileFormat
+from npuscope.sql.messages import FileFormat, Format
 from npuscope.sql.sandbox import run_query
 from npuscope.sql.tables import SqlSchema, describe
 from npuscope.storage.library import Library

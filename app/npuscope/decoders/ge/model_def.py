@@ -7,7 +7,7 @@ from npuscope.decoders.ge.bounds import NodeBudget, check_depth
 from npuscope.decoders.ge.op_def import NodeReader
 from npuscope.decoders.ge.wire import parse
 from npuscope.errors import BadInput
-from npuscope.schema.graph import Form, Graph, Model, Node, Port, Tensor
+from npuscope.schema.graph import NOTHING, Form, Graph, Model, Node, Port, Tensor
 from npuscope.schema.text import to_text
 
 _UNDESCRIBED = Tensor("DT_UNDEFINED", "ND", (), 0)
@@ -53,7 +53,8 @@ class _GraphReader:
         for data in message.op:
             op = parse("OpDef", data)
             node = self._nodes.read(op)
-            node.subgraphs = [self.read(self._claim(node, name), depth + 1) for name in op.subgraph_name[:] if name]
+            if called := op.subgraph_name[:]:
+                node.subgraphs = [self.read(self._claim(node, name), depth + 1) for name in called if name]
             graph.nodes.append(node)
             names.append(op.name)
             edges.append(op.input[:])
@@ -75,7 +76,7 @@ def _connect(nodes: list[Node], names: list[bytes], edges: list[list[bytes]]) ->
     # Names may repeat. An edge then means the nearest earlier node of that name, or else the first.
     positions = {name: position for position, name in reversed(list(enumerate(names)))}
     for position, (node, node_edges) in enumerate(zip(nodes, edges, strict=True)):
-        slot = 0
+        slot, controls = 0, []
         for edge in node_edges:
             name, colon, port = edge.rpartition(b":")
             if not colon:
@@ -85,7 +86,7 @@ def _connect(nodes: list[Node], names: list[bytes], edges: list[list[bytes]]) ->
             if producer is None:
                 raise _bad_edge(node, edge, "its graph has no such node")
             if port == b"-1":
-                node.control_inputs.append(producer)
+                controls.append(producer)
                 continue
             if not (port.isdigit() and len(port) < 10 and int(port) < len(nodes[producer].outputs)):
                 raise _bad_edge(node, edge, "that node has no such output")
@@ -94,6 +95,7 @@ def _connect(nodes: list[Node], names: list[bytes], edges: list[list[bytes]]) ->
                 node.producers.append(None)
             node.producers[slot] = Port(producer, int(port))
             slot += 1
+        node.control_inputs = controls or NOTHING
         positions[names[position]] = position
 
 

@@ -10,7 +10,7 @@ from npuscope.decoders.ge.wire import parse
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.limits import Limits
 from npuscope.schema.data_types import BY_GE_NUMBER, BY_WIRE_NUMBER, data_type_named
-from npuscope.schema.graph import Attrs, Graph, Model, Node, Tensor
+from npuscope.schema.graph import NOTHING, Attrs, Graph, Model, Node, Tensor
 from npuscope.schema.tensor_formats import RESERVED, split_format
 from npuscope.schema.tensor_sizes import raw_size
 from npuscope.schema.text import to_text
@@ -32,7 +32,7 @@ class NodeReader:
         self._attributes = attributes
         self._tensors = Memo(partial(read_tensor, attributes, estimate_sizes), lambda: attributes.budget.repeated_text)
         self._types: Memo[bytes, str] = Memo(to_text)
-        self._port_names: dict[tuple[Any, ...], dict[str, int]] = {}
+        self._port_names: dict[tuple[Any, ...], dict[str, int]] = {(): {}}
 
     def read(self, op: Any) -> Node:
         attrs = self._attributes.read(op.attr)
@@ -49,8 +49,10 @@ class NodeReader:
             outputs=[self._tensors[data] for data in op.output_desc[:]],
             input_offsets=op.input_i[:],
             output_offsets=op.output_i[:],
-            workspace_offsets=op.workspace[:],
-            workspace_sizes=op.workspace_bytes[:],
+            workspace_offsets=op.workspace[:] or NOTHING,
+            workspace_sizes=op.workspace_bytes[:] or NOTHING,
+            control_inputs=NOTHING,
+            subgraphs=NOTHING,
             input_names=self._ports(attrs.pop("_input_name_key", None), attrs.pop("_input_name_value", None)),
             output_names=self._ports(attrs.pop("_output_name_key", None), attrs.pop("_output_name_value", None)),
             attrs=attrs,
@@ -58,7 +60,7 @@ class NodeReader:
 
     def _ports(self, names: Any, indexes: Any) -> dict[str, int]:
         if not (isinstance(names, list) and isinstance(indexes, list) and len(names) == len(indexes)):
-            names = indexes = []
+            return self._port_names[()]
         ports = {
             name: index for name, index in zip(names, indexes, strict=True) if type(name) is str and type(index) is int
         }

@@ -102,7 +102,8 @@ class _Attempt:
     def _plan(self) -> None:
         job, node = self._job, self._node
         spans = self._bucket.get_folder(upload_key(job.profile_id), upload := self._scratch / "upload")
-        plan = self._isolated(partial(pipeline.plan_stage, list_files(upload), self._scratch, node.limits))
+        stage = pipeline.stage("plan_stage", list_files(upload), self._scratch, node.limits)
+        plan: pipeline.Plan | pipeline.Summary = self._isolated(stage)
         if not isinstance(plan, pipeline.Plan):
             self._succeed(plan)
             return
@@ -134,7 +135,7 @@ class _Attempt:
             spans[files[-1].location] = span
         self._bucket.get_files(spans)
         source, part = Source(stored.name, tuple(files)), self._scratch / "part"
-        stage = partial(pipeline.decode_stage, {part: source}, stored.share, node.limits)
+        stage = pipeline.stage("decode_stage", {part: source}, stored.share, node.limits)
         Isolation(node.limits, self._cancelled).run(stage, lambda _: None)
         self._bucket.put_folder(self._key(f"part-{job.number}.tar"), part)
         left = node.catalogue.mark_decoded(job.profile_id, job.build, job.number)
@@ -151,7 +152,7 @@ class _Attempt:
 
         _for_each(fetch, len(parts))
         report = self._read("report.json", Report)
-        self._succeed(self._isolated(partial(pipeline.finish_stage, parts, report, self._scratch)))
+        self._succeed(self._isolated(pipeline.stage("finish_stage", parts, report, self._scratch)))
 
     def _succeed(self, summary: pipeline.Summary) -> None:
         self._outcomes.succeed(self._scratch / pipeline.TABLES, summary)
