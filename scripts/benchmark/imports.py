@@ -26,7 +26,7 @@ EVENT_TABLES = ("tasks", "slices", "counters", "flows")
 OPEN_IN_PLACE = "import sys, npuscope; npuscope.open(sys.argv[1]).close()"
 THREAD_TIMES = """
 import pathlib, sys, tempfile, time
-import npuscope.decoders.trace.read
+import npuscope.jobs.compiled_loops
 from npuscope.importer.pipeline import ingest
 from npuscope.limits import Limits
 from npuscope.storage.upload_files import list_paths

@@ -39,7 +39,7 @@ def step_time(bench: Bench) -> None:
     with bench.server() as client:
         profile, cost = bench.import_cost(client, path)
         first = timed(lambda: client.get(profile, "/account"))
-        work = f"A server's first `/account`, {slices:,} slices: loads numba and builds the graph"
+        work = f"A server's first `/account`, {slices:,} slices: builds the graph"
         bench.results.row(work, seconds(first), f"the import: {seconds(cost.seconds)}", f"{first / cost.seconds:.2f}×")
         for key, value in (("cause", "compute"), ("cause", "host-dispatch"), ("name", "aten::")):
             predict = partial(client.get, profile, "/what-if", factor=0.5, **{key: value})

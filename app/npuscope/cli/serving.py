@@ -8,12 +8,12 @@ import threading
 import time
 from contextlib import suppress
 
-import pyarrow as pa
 import uvicorn
 
 from npuscope.api.access import AccessRules
 from npuscope.api.server import create_app
 from npuscope.cli.listening import bind, url_of
+from npuscope.columns.arrays import release_memory
 from npuscope.errors import DiskFull
 from npuscope.jobs.deployment import open_library
 from npuscope.runtime.hosts import is_loopback
@@ -86,4 +86,4 @@ def _keep_releasing_memory() -> None:
     """The heap keeps the holes that large replies leave, so without this the process only ever grows."""
     while True:
         time.sleep(RELEASE_SECONDS)
-        pa.default_memory_pool().release_unused()
+        release_memory()

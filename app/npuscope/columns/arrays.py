@@ -17,6 +17,11 @@ _FEW_LABELS = 6
 """Comparing a column with this many codes is quicker than looking each row up."""
 
 
+def release_memory() -> None:
+    """Gives the heap's holes back to the system. Those that one kind of work leaves seldom fit the next."""
+    pa.default_memory_pool().release_unused()
+
+
 def as_column(values: Any, kind: pa.DataType) -> pa.Array:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         values = pa.array(values, pa.string() if kind == TEXT else None if isinstance(values, np.ndarray) else kind)
@@ -129,6 +134,13 @@ def reordered(table: pa.Table, order: Ints) -> pa.Table:
     return pa.table({name: taken(contiguous(table[name])) for name in table.column_names})
 
 
+def as_dicts(table: pa.Table) -> list[dict[str, Any]]:
+    """`to_pylist` alone is 15 times slower on coded text."""
+    fields = [field.with_type(pa.string()) if field.type == TEXT else field for field in table.schema]
+    rows: list[dict[str, Any]] = table.cast(pa.schema(fields)).to_pylist()
+    return rows
+
+
 def stacked(pieces: Sequence[pa.Table]) -> pa.Table:
     """Tables one under another. A column that some lack, such as a PMU metric, is null there."""
     return pa.concat_tables([piece for piece in pieces if len(piece)] or pieces[:1], promote_options="default")
@@ -144,6 +156,8 @@ def shifted(table: pa.Table, offsets: dict[str, int]) -> pa.Table:
 def relabel(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Applies a change to each distinct text, not to each row."""
     coded = contiguous(as_column(column, TEXT))
+    if len(coded) < len(coded.dictionary):
+        coded = used_text(numbers(coded), coded.dictionary)
     return text(numbers(coded), change(coded.dictionary))
 
 

@@ -62,10 +62,12 @@ def lay_out(tracks: NDArray[Any], starts: Ints, durations: Ints) -> tuple[Ints, 
     tracks = tracks.astype(np.int32, copy=False)
     stops, depths, *scratch = (np.zeros(len(order) + spare, np.int32) for spare in (0, 0, 1, 0))
     _find_depths(order, tracks, starts, durations, stops, depths, *scratch)
+    del scratch
     tracks = tracks[order]
     if len(crossing := np.flatnonzero(depths < 0)):
         extra = _fewest_rows(tracks[crossing], np.searchsorted(crossing, stops[crossing]))
         depths[crossing] = depths.max() + 1 + extra
+    del stops
     by_row = sort_order(tracks, depths)
     return order[by_row], _without_gaps(tracks, depths[by_row])
 

@@ -27,7 +27,7 @@ def appended(columns: Columns, more: Columns) -> Columns:
 
 def lookup(values: Column, rows: Column, missing: Any = -1) -> Column:
     """`values[rows]`, with `missing` where the row is -1."""
-    return np.append(values, np.int64(-1) if missing == -1 else values.dtype.type(missing))[rows]
+    return np.append(values, np.int64(-1) if missing == -1 else values.dtype.type(missing)).take(rows)
 
 
 def distinct(values: Column) -> tuple[Column, Ints]:
@@ -110,7 +110,7 @@ def last_reaching(values: Ints, upto: Ints, floors: Ints) -> Ints:
 
 def innermost(groups: Column, begins: Column, ends: Column, query_groups: Column, times: Column) -> Ints:
     """The span of each query's group with begin < time <= end that began last; of those, the shortest."""
-    if not len(groups):
+    if not len(groups) or not len(times):
         return np.full(len(times), -1)
     begin_keys, end_keys, wanted = shared_keys((groups, begins), (groups, ends), (query_groups, times))
     order = np.lexsort((-end_keys, begin_keys))

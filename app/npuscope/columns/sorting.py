@@ -27,7 +27,7 @@ def sort_order(*keys: NDArray[Any]) -> Ints:
     packed <<= position_bits
     packed |= np.arange(length, dtype=np.uint64)
     packed.sort()
-    order = (packed & (1 << position_bits) - 1).view(np.int64)
+    order = np.bitwise_and(packed, (1 << position_bits) - 1, out=None if remaining else packed).view(np.int64)
     if remaining:
         packed >>= position_bits
         repeats = np.append(False, packed[1:] == packed[:-1])

@@ -58,7 +58,8 @@ def signed_dimensions(shapes: pa.Array) -> pa.Array:
     Other numbers above 2^31 are kept, because a flat buffer of parameters can be that long.
     """
     for negative in (-1, -2):
-        shapes = pc.replace_substring_regex(shapes, rf"\b{negative % (1 << 32)}\b", str(negative))
+        if pc.any(pc.match_substring(shapes, unsigned := str(negative % (1 << 32)))).as_py():
+            shapes = pc.replace_substring_regex(shapes, rf"\b{unsigned}\b", str(negative))
     return shapes
 
 

@@ -23,7 +23,7 @@ from npuscope.schema.json_values import Row
 from npuscope.schema.part import Part
 from npuscope.schema.tables import GRAPHS, NODES, TENSORS
 
-_NODES_AT_ONCE = 4096
+_NODES_AT_ONCE = 1024
 
 _pack = msgspec.msgpack.encode
 

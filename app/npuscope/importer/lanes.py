@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from npuscope.columns.arrays import (
     Ints,
+    Mask,
     contiguous,
     equals,
     numbers,
+    release_memory,
     reordered,
     repeated_text,
     stacked,
@@ -41,29 +43,21 @@ LARGEST_SAMPLE = 2.0**53
 def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track], dict[str, pa.Table]]:
     """The tracks in display order, and the tables that draw them, with `tasks` linked to their slices."""
     lanes, lane_of_task = device_lanes(tasks)
-    host_rows = np.flatnonzero(clock.keeps("host slices", *spans(part.slices)))
-    host = part.slices if len(host_rows) == len(part.slices) else reordered(part.slices, host_rows)
-    host = with_columns(host, start_ns=numbers(host["start_ns"]) - clock.first, task=pa.nulls(len(host), pa.int32()))
-    device = pa.table(
-        {
-            "track": (lane_of_task + len(part.tracks)).astype(np.int32),
-            **{name: tasks[name] for name in ("name", "start_ns", "duration_ns", "args")},
-            "category": tasks["kind"],
-            "task": np.arange(len(tasks), dtype=np.int32),
-        }
-    )
-    slices, counters = stacked([host, device]), _usable_samples(part.counters, clock)
+    is_kept = clock.keeps("host slices", *spans(part.slices))
+    slices = _take_slices(part, is_kept, tasks, lane_of_task, clock)
+    counters, host_count = _usable_samples(part.counters, clock), len(slices) - len(tasks)
     tracks, track_ids = _in_display_order(part.tracks + lanes, slices, counters)
     slices, counters = (with_columns(one, track=track_ids[numbers(one["track"])]) for one in (slices, counters))
+    release_memory()
     with ThreadPoolExecutor(usable_cores()) as threads:
         samples = threads.submit(_indexed_samples, counters)
         part.counters = counters = tables.COUNTERS.empty_table()  # to free them once they are sorted
         slices, slice_ids, range_depths = _nested(slices, len(tracks), threads)
 
-    host_ids = np.full(len(part.slices) + 1, -1, np.int32)  # the spare last entry takes the -1 of a null link
-    host_ids[host_rows] = slice_ids[: len(host)]
+    host_ids = np.full(len(is_kept) + 1, -1, np.int32)  # the spare last entry takes the -1 of a null link
+    host_ids[:-1][is_kept] = slice_ids[:host_count]
     links = {name: host_ids[numbers(tasks[name])] for name in (LAUNCH, OPERATOR)}
-    tasks = with_columns(tasks, slice=slice_ids[len(host) :], **{name: within(ids) for name, ids in links.items()})
+    tasks = with_columns(tasks, slice=slice_ids[host_count:], **{name: within(ids) for name, ids in links.items()})
 
     counters = samples.result()["counters"]
     bounds = _bounds(numbers(slices["track"]), numbers(slices["depth"])) | _bounds(numbers(counters["track"]))
@@ -76,6 +70,22 @@ def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track
         "flows": _flows(part.flows, host_ids, tasks),
         "longest_slices": pa.table({"row": build_index(numbers(slices["duration_ns"]))}),
     }
+
+
+def _take_slices(part: Part, is_kept: Mask, tasks: pa.Table, lane_of_task: Ints, clock: Clock) -> pa.Table:
+    """The host's slices and then one for each task. The part gives its own up, so that they are not held twice."""
+    host, part.slices = part.slices, part.slices.schema.empty_table()
+    host = host if is_kept.all() else host.filter(is_kept)
+    host = with_columns(host, start_ns=numbers(host["start_ns"]) - clock.first, task=pa.nulls(len(host), pa.int32()))
+    device = pa.table(
+        {
+            "track": (lane_of_task + len(part.tracks)).astype(np.int32),
+            **{name: tasks[name] for name in ("name", "start_ns", "duration_ns", "args")},
+            "category": tasks["kind"],
+            "task": np.arange(len(tasks), dtype=np.int32),
+        }
+    )
+    return stacked([host, device]).combine_chunks()
 
 
 def _nested(slices: pa.Table, track_count: int, threads: Executor) -> tuple[pa.Table, Rows, Rows]:
@@ -117,6 +127,7 @@ def _nest(columns: list[NDArray[Any]], range_depths: Rows, rows: Ints) -> tuple[
     first, length = starts[parents[instants]], durations[parents[instants]]
     starts[instants] = np.clip(starts[instants], first + 1, first + length - 1)
     order, depths = lay_out(2 * tracks + is_main, starts, durations)
+    del starts, durations
     tracks, is_main = tracks[order], is_main[order]
     np.maximum.at(range_depths, tracks[~is_main], depths[~is_main] + 1)
     depths += range_depths[tracks] * is_main

@@ -38,8 +38,9 @@ _ALLOCATOR = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(16 * MIB),
     "MALLOC_TRIM_THRESHOLD_": str(64 * MIB),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
-"""For glibc. A worker's threads share one heap, and large arrays go back to the system when they are freed."""
+"""For glibc. A worker's threads share one heap of huge pages, and large arrays go back to the system when freed."""
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders, the main module and what libraries load on first use.
 _PRELOADED = [__name__, "npuscope.importer.stages", "npuscope.cli.main", "numpy.ma", "llvmlite.ir"]

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from npuscope import errors
+from npuscope.columns.arrays import release_memory
 from npuscope.errors import DiskFull, NotFound, NotReady, Unavailable
 from npuscope.limits import MIB, Limits
 from npuscope.schema.upload import UploadedFile
@@ -117,6 +118,7 @@ class Library:
             raise
         receiver.early_import = None  # The profile's job releases it.
         self.queue.submit(entry.id)
+        release_memory()
         return replace(entry, status="queued")
 
     def get(self, profile_id: str) -> Entry:

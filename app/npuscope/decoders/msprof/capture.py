@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pyarrow as pa
 
 from npuscope.decoders.environment import KIND as ENVIRONMENT
 from npuscope.decoders.msprof import enums, layouts, memory
@@ -69,7 +68,6 @@ def decode_capture(files: Files, context: DecodeContext) -> Part:
     part = _described(folders)
     builder, strings, clocks = PartBuilder(part), Strings(folders.host), Clocks(folders, folders.host)
     host = Host(folders.host, strings, clocks, builder)
-    pa.default_memory_pool().release_unused()  # numpy, which does the rest, cannot reuse what Arrow holds on to
     context.progress(0.4)
     if folders.framework:
         framework = Framework(folders, strings, clocks, builder)

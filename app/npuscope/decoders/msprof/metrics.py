@@ -1,6 +1,7 @@
 """The profiler's metric sets: from a core's event counts to the columns of the vendor's op_summary.csv."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -112,7 +113,7 @@ def metric_columns(
     for name, weights, scale, only_on in metrics:
         if core and only_on not in (core, None):
             continue
-        total: Floats = np.sum([counts[event] * weight for event, weight in weights.items()], axis=0)
+        total = reduce(np.add, (counts[event] * weight for event, weight in weights.items()))
         if scale == "pipe":
             ratio = quotient(total, cycles)
             columns |= {f"{name}_time(us)": ratio * time_us, f"{name}_ratio": ratio}

@@ -125,8 +125,12 @@ class Pmu:
         rows = np.append(main[is_own], blocks)
         targets = np.append(np.flatnonzero(is_own), owners[blocks])
 
+        has_no_record = np.flatnonzero(main < 0)
+
         def summed(values: Column) -> Floats:
-            return np.where(main < 0, np.nan, np.bincount(targets, values[rows].astype(float), len(main)))
+            sums = np.bincount(targets, values[rows].astype(float), len(main)).astype(float, copy=False)
+            sums[has_no_record] = np.nan
+            return sums
 
         counters = [summed(values) for values in records["counters"].T]
         return _Counts(summed(records["cycles"]), counters, np.where(is_own, kernels.blocks, kernels.mix_blocks))

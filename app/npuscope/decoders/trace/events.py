@@ -77,8 +77,9 @@ class RawValues:
         return self._length - len(texts)
 
     def encode(self) -> tuple[Ints, pa.Array]:
-        """A code for each text, and the distinct texts."""
-        chunks = pa.chunked_array(self._lists).dictionary_encode().chunks or [self._lists[0].dictionary_encode()]
+        """A code for each text, and the distinct texts. This frees the lists, so it works only once."""
+        lists, self._lists = self._lists, []
+        chunks = pa.chunked_array(lists).dictionary_encode().chunks or [lists[0].dictionary_encode()]
         return np.concatenate([numbers(chunk.indices) for chunk in chunks]), chunks[-1].dictionary
 
 

@@ -41,6 +41,7 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         linking = threads.submit(
             link, trace, lanes, arrows.result(), bound.result(), slice_spans, tasks.spans, context.report
         )
+        del arrows, bound
         slices = Spans(*(column[slice_spans] for column in spans))
         by_id = calls_by_id(trace, slices, lanes, tasks)
         slice_table = threads.submit(_slices, trace, slices, lanes, tracks)

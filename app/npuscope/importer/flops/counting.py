@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, equals, null_where, numbers, within
+from npuscope.columns.arrays import Ints, as_dicts, equals, null_where, numbers, within
 from npuscope.columns.joins import distinct_rows, key
 from npuscope.columns.sorting import rows_by_key
 from npuscope.importer.flops.kernels import COUNTED_TYPES, bytes_of, factors, tensors, work_of
@@ -31,7 +31,7 @@ def flop_columns(
     cases = tasks.select(_CASE).take(rows)
     keys = [column.cast(pa.int8()) if column.type == pa.bool_() else column for column in cases.columns]
     codes, examples = distinct_rows(*map(numbers, keys))
-    described = np.array([_describe(case) for case in cases.take(examples).to_pylist()], np.int64)
+    described = np.array([_describe(case) for case in as_dicts(cases.take(examples))], np.int64)
     flops, sizes, rates, is_masked, is_square = (column[codes] for column in described.T)
     peaks = rates * _cycles(stored, tracks, devices)[rows]
 

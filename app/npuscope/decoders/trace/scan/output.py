@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from npuscope.decoders.trace.scan.keys import EVENT_KEYS
 from npuscope.decoders.trace.scan.syntax import MOST_DEPTH, NODE, Nodes
-from npuscope.decoders.trace.scan.texts import Texts, new_texts
+from npuscope.decoders.trace.scan.texts import Texts, new_texts, reserved
 from npuscope.decoders.trace.scan.words import PADDING, Bytes
 
 BEGINS, ENDS, ASYNC = set("BbS"), set("EeF"), set("bnSTpFe")
@@ -65,16 +65,16 @@ class Output(NamedTuple):
 
 
 def new_output(size: int) -> Output:
-    """Room for whatever `size` bytes can hold, so that the scanner never checks. Unused pages take no memory."""
+    """Room for whatever `size` bytes can hold, so that the scanner never checks."""
     events, timed, members = (size // len(least) + 1 for least in ('{"ph":1}', '{"ph":"i","ts":1}', '"":1,'))
     return Output(
         counts=np.zeros(DAMAGED + 1, np.int64),
-        spans=np.empty(timed, SPAN),
-        flows=np.empty(timed, FLOW),
-        samples=np.empty(members, SAMPLE),
-        members=np.empty(members, MEMBER),
-        others=np.empty(events, OTHER),
-        odd_args=np.empty(timed, np.int32),
+        spans=reserved(timed, SPAN),
+        flows=reserved(timed, FLOW),
+        samples=reserved(members, SAMPLE),
+        members=reserved(members, MEMBER),
+        others=reserved(events, OTHER),
+        odd_args=reserved(timed, np.int32),
         signatures=new_texts(size, events),
         titles=new_texts(size, timed),
         names=new_texts(size, timed),
@@ -84,7 +84,7 @@ def new_output(size: int) -> Output:
         labels=new_texts(size, members),
         args=new_texts(size, timed),
         numbers=new_texts(size, members),
-        nodes=np.empty(members + 2 * MOST_DEPTH, NODE),
-        fields=np.empty(len(EVENT_KEYS), np.int64),
-        joined=np.empty(size + PADDING, np.uint8),
+        nodes=reserved(members + 2 * MOST_DEPTH, NODE),
+        fields=reserved(len(EVENT_KEYS), np.int64),
+        joined=reserved(size + PADDING, np.uint8),
     )

@@ -1,11 +1,12 @@
 """Lists of byte strings that compiled code appends to, or interns in."""
 
+import mmap
 import secrets
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from npuscope.decoders.trace.scan.words import PADDING, Bytes, Word, copy, last_word, signed, word_at
 from npuscope.runtime.compiled import inlined
@@ -28,9 +29,15 @@ class Texts(NamedTuple):
     """The number of texts, and a random seed, so that no file can be made to collide."""
 
 
+def reserved(length: int, kind: DTypeLike) -> NDArray[Any]:
+    """Zeros whose pages take memory only once they are written. numpy's own large arrays take 2 MB at a time."""
+    kind = np.dtype(kind)
+    return np.frombuffer(mmap.mmap(-1, length * kind.itemsize, mmap.MAP_PRIVATE), kind)
+
+
 def new_texts(most_bytes: int, most_texts: int) -> Texts:
     slots, state = np.zeros(1 << _SLOT_BITS, np.int32), np.array([0, secrets.randbits(63)])
-    return Texts(np.empty(most_bytes + PADDING, np.uint8), np.zeros(most_texts + 1, np.int32), slots, state)
+    return Texts(reserved(most_bytes + PADDING, np.uint8), reserved(most_texts + 1, np.int32), slots, state)
 
 
 def drain(texts: Texts) -> pa.Array:
