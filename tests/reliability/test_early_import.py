@@ -65,7 +65,7 @@ def test_bytes_that_are_sent_again_replace_those_that_were_scanned(server, trace
 
 
 def test_a_second_file_is_not_lost(server, trace):
-    files = [("file", ("rank0/trace_view.json", trace[0])), ("file", ("rank1/trace_view.json", trace_bytes()))]
+    files = [("file", ("trace_view.json", trace[0])), ("file", ("trace_view.json", trace_bytes()))]
     assert len(server.post(f"{API}/profiles?wait=true", files=files).json()["runs"]) == 2
     until(lambda: not list(server.scratch.iterdir()))
 

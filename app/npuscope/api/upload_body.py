@@ -1,6 +1,7 @@
 """Streams a request's body, raw or multipart, into a receiver."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Callable
 
@@ -13,7 +14,7 @@ from npuscope.errors import BadInput, Unavailable
 from npuscope.limits import MIB
 from npuscope.storage.receiving import Receiver
 
-BATCH_BYTES = 4 * MIB  # handing each chunk to a thread would cost more than writing it
+BATCH_BYTES = MIB  # handing each chunk to a thread would cost more than writing it
 BATCH_SECONDS = 0.5  # On a slow link, a resumable upload must not wait for a full batch.
 LONGEST_HEADER = 16_384
 
@@ -49,6 +50,7 @@ async def pump(request: Request, take: Callable[[bytes], None], silence_seconds:
     def take_all(chunks: list[bytes]) -> None:
         for chunk in chunks:
             take(chunk)
+            os.sched_yield()  # With every core busy, other requests would wait for this thread's whole time slice.
 
     # One batch is written while the next arrives.
     writing = asyncio.ensure_future(asyncio.sleep(0))

@@ -38,7 +38,7 @@ def distinct(values: Column) -> tuple[Column, Ints]:
 
 def key(*columns: Column) -> Ints:
     """One integer per row that compares as the row's tuple of values does."""
-    packed, span = np.zeros(len(columns[0]), np.int64), 1
+    packed, span = np.empty(len(columns[0]), np.int64), 1
     if not len(packed):
         return packed
     for column in columns:
@@ -50,11 +50,14 @@ def key(*columns: Column) -> Ints:
             packed, span = _ranks(packed)
         if span * width >> 62:
             (column, width), lowest = _ranks(column), np.int64(0)
-        packed *= width
-        np.add(packed, column, out=packed, dtype=np.int64, casting="unsafe")
-        packed -= lowest.astype(np.int64)
+        if span == 1:
+            np.subtract(column, lowest.astype(np.int64), out=packed, dtype=np.int64, casting="unsafe")
+        else:
+            packed *= width
+            np.add(packed, column, out=packed, dtype=np.int64, casting="unsafe")
+            packed -= lowest.astype(np.int64)
         span *= width
-    return packed
+    return packed if span > 1 else np.zeros_like(packed)
 
 
 def _ranks(column: Column) -> tuple[Ints, int]:

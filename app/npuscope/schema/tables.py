@@ -6,6 +6,7 @@ A row's id is its number.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -341,8 +342,9 @@ def build(schema: pa.Schema, columns: Mapping[str, Any] | pa.Table) -> pa.Table:
     if unknown := given.keys() - {field.name for field in fields}:
         raise KeyError(f"not in the schema: {sorted(unknown)}")
     length = len(next(iter(given.values()), ()))
+    nulls = cache(partial(pa.nulls, length))  # The empty columns of one type share their memory.
     arrays = {
-        field: as_column(given[field.name], field.type) if field.name in given else pa.nulls(length, field.type)
+        field: as_column(given[field.name], field.type) if field.name in given else nulls(field.type)
         for field in fields
     }
     if holes := [field.name for field, array in arrays.items() if array.null_count and not field.nullable]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from io import BufferedIOBase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from npuscope.limits import Limits
 from npuscope.schema.report import Report
@@ -25,7 +25,7 @@ class UploadedFile:
 
     @property
     def name(self) -> str:
-        return PurePosixPath(self.path).name
+        return self.path.rpartition("/")[2]
 
     def open(self) -> AbstractContextManager[BufferedIOBase]:
         return self.location.open("rb")

@@ -20,6 +20,11 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def flush_in_turn(paths: list[Path]) -> None:
+    for path in paths:
+        flush(path)
+
+
 def flush_all(paths: list[Path]) -> None:
     with ThreadPoolExecutor(THREADS) as threads:
         list(threads.map(flush, paths))

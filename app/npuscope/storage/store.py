@@ -9,7 +9,7 @@ from typing import Protocol
 from weakref import WeakValueDictionary
 
 from npuscope.storage.data_folder import TABLES, UPLOADS
-from npuscope.storage.flushing import flush, flush_all
+from npuscope.storage.flushing import flush, flush_all, flush_in_turn
 from npuscope.storage.upload_files import list_files
 
 
@@ -59,7 +59,7 @@ class FolderStore(Store):
         flush(self._uploads)
 
     def flush_early(self, arriving: list[Path]) -> None:
-        flush_all(arriving)
+        flush_in_turn(arriving)
 
     def upload(self, profile_id: str) -> Path:
         return self._uploads / profile_id

@@ -72,11 +72,11 @@ class DeviceTasks:
         on_core |= (found < 0) & strings.among(runtime_type, *enums.CORE_TASK_TYPES)
         kernels = Kernels(on_core, facts.blocks, facts.mix_blocks, ends - starts)
         pmu = Pmu(self._folders, self._folder, self._chip, self._expanded)
-        metrics = pmu.columns(runs, kernels)
 
         in_capture = ends >= (clocks.begin_ns or ends.min())
         report.note("tasks-before-capture", (~in_capture).sum())
         kept = np.flatnonzero(in_capture & ~is_wrapper)
+        metrics = pmu.columns(runs, kernels, kept)
         report.note("unmatched-tasks", (found[kept] < 0).sum())
         if self._chip.separate_cores and len(kept):
             ticks, megahertz = pmu.frequencies(int(runs.start[kept[0]]), int(runs.end[kept].max()))
@@ -126,8 +126,7 @@ class DeviceTasks:
             **{name: within(values[kept]) for name, values in integers.items()},
             **{name: column.take(within(rows[kept])) for name, column in host.operators.tensors.items()},
         }
-        for name in list(metrics):
-            columns[tables.PMU_PREFIX + name] = pa.array(metrics.pop(name)[kept], from_pandas=True)
+        columns |= {tables.PMU_PREFIX + name: null_where(one, np.isnan(one)) for name, one in metrics.items()}
         self._builder.add("tasks", tables.TASKS, columns)
         outer = np.flatnonzero(is_wrapper & (launch.communication_call >= 0))
         wrappers = innermost(found[outer], starts[outer] - 1, ends[outer], found[pieces], starts[pieces])

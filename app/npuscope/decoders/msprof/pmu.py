@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.columns.arrays import Ints, Mask
-from npuscope.columns.joins import Column, find, innermost, key, lookup, ordinals, shared_keys, spread
+from npuscope.columns.joins import Column, find, innermost, key, lookup, ordinals, rows_of, shared_keys, spread
+from npuscope.columns.sorting import inverse
 from npuscope.decoders.msprof import enums, layouts
 from npuscope.decoders.msprof.folders import Folder, Folders, megahertz, whole_number
 from npuscope.decoders.msprof.layouts import Records
@@ -41,8 +42,8 @@ class Pmu:
         self._folder, self._chip, self._expanded = folder, chip, expanded
         self._switches = folder.metadata.get("sample.json") or folders.anywhere("sample.json") or {}
 
-    def columns(self, runs: Runs, kernels: Kernels) -> dict[str, Floats]:
-        """Metrics under the vendor's headers, with NaN for unknown."""
+    def columns(self, runs: Runs, kernels: Kernels, kept: Ints) -> dict[str, Floats]:
+        """The metrics of the kept runs, under the vendor's headers, with NaN for unknown."""
         if self._switches.get("ai_core_profiling_mode") == "sample-based":
             return {}
         is_stars = self._chip.task_log == "stars"
@@ -55,7 +56,8 @@ class Pmu:
         owners = self._stars_owners(records, runs) if is_stars else _owners_in_order(records, runs, kernels)
         is_main = records["head"] & 0x3F == layouts.TASK_PMU if is_stars else np.ones(len(records), bool)
         self._folder.report.note("unmatched-pmu", (is_main & (owners < 0)).sum())
-        main = np.full(len(runs.start) + 1, -1)
+        owners, kernels = lookup(inverse(kept, len(runs.start)), owners), rows_of(kernels, kept)
+        main = np.full(len(kept) + 1, -1)
         main[owners[is_main]] = np.flatnonzero(is_main)
         main = np.where(kernels.on_core, main[:-1], -1)
 

@@ -30,4 +30,5 @@ def identify(file: UploadedFile, head: bytes) -> str | None:
 
 
 def first_character(head: bytes) -> str:
-    return to_text(head).lstrip()[:1]
+    """Only a few bytes are decoded, since binary files are slow to decode."""
+    return to_text(b"".join(head.split(maxsplit=1))[:16]).lstrip()[:1]
