@@ -124,7 +124,7 @@ class DeviceTasks:
             **{name: take(column, piece_rows) for name, column in transfers.items() if len(pieces)},
             **{name: strings.column(codes[kept]) for name, codes in labels.items()},
             **{name: within(values[kept]) for name, values in integers.items()},
-            **{name: column.take(within(rows[kept])) for name, column in host.operators.tensors.items()},
+            **{name: column.take(within(rows[kept])) for name, column in host.operators.tensors.result().items()},
         }
         columns |= {tables.PMU_PREFIX + name: null_where(one, np.isnan(one)) for name, one in metrics.items()}
         self._builder.add("tasks", tables.TASKS, columns)

@@ -1,6 +1,7 @@
 """What the host says about each operator: its name, type, core, blocks and tensors."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -65,10 +66,11 @@ class Operators:
             mix_blocks=mix_blocks,
             hf32=(both("hf32") == 1).astype(np.int64),
         )
-        tensors, owners = self._read_tensors()
-        if len(captured_tensors):
-            tensors, owners = np.append(tensors, captured_tensors), np.append(owners, captured_owners + len(nodes))
-        self.tensors: dict[str, pa.Array] = tensor_columns(tensors, owners, len(blocks))
+        tensors = self._read_tensors()
+        captured = captured_tensors, captured_owners + len(nodes)
+        thread = ThreadPoolExecutor(1)  # Nothing needs these columns until the tasks' table is built.
+        self.tensors = thread.submit(lambda: tensor_columns(*_listed(*tensors, *captured), len(blocks)))
+        thread.shutdown(wait=False)
 
         contexts = read_records(host, layouts.CONTEXT_ID_INFO)
         contexts = select(contexts, contexts["level"] == enums.NODE_LEVEL)
@@ -120,16 +122,17 @@ class Operators:
         hashes[self._named(self._node_call_of(records), records["name"])] = records["attributes"]
         return hashes[:-1]
 
-    def _read_tensors(self) -> tuple[Records, Ints]:
-        """Records of one instant continue one another. A later report of an operator replaces an earlier one."""
+    def _read_tensors(self) -> tuple[Records, Ints, Ints]:
+        """The records, the description that each belongs to, and how many of its tensors count.
+
+        Records of one instant continue one another. A later report of an operator replaces an earlier one.
+        """
         records = read_records(self._host, layouts.TENSOR_INFO)
         owners = self._named(self._node_call_of(records), records["name"])
         last_ticks = np.zeros(self.count_in_nodes + 1, np.int64)
         last_ticks[owners] = records["tick"]
         current = (owners >= 0) & (records["tick"] == last_ticks[owners])
-        rows, places = spread(self._within(records["count"], records["tensors"].shape[1]) * current)
-        whole_tensors = records["tensors"].view(f"V{layouts.TENSOR.itemsize}")
-        return whole_tensors[rows, places].view(layouts.TENSOR), owners[rows]
+        return records, owners, self._within(records["count"], records["tensors"].shape[1]) * current
 
     def _read_captured(self) -> tuple[Records, Records, Ints, Column]:
         head = layouts.CAPTURE_OP_INFO.dtype
@@ -154,6 +157,13 @@ def block_counts(packed: Column) -> tuple[Ints, Ints]:
     """A kernel's blocks, and those of a mixed kernel's second core, from a word with the first and their ratio."""
     blocks, ratio = packed.astype(np.int64) & 0xFFFF, packed.astype(np.int64) >> 16
     return blocks, blocks * ratio
+
+
+def _listed(records: Records, owners: Ints, counts: Ints, more: Records, more_owners: Ints) -> tuple[Records, Ints]:
+    """The tensors in the records and then some more, with their owners."""
+    rows, places = spread(counts)
+    tensors = records["tensors"].view(f"V{layouts.TENSOR.itemsize}")[rows, places].view(layouts.TENSOR)
+    return (np.append(tensors, more), np.append(owners[rows], more_owners)) if len(more) else (tensors, owners[rows])
 
 
 def tensor_columns(tensors: Records, owners: Ints, owner_count: int) -> dict[str, pa.Array]:
