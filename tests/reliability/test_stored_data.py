@@ -4,10 +4,13 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
+from npuscope.columns.arrays import TEXT
 from npuscope.errors import CannotStart
 from npuscope.schema.manifest import FORMAT_VERSION
+from npuscope.storage.table_files import read_tables, write_tables
 from tests.client import API, Api, serving
 from tests.reliability.watching import settled
 from tests.samples import trace_bytes
@@ -114,3 +117,14 @@ def test_a_folder_of_every_earlier_format_opens_whole(tmp_path, version):
         assert sorted(pool["peak_bytes"] for pool in kept.items("/memory")) == [1024, 3072]
         assert [finding["code"] for finding in kept.items("/findings")] == ["overlap"]
         assert client.get(f"{API}/profiles/{listed['notes.txt']['id']}/upload").content == b"not a profile"
+
+
+def test_an_empty_column_takes_no_room_and_keeps_its_type(tmp_path):
+    kinds = {"count": pa.int64(), "flag": pa.bool_(), "text": TEXT, "list": pa.list_(pa.int32())}
+    empty = pa.table({name: pa.nulls(10_000, kind) for name, kind in kinds.items()})
+    tables = {"numbers": empty.drop_columns("list"), "mixed": empty.append_column("id", pa.array(range(10_000)))}
+    write_tables(tmp_path / "tables", {}, tables)
+    assert (tmp_path / "tables/numbers.arrow").stat().st_size < 5000
+    _, read = read_tables(tmp_path / "tables", verify=True)
+    read["mixed"].validate(full=True)
+    assert read == tables

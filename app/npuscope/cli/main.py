@@ -1,5 +1,8 @@
 """The npuscope command. Each subcommand imports what it needs when it runs, so that all start quickly."""
 
+import atexit
+import gc
+
 import click
 
 from npuscope.cli.check import check
@@ -23,4 +26,5 @@ def cli() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting garbage at the exit would take a tenth of a short command's time.
     cli(prog_name="npuscope")

@@ -1,6 +1,8 @@
 """Operations on Arrow and numpy columns."""
 
+import mmap
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from npuscope.runtime.resources import usable_cores
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -44,6 +48,19 @@ def numbers(column: pa.Array | pa.ChunkedArray, null: float = -1) -> NDArray[Any
         array = array.indices
     result: NDArray[Any] = (array.fill_null(null) if array.null_count else array).to_numpy(zero_copy_only=False)
     return result
+
+
+def is_empty(column: pa.Array | pa.ChunkedArray) -> bool:
+    """A format leaves many columns of numbers and text without a value, and those need no memory."""
+    return column.null_count == len(column) > 0 and (column.type == TEXT or pa.types.is_primitive(column.type))
+
+
+def nulls(length: int, kind: pa.DataType) -> pa.Array:
+    """An empty column, on pages that are never written."""
+    zeros = [pa.py_buffer(mmap.mmap(-1, 8 * (length + 1), mmap.MAP_PRIVATE, mmap.PROT_READ))] * 2
+    if kind == TEXT:
+        return pa.DictionaryArray.from_buffers(kind, length, zeros, pa.array([], pa.string()), length)
+    return pa.Array.from_buffers(kind, length, zeros, length)
 
 
 def null_where(values: NDArray[Any], missing: Mask) -> pa.Array:
@@ -127,11 +144,11 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
 def reordered(table: pa.Table, order: Ints) -> pa.Table:
     rows = pa.array(order)
 
-    def taken(column: pa.Array) -> pa.Array:
-        """A format leaves many columns empty, and those need no copy."""
-        return column[: len(rows)] if column.null_count == len(column) >= len(rows) else column.take(rows)
+    def taken(column: pa.ChunkedArray) -> pa.Array:
+        return nulls(len(rows), column.type) if is_empty(column) else contiguous(column).take(rows)
 
-    return pa.table({name: taken(contiguous(table[name])) for name in table.column_names})
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        return pa.table(list(threads.map(taken, table.columns)), table.column_names)
 
 
 def as_dicts(table: pa.Table) -> list[dict[str, Any]]:

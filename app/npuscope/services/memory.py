@@ -225,4 +225,4 @@ def get_curve(profile: Profile, pool: int, query: CurveQuery) -> Row:
 
 
 def _with_nulls(values: Ints) -> list[int | None]:
-    return np.ma.masked_less(values, 0).tolist()  # type: ignore[no-any-return]
+    return (np.ma.masked_less(values, 0) if (values < 0).any() else values).tolist()  # type: ignore[no-any-return]

@@ -91,7 +91,7 @@ def get_peak(profile: Profile, pool: int, query: PeakQuery) -> Row:
 def _known_buffers(profile: Profile, pool: PoolInfo, at: int) -> pa.Table:
     """A snapshot can have the call stack of a block that is older than its history."""
     buffers = lifetimes_of(profile, pool).select(["name", "kind", "size_bytes", "start", "call_stack"])
-    buffers = buffers.take(live_rows(profile, pool, at))
+    buffers = buffers.take(profile.remember(("live rows", pool.id, at), lambda: live_rows(profile, pool, at)))
     return buffers.filter(numbers(buffers["start"].is_valid()) | numbers(buffers["call_stack"].is_valid()))
 
 

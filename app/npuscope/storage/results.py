@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from npuscope.columns.arrays import is_empty
 from npuscope.limits import MIB
 from npuscope.runtime.resources import usable_memory
 
@@ -70,12 +71,14 @@ class Results:
 
     @functools.cached_property
     def _mappings(self) -> list[range]:
-        files = ([buffer for buffer in _buffers(table) if buffer.size] for table in self._tables if len(table))
-        return [
-            range(min(buffer.address for buffer in file), max(buffer.address + buffer.size for buffer in file))
-            for file in files
-            if file
-        ]
+        """A table's file is one mapping. Its empty columns lie in others."""
+        mappings = set()
+        for table in filter(len, self._tables):
+            stored = [one for column in table.columns if not is_empty(column) for one in _buffers(column) if one.size]
+            empty = [[column.chunk(0).buffers()[0]] for column in table.columns if is_empty(column)]
+            for buffers in filter(None, (stored, *empty)):
+                mappings.add(range(min(one.address for one in buffers), max(one.address + one.size for one in buffers)))
+        return list(mappings)
 
     @functools.cached_property
     def _most_bytes(self) -> int:

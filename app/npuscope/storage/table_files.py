@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 from isal import isal_zlib
 
+from npuscope.columns.arrays import is_empty, nulls
 from npuscope.errors import Unavailable
 from npuscope.schema.manifest import FORMAT_VERSION
 
 HEADER, MANIFEST = "header.json", "manifest.json"
 READ_BYTES = 1 << 20
+_SCHEMA = b"schema"
 
 
 class StaleTables(Exception):
@@ -29,7 +32,7 @@ def write_tables(folder: Path, manifest: object, tables: Mapping[str, pa.Table])
     folder.mkdir(parents=True)
 
     def write(name: str) -> tuple[str, int]:
-        table = tables[name].unify_dictionaries().combine_chunks()
+        table = _without_empty_columns(tables[name]).unify_dictionaries().combine_chunks()
         path = folder / f"{name}.arrow"
         with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
             writer.write_table(table)
@@ -67,9 +70,23 @@ def files_stamp(folder: Path) -> int:
     return hash(frozenset((path, state.st_ino, state.st_size, state.st_ctime_ns) for path, state in states.items()))
 
 
+def _without_empty_columns(table: pa.Table) -> pa.Table:
+    """They get Arrow's null type, which takes no room. The file's metadata holds the true schema."""
+    if not any(map(is_empty, table.columns)):
+        return table
+    columns = [pa.nulls(len(table)) if is_empty(column) else column for column in table.columns]
+    return pa.table(columns, table.column_names, metadata={_SCHEMA: table.schema.serialize().to_pybytes()})
+
+
 def _mapped(path: Path) -> pa.Table:
     with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_file(file).read_all()
+        table = pa.ipc.open_file(file).read_all()
+    if _SCHEMA not in (table.schema.metadata or {}):
+        return table
+    schema = pa.ipc.read_schema(pa.py_buffer(table.schema.metadata[_SCHEMA]))
+    empty = cache(partial(nulls, len(table)))
+    columns = [one if one.type == kind else empty(kind) for one, kind in zip(table.columns, schema.types, strict=True)]
+    return pa.table(columns, schema=schema)
 
 
 def _checksum(path: Path) -> int:

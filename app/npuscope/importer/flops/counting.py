@@ -64,7 +64,8 @@ def flop_columns(
 def _describe(case: Row) -> tuple[int, ...]:
     """FLOPs, bytes, FLOPs per cycle, and whether it is masked and square."""
     try:
-        inputs, outputs = (tensors(*(case[f"{side}_{fact}"] for fact in _FACTS)) for side in ("input", "output"))
+        inputs = tensors(case["input_shapes"], case["input_formats"], case["input_data_types"])
+        outputs = tensors(case["output_shapes"], case["output_formats"], case["output_data_types"])
     except ValueError:
         return _UNKNOWN
     if not (work := work_of(case["op_type"], inputs, outputs)):

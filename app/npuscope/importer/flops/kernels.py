@@ -38,11 +38,11 @@ class _Matrix(NamedTuple):
 
 def tensors(shapes: str | None, formats: str | None, data_types: str | None) -> list[Tensor]:
     """Raises ValueError for a size that is unknown."""
-    columns = ((column or "").split(";") for column in (shapes, formats, data_types))
+    columns = (shapes or "").split(";"), (formats or "").split(";"), (data_types or "").split(";")
     return list(starmap(_tensor, zip_longest(*columns, fillvalue="")))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 15)
 def _tensor(shape: str, format: str, data_type: str) -> Tensor:
     sizes = tuple(map(int, shape.split(","))) if shape.strip() else ()
     if min(sizes, default=0) < 0 or len(sizes) > _MOST_SIZES:
