@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 from npuscope.errors import NpuscopeError
 from npuscope.importer.pipeline import Progress, Summary, stage
-from npuscope.jobs.isolation import BESIDE_A_SERVER, Cancelled, Isolation
+from npuscope.jobs.isolation import Cancelled, Isolation
 from npuscope.limits import MIB, Limits
 from npuscope.schema.upload import UploadedFile
 from npuscope.storage.data_folder import DataFolder
@@ -47,7 +47,7 @@ class LocalEarlyImport:
         self._released.set()
 
     def _import(self, file: UploadedFile, limits: Limits, cleanup: ExitStack) -> None:
-        isolation = Isolation(limits, lambda: self._released.is_set() or self._is_cancelled(), niceness=BESIDE_A_SERVER)
+        isolation = Isolation(limits, lambda: self._released.is_set() or self._is_cancelled())
         scan = stage("stream_stage", file, self.scratch, limits, self._end_marker)
         with cleanup:
             try:

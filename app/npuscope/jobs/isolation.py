@@ -33,8 +33,6 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 POLL_SECONDS = 0.1
-BESIDE_A_SERVER = 10
-"""The niceness of workers that share their cores with requests."""
 _BUDGET = MemoryBudget()
 _ALLOCATOR = {
     "MALLOC_ARENA_MAX": "1",
@@ -79,8 +77,8 @@ def prepare_to_serve() -> None:
 class Isolation:
     """One attempt at a job. Its stages share one time limit, and the first that fails stops the others."""
 
-    def __init__(self, limits: Limits, cancelled: Callable[[], bool] = lambda: False, *, niceness: int = 0) -> None:
-        self._limits, self._cancelled, self._niceness = limits, cancelled, niceness
+    def __init__(self, limits: Limits, cancelled: Callable[[], bool] = lambda: False) -> None:
+        self._limits, self._cancelled = limits, cancelled
         self._deadline = time.monotonic() + limits.decode_seconds
         self._waited = 0.0  # the longest wait for memory, which does not count as decoding
         self._failure: Exception | None = None
@@ -98,10 +96,7 @@ class Isolation:
 
     def _run_once(self, stage: Callable[[Progress], Result], progress: Progress, *, alone: bool) -> Result:
         asked_at = time.monotonic()
-        with (
-            _BUDGET.admitted(self._stop_if_unwanted, alone=alone),
-            _worker(stage, self._niceness) as (worker, messages),
-        ):
+        with _BUDGET.admitted(self._stop_if_unwanted, alone=alone), _worker(stage) as (worker, messages):
             self._waited = max(self._waited, time.monotonic() - asked_at)
             while True:
                 self._stop_if_unwanted()
@@ -127,9 +122,9 @@ class Isolation:
 
 
 @contextmanager
-def _worker(stage: Callable[[Progress], Any], niceness: int = 0) -> Iterator[tuple[BaseProcess, Connection]]:
+def _worker(stage: Callable[[Progress], Any]) -> Iterator[tuple[BaseProcess, Connection]]:
     messages, sender = _CONTEXT.Pipe(duplex=False)
-    worker = _CONTEXT.Process(target=_work, args=(stage, sender, niceness), name="npuscope-worker")
+    worker = _CONTEXT.Process(target=_work, args=(stage, sender), name="npuscope-worker")
     with messages:
         try:
             with sender:
@@ -154,12 +149,11 @@ def _receive(worker: BaseProcess, messages: Connection) -> tuple[str, Any]:
         raise WorkerCrashed(_cause_of_death(worker.exitcode)) from None
 
 
-def _work(stage: Callable[[Progress], Any], sender: Connection, niceness: int) -> None:
+def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
     import pyarrow as pa
 
     os.setpgid(0, 0)  # Ctrl-C must reach only the server, which then stops its workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    os.nice(niceness)
     gc.freeze()  # a collection would copy every page of the objects that it shares with its parent
     pa.set_cpu_count(usable_cores())
     with suppress(OSError):  # if the kernel must kill a process for memory, it takes a worker and not the server

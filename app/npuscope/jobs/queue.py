@@ -9,7 +9,7 @@ from typing import NamedTuple
 from npuscope.errors import DiskFull, NpuscopeError, WorkerCrashed
 from npuscope.importer.pipeline import TABLES, ingest
 from npuscope.jobs.early_import import LEAST_BYTES, LocalEarlyImport
-from npuscope.jobs.isolation import BESIDE_A_SERVER, Cancelled, Isolation, prepare_to_serve
+from npuscope.jobs.isolation import Cancelled, Isolation, prepare_to_serve
 from npuscope.jobs.outcomes import MOST_CRASHES, Outcomes, new_build
 from npuscope.limits import Limits
 from npuscope.schema.upload import UploadedFile
@@ -132,7 +132,7 @@ class LocalQueue:
         outcomes = Outcomes(self._catalogue, self._store, job.entry.id, new_build())
         if not outcomes.start():
             return
-        run = Isolation(self._limits, job.cancelled.is_set, niceness=BESIDE_A_SERVER).run
+        run = Isolation(self._limits, job.cancelled.is_set).run
         try:
             with naming_a_full_disk():
                 early = self._early_import_of(job.entry.id)
