@@ -125,3 +125,30 @@ def test_no_finding_on_a_pipeline_promises_more_than_the_costs_that_it_shows():
         costs = [device.measured_ns for device in one.evidence.devices if device.fires]
         shown = sum(costs) if "devices together" in one.message else one.evidence.measured_ns
         assert max(one.saving_ns, one.shared_saving_ns) <= shown, one.message
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [
+        ("alexnet", {"allocator-calls", "host-bound"}),
+        ("resnet50-workers-4", {"blocking-copy"}),
+        ("resnet50-workers-0", set()),
+    ],
+)
+def test_a_cost_that_is_mostly_one_stall_is_called_so(name, codes):
+    findings = fired(stored(f"gpu/{name}.json.gz"), "host")
+    assert findings
+    assert {code for code, finding in findings.items() if "a single stall" in finding.message} == codes
+
+
+def test_the_stragglers_share_is_of_the_step_that_the_account_shows():
+    profile = stored("exports/torch-db-two-ranks")
+    period, evidence = profile.tables["periods"].to_pylist()[0], fired(profile, "communication")["straggler"].evidence
+    assert evidence.share == pytest.approx(evidence.measured_ns / (period["end_ns"] - period["start_ns"]))
+
+
+def test_a_slower_loader_compares_as_more_free_time():
+    fast, slow = (CORPUS / f"gpu/resnet50-workers-{workers}.json.gz" for workers in (4, 0))
+    with npuscope.open(fast) as base, npuscope.open(slow) as candidate:
+        changes = {row["name"]: row["candidate"] - row["base"] for row in base.compare(candidate)["totals"]}
+    assert changes["Free"] == pytest.approx(changes["Step time"], rel=0.05)

@@ -30,7 +30,7 @@ def step_ns(job):
 def test_a_straggler(forms):
     job = Job(4, slow_ranks={2: 2})
     finding = only_finding(uploaded(job, forms), "straggler")
-    assert (finding.evidence.ranks, finding.message[:26]) == ([2], "Rank 2 holds the others up")
+    assert (finding.evidence.ranks, finding.message[:29]) == ([2], "Rank 2 delays the other ranks")
     assert finding.saving_ns == pytest.approx(step_ns(job) - step_ns(Job(4)), rel=0.05)
 
 

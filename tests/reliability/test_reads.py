@@ -1,6 +1,8 @@
 """Reads are bounded in memory, and heavy ones delay nothing else."""
 
+import asyncio
 import json
+import math
 import socket
 import sys
 import threading
@@ -13,6 +15,7 @@ import psutil
 import pyarrow as pa
 import pytest
 
+from npuscope.api import turns
 from npuscope.limits import MIB
 from npuscope.services import ranges
 from npuscope.services.paging import Selection
@@ -151,3 +154,16 @@ def test_many_counters_are_exported_together(client):
     expected = [(10 * number, f"c{number % 2000}", number) for number in range(1000, 5000)]
     assert sorted((event["ts"], event["name"], event["args"]["value"]) for event in exported) == expected
     assert len(chunks) == 3
+
+
+def test_an_upload_pauses_only_while_reads_keep_coming(client, monkeypatch):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(turns.asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+    monkeypatch.setattr(turns.Turns, "last_read_at", -math.inf)
+    monkeypatch.setattr(turns, "RECENT_SECONDS", 300)
+    monkeypatch.setattr(turns, "PAUSE_SECONDS", 123)
+    profile = client.ready(client.send_bytes(trace_bytes()))
+    assert 123 not in pauses
+    profile.get("/tracks")
+    client.ready(client.send_bytes(trace_bytes()))
+    assert 123 in pauses

@@ -131,7 +131,8 @@ def needs_every_rank(advice: Row) -> bool:
 
 def time_saved(advice: Row, of_what: str = "") -> str:
     if needs_every_rank(advice):
-        return f"at most {duration(advice['shared_saving_ns'])}{of_what}, if the ranks not captured gain too"
+        most = duration(advice["shared_saving_ns"])
+        return f"at most {most}{of_what}, if the ranks that were not captured get the same fix"
     bound = "at most" if advice["saving_basis"] == "upper_bound" else "about"
     return f"{bound} {duration(advice['saving_ns'])}{of_what}"
 

@@ -35,6 +35,8 @@ class Measured:
     of_kernel_time: bool
     device_costs: Ints
     """For each device, in a mean step."""
+    one_off: str = ""
+    """A sentence if one event makes up most of the cost, which then may not recur."""
 
     def per_step(self, device: Ints, ns: Ints) -> int:
         """The sum of the times that are on those devices, in a mean step."""
@@ -43,8 +45,11 @@ class Measured:
     def with_cases(self, costs: Costs) -> "Measured":
         """Its evidence then shows the largest of these costs."""
         shown = costs.keeping(self.fires[costs.device] & (costs.ns > 0))
-        cases = largest_cases(self.profile, shown, devices_of(self.profile).run, self.step_count)
-        return replace(self, evidence=self.evidence.model_copy(update={"cases": cases}))
+        devices = devices_of(self.profile)
+        evidence = self.evidence.model_copy(
+            update={"cases": largest_cases(self.profile, shown, devices.run, self.step_count)}
+        )
+        return replace(self, evidence=evidence, one_off="" if self.of_kernel_time else _one_off(shown, devices))
 
     def finding(
         self,
@@ -62,7 +67,9 @@ class Measured:
         saving, shared = replayed_saving(self.profile, change), shared_saving(self.profile, change)
         return Finding(
             message=" ".join(
-                filter(None, [message, self._costs_behind(max(saving, shared or 0), fixed), self.unjudged])
+                filter(
+                    None, [message, self.one_off, self._costs_behind(max(saving, shared or 0), fixed), self.unjudged]
+                )
             ),
             remedy=remedy,
             saving_ns=saving,
@@ -80,6 +87,18 @@ class Measured:
             f"It is {duration(costs.max())} on the worst device and {duration(costs.sum())} on {len(costs):,} devices "
             "together, and the saving counts them all."
         )
+
+
+def _one_off(costs: Costs, devices: Devices) -> str:
+    """With only one or two steps, a cost of every step looks the same."""
+    if not len(costs.ns) or 2 * (largest := int(costs.ns.max())) <= costs.ns.sum():
+        return ""
+    if devices.has_steps and devices.step_count[costs.device[costs.ns.argmax()]] < 3:
+        return ""
+    return (
+        f"Most of the cost is a single stall of {duration(largest)}, which may come from start-up and not repeat. "
+        "Before you change anything, profile again after the warm-up."
+    )
 
 
 class Judge:

@@ -20,7 +20,7 @@ from npuscope.storage.profile import Profile
 LAST_FAILURES = 10
 NEARLY_FULL = 0.95
 EXPANDABLE = "`PYTORCH_NPU_ALLOC_CONF=expandable_segments:True` (`PYTORCH_CUDA_ALLOC_CONF` on a GPU)"
-RECORD = "Call `torch_npu.npu.memory._record_memory_history()` when the program starts."
+RECORD = "Call `_record_memory_history()` of `torch_npu.npu.memory` or `torch.cuda.memory` when the program starts."
 SHRINK = (
     "For activations, use a smaller batch or checkpointing, or `torch.no_grad()` in inference. For parameters, "
     "gradients and optimizer state, shard them or lower their precision."

@@ -53,7 +53,7 @@ CAUSE_PHRASES = {
     "garbage-collection": "waiting for Python's garbage collector",
     "data-loading": "waiting for data",
     "synchronisation": "waiting for a synchronising call to return",
-    "compile": "waiting for operators to compile",
+    "compile": "waiting in calls that compile or look up operators",
     "allocation": "waiting for memory to be allocated",
     "host-dispatch": "waiting for the host to launch work",
     "device-latency": "waiting for launched work to start",

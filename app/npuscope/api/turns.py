@@ -1,10 +1,12 @@
 """Makes reads of profiles take turns, so that heavy ones neither fill the memory nor delay anything else.
 
-A read waits only for other reads of the same route. Probes, uploads and the list of profiles never wait here.
+A read waits only for other reads of the same route. Probes, uploads and the list of profiles never queue here.
 """
 
 import asyncio
+import math
 import re
+import time
 from contextlib import AsyncExitStack
 from weakref import WeakValueDictionary
 
@@ -16,10 +18,19 @@ from npuscope.runtime.resources import usable_cores
 READ = re.compile(r"/api/v1(?:/profiles/(?P<profile>[^/]+)(?=/)|(?=/compare))(?P<route>.+)")
 DOWNLOAD = re.compile(r"\.(csv|parquet|json)$")
 MOST_FOR_ONE_PROFILE, PROFILES_AT_ONCE = 8, 3
+RECENT_SECONDS, PAUSE_SECONDS = 0.02, 0.004
 THREADS = 1000  # more than the turns allow, so that no request ever waits for a thread
 
 
+async def give_way_to_reads() -> None:
+    """Slows an upload while reads keep coming. A lower priority would instead starve it on a busy machine."""
+    if time.monotonic() - Turns.last_read_at < RECENT_SECONDS:
+        await asyncio.sleep(PAUSE_SECONDS)
+
+
 class Turns:
+    last_read_at = -math.inf
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._queues: WeakValueDictionary[tuple[str, ...], asyncio.Semaphore] = WeakValueDictionary()
@@ -31,6 +42,7 @@ class Turns:
         if scope["type"] != "http" or not (read := READ.fullmatch(scope["path"])):
             await self._app(scope, receive, send)
             return
+        Turns.last_read_at = time.monotonic()
         route = "download" if DOWNLOAD.search(read["route"]) else re.sub(r"\d+", "0", read["route"])
         queues = (
             self._queues.setdefault((route, read["profile"]), asyncio.Semaphore(self._width)),

@@ -1,7 +1,6 @@
 """Streams a request's body, raw or multipart, into a receiver."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator, Callable
 
@@ -10,6 +9,7 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser, par
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+from npuscope.api.turns import give_way_to_reads
 from npuscope.errors import BadInput, Unavailable
 from npuscope.limits import MIB
 from npuscope.storage.receiving import Receiver
@@ -50,13 +50,13 @@ async def pump(request: Request, take: Callable[[bytes], None], silence_seconds:
     def take_all(chunks: list[bytes]) -> None:
         for chunk in chunks:
             take(chunk)
-            os.sched_yield()  # With every core busy, other requests would wait for this thread's whole time slice.
 
     # One batch is written while the next arrives.
     writing = asyncio.ensure_future(asyncio.sleep(0))
     try:
         async for batch in _batches(request, silence_seconds):
             await asyncio.shield(writing)
+            await give_way_to_reads()
             writing = asyncio.ensure_future(run_in_threadpool(take_all, batch))
     finally:
         await writing

@@ -58,7 +58,7 @@ class Tools:
         return f"{summarise(opened)}\nRanks: {opened.summary['ranks'] or 'none stated'}\nTables: {tables}"
 
     def diagnose(self, profile: PathOrId) -> str:
-        """Where a step's time goes, which ranks hold the others up, and what to fix, the largest saving first."""
+        """Where a step's time goes, which ranks delay the others, and what to fix, the largest saving first."""
         return diagnosis.as_text(self._profile(profile).get("/diagnosis"))
 
     def operators(

@@ -1,6 +1,5 @@
 """npuscope diagnose"""
 
-import gc
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -30,7 +29,6 @@ def diagnose(path_or_id: str, format: str, url: str, token: str | None) -> None:
         with nullcontext() if is_profile_id(path_or_id) else _importing_meanwhile():
             profile = stack.enter_context(opened(path_or_id, url, token))
         diagnosis = profile.get("/diagnosis")
-        gc.freeze()  # or the exit would walk every object of the modules just loaded
     click.echo(json.dumps(diagnosis, indent=2) if format == "json" else as_text(diagnosis))
 
 

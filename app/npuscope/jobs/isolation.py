@@ -163,9 +163,10 @@ def _work(stage: Callable[[Progress], Any], sender: Connection) -> None:
             sender.send(("result", stage(_throttled(lambda fraction: sender.send(("progress", fraction))))))
     except NpuscopeError as error:
         sender.send(("error", error))
-    except MemoryError:
-        sender.send(("error", LimitExceeded(OUT_OF_MEMORY)))
-    except OSError as error:
+    except (MemoryError, OSError) as error:
+        if isinstance(error, MemoryError) or error.errno == errno.ENOMEM:
+            sender.send(("error", LimitExceeded(OUT_OF_MEMORY)))
+            return
         if not isinstance(error, FileNotFoundError):  # Deleting a profile takes its files from under its worker.
             log.exception("a worker could not use its files")
         sender.send(("error", WorkerCrashed(os.strerror(error.errno or errno.EIO))))

@@ -293,7 +293,11 @@ def _measure(scope: Scope, names: pa.Array, per_step: bool) -> _Side:
     outside = profile.numbers("tasks", "duration_ns")[kernels & (steps < 0)]
     return _Side(
         operators=dict(zip(names.take(rows[operators.first_rows()]).to_pylist(), calls, strict=True)),
-        steps=scope.steps.select(["step", "has_lead_in", *_STEP_PARTS]).to_pylist(),
+        steps=[
+            # The time before a step's first kernel is free too, or a slower loader would show as less free time.
+            step | {"free_ns": max(step["period_ns"] - step["computing_ns"] - step["exposed_communication_ns"], 0)}
+            for step in scope.steps.select(["step", "has_lead_in", *_STEP_PARTS]).to_pylist()
+        ],
         device_count=len(devices.sizes),
         divisor=len((group_by(devices.of_row, steps[rows]) if per_step else devices).sizes),
         span_ns=0 if per_step else _longest_span(scope),

@@ -56,7 +56,7 @@ class StepAccount(MeanStep):
 class StragglerVerdict(BaseModel):
     verdict: Verdict = Field(description="As in `/stragglers`.")
     message: str
-    ranks: list[int] = Field(description="The ranks that hold the others up.")
+    ranks: list[int] = Field(description="The ranks that delay the others.")
 
 
 class MemoryPeak(BaseModel):

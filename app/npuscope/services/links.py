@@ -1,4 +1,4 @@
-"""The traffic between each pair of ranks, and the links that are slower than others with like traffic."""
+"""The traffic between each pair of ranks, and the links that are slower than others with similar traffic."""
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +47,7 @@ class Link(BaseModel):
     transfer_ns: int = Field(description="The summed time of its transfers.")
     bandwidth: float | None = Field(description="In GB/s.")
     usual_ns: int | None = Field(
-        description="Its time at the median bandwidth of links with like traffic. Null if there are too few of those."
+        description="Its time at the median bandwidth of links with similar traffic. Null if there are too few."
     )
     slow: bool | None = Field(description=f"It took at least {SLOW_FACTOR} times `usual_ns`.")
 

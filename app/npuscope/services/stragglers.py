@@ -1,4 +1,4 @@
-"""The ranks that hold the job up, with a verdict in words, and each rank's waits by step."""
+"""The ranks that delay the job, with a verdict in words, and each rank's waits by step."""
 
 from typing import Literal, NamedTuple
 
@@ -49,7 +49,7 @@ class Straggler(BaseModel):
     collective_count: int = Field(description="How many collectives it was seen in.")
     waiting_rank: int | None = Field(description="The rank that lost most to it.")
     waiting_ns: int = Field(description="What that rank lost to it.")
-    waiting_share: float = Field(description="That, as a share of that rank's steps.")
+    waiting_share: float = Field(description="That, as a share of that rank's steps, from first kernel to last.")
     all_seen: bool = Field(description="False if a member that is not seen may have been later still.")
     message: str
 

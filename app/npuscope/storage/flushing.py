@@ -53,4 +53,4 @@ class BackgroundFlush:
             self._running.result()
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._thread.shutdown(wait=False)  # An upload that is dropped is closed on the event loop.

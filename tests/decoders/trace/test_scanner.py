@@ -107,6 +107,8 @@ def test_no_damage_takes_the_scanner_out_of_bounds():
     subprocess.run(command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1", "PYTHONSAFEPATH": ""}, check=True)
 
 
-def test_the_server_does_not_import_numba():
-    program = "import sys, npuscope.cli.serving, npuscope.jobs.queue; print('numba' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+def test_the_server_imports_neither_the_decoders_nor_llvm():
+    program = "import sys, npuscope.cli.serving, npuscope.jobs.queue; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "npuscope.jobs.queue" in loaded
+    assert not {"npuscope.decoders.formats", "llvmlite", "numba"} & set(loaded)

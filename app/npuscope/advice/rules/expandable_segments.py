@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from npuscope.advice.memory import EXPANDABLE, is_expandable, place_of, places_of, ranks_with, snapshots
+from npuscope.advice.memory import EXPANDABLE, RECORD, is_expandable, place_of, places_of, ranks_with, snapshots
 from npuscope.advice.rule import SHOWN_CASES, Case, Evidence, Finding, NotApplicable, NotRun, Rule
 from npuscope.advice.wording import percent, size
 from npuscope.schema.rows import PoolInfo
@@ -15,7 +15,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
     if not (modelled := [pool for pool in plain if pool.modelled_default_bytes is not None]):
         raise NotRun(
             "The snapshot has no history that the model of the allocator reproduces.",
-            "Call `torch_npu.npu.memory._record_memory_history()` at the start, with the default allocator settings.",
+            f"{RECORD} Keep the default allocator settings.",
         )
     pools = [pool for pool in modelled if _saving(pool) >= max(LEAST_SHARE * (pool.peak_reserved_bytes or 0), 1)]
     if not pools:

@@ -6,7 +6,7 @@ from npuscope.advice.rule import Rule
 _MOVES = {
     "earlier": "Run `{target}` as soon as `{node}` is done.",
     "later": "Run `{node}` just before `{target}`.",
-    "again": "Compute `{node}` anew, from its own inputs, just before `{target}`.",
+    "again": "Compute `{node}` again, from its own inputs, just before `{target}`.",
 }
 _ORDER = (
     "atc orders the nodes itself, so try `--topo_sorting_mode=2` (depth first, from the outputs), or order them in "

@@ -25,7 +25,7 @@ _WITH_OWN_RULES = Cause.DATA_LOADING, Cause.SYNCHRONISATION, Cause.COMPILE, Caus
 
 _UNSLOWED = "Profile again without `with_stack` and `record_shapes`, which slow the host."
 _QUEUE = "Set `TASK_QUEUE_ENABLE=2` and bind cores with `CPU_AFFINITY_CONF`."
-_FEWER = "Launch less from Python: use a larger batch, fused operators or a captured graph."
+_FEWER = "Launch fewer kernels from Python: use a larger batch, fused operators or a captured graph."
 
 
 def _late(profile: Profile, gaps: Gaps) -> Gaps:

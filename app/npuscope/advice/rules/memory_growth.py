@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from npuscope.advice.memory import allocators, doubt, own_line, place_of, places_of, ranks_with
+from npuscope.advice.memory import RECORD, allocators, doubt, own_line, place_of, places_of, ranks_with
 from npuscope.advice.rule import SHOWN_CASES, Case, Evidence, Finding, NotApplicable, NotRun, Rule
 from npuscope.advice.wording import listed, size
 from npuscope.schema.rows import PoolInfo
@@ -22,7 +22,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
     if not points:
         raise NotRun(
             f"The call stacks of the allocations show fewer than {STEPS_COMPARED} optimizer steps.",
-            "Call `torch_npu.npu.memory._record_memory_history()`, and dump a snapshot after three steps or more.",
+            f"{RECORD} Dump a snapshot after three steps or more.",
         )
     by_stack: dict[str, list[tuple[PoolInfo, int, Growth]]] = defaultdict(list)
     for pool, ends in points.items():

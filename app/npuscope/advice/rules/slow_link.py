@@ -17,7 +17,9 @@ from npuscope.storage.profile import Profile
 def _inspect(profile: Profile) -> Iterator[Finding]:
     analysis, links = with_transfers(profile), links_of(profile)
     if len(links) and links["slow"].null_count == len(links):
-        raise NotRun("Too few links carried like traffic to compare them.", "Upload more of the job's ranks.")
+        raise NotRun(
+            "Too few links carried similar traffic, so they cannot be compared.", "Upload more of the job's ranks."
+        )
     slow = sorted(links.filter(links["slow"]).to_pylist(), key=lambda link: link["usual_ns"] - link["transfer_ns"])
     if not slow:
         return
@@ -26,7 +28,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
     more = f" {plural(len(slow) - 1, 'other link is', 'other links are')} slow too." * (len(slow) > 1)
     yield Finding(
         message=f"The {_title(worst)} takes {worst['transfer_ns'] / worst['usual_ns']:.1f} times as long as links "
-        f"with like traffic. It runs at {_rates(worst)}.{more}",
+        f"with similar traffic. It runs at {_rates(worst)}.{more}",
         saving_ns=saving,
         saving_basis=basis,
         evidence=Evidence(

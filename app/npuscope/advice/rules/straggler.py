@@ -9,6 +9,7 @@ from npuscope.columns.arrays import Mask, numbers
 from npuscope.columns.groups import group_by
 from npuscope.services.communication.analysis import Analysis
 from npuscope.services.communication.blame import blame_of
+from npuscope.services.communication.windows import party_of
 from npuscope.services.pipeline import pipeline_of
 from npuscope.services.step_graph import graph_of
 from npuscope.services.stragglers import stragglers_of
@@ -31,9 +32,10 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
     stages = pipeline_of(profile).table
     is_stage = set(stages["run"].filter(stages["limiting"]).to_pylist()) == set(found.table["run"].to_pylist())
     saving, basis = (None, None) if is_stage else _saving(profile, analysis, is_charged, lost)
+    share = _share_of_period(profile, analysis, first.victim, lost) or row["waiting_share"]
     who = "One device" if row["rank"] is None else f"Rank {row['rank']}"
     message = (
-        f"{who} holds the others up for {duration(lost)} a step ({percent(row['waiting_share'])} of it). It arrived "
+        f"{who} delays the other ranks by {duration(lost)} a step ({percent(share)} of the step). It arrived "
         f"last in {row['last_count']:,} of {plural(row['collective_count'], 'collective')}."
     )
     message += " A rank that is not seen may have been later still." * (not row["all_seen"])
@@ -46,13 +48,21 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
         saving_basis=basis,
         evidence=Evidence(
             measured_ns=lost,
-            share=row["waiting_share"],
+            share=share,
             count=row["last_count"],
             ranks=sorted(set(found.table["rank"].drop_null().to_pylist())),
             figures={"caused_wait_ns": first.caused_ns},
-            cases=call_cases(analysis, analysis.lost * is_charged, "Waited for it"),
+            cases=call_cases(analysis, analysis.lost * is_charged, "Waited for the late rank"),
         ),
     )
+
+
+def _share_of_period(profile: Profile, analysis: Analysis, party: int, lost: int) -> float | None:
+    """Of the step that the account shows. None for a rank that has only summaries, and so no periods."""
+    periods = profile.tables["periods"]
+    own = party_of(analysis, numbers(periods["run"]), numbers(periods["device_id"])) == party
+    lengths = (numbers(periods["end_ns"]) - numbers(periods["start_ns"]))[own]
+    return min(lost / float(lengths.mean()), 1) if lengths.any() else None
 
 
 def _saving(profile: Profile, analysis: Analysis, is_charged: Mask, lost: int) -> tuple[int, Basis]:
@@ -76,7 +86,7 @@ def _saving(profile: Profile, analysis: Analysis, is_charged: Mask, lost: int) -
 RULE = Rule(
     code="straggler",
     topic="communication",
-    title="One rank holds the others up",
+    title="One rank delays the others",
     trigger="`/stragglers` lists a rank: another rank lost 5% of its steps to it, and it stands out.",
     saving="The other ranks do not wait in the collectives that it takes part in.",
     remedy="Compare that rank's account with another's. More kernel time points to uneven data or a slow device, and "

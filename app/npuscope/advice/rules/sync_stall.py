@@ -14,7 +14,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
     costs = costs.keeping(~blocks_on_launches(profile)[costs.device])
     if found := judge.weigh(costs):
         yield found.finding(
-            f"The host waits for the device to finish, which then has nothing to run for {found.amount}.",
+            f"The host waits for the device to finish, so the device then has nothing to run for {found.amount}.",
             lambda change: change.scale_slices(costs.costly_slices(), 0),
         )
 

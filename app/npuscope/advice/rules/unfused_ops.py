@@ -75,7 +75,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
 RULE = Rule(
     code="unfused-ops",
     topic="kernels",
-    title="Operators that have a fused form run apart",
+    title="Separate operators could be one fused operator",
     trigger="These sequences of kernels on one stream take 3% of kernel time: RMS norm (Pows or Square, ReduceMean, "
     "Add, Rsqrt, Mul), rotary embedding (Neg, ConcatD, Mul, Add), SwiGLU (Swish, Mul) and attention "
     "(BatchMatMul, Softmax, BatchMatMul). A few other kernels may lie between them.",

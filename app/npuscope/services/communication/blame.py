@@ -1,4 +1,4 @@
-"""Decides which ranks hold the job up. Coming last is not enough: somebody always does."""
+"""Decides which ranks delay the job. Coming last is not enough: somebody always does."""
 
 from typing import NamedTuple
 

@@ -42,7 +42,7 @@ export function linkCard({ api, signal }, links) {
     lines: () => [
       `${linkName(link)}, over ${link.transport ?? "an unknown link"}`,
       `${bytes(link.bytes)} in ${duration(link.transfer_ns)}: ${bandwidth(link.bandwidth)}`,
-      link.slow ? `${slowness(link).toFixed(1)} times as long as links with like traffic` : "",
+      link.slow ? `${slowness(link).toFixed(1)} times as long as links with similar traffic` : "",
     ],
   }));
   /** @param {number} rank */

@@ -71,6 +71,6 @@ export function waitCard({ address, signal, to }, waits) {
     address.update({ heat: measure });
     show(measure);
   });
-  const note = "A column is a rank. Darker is longer, and red is a rank that holds the others up.";
+  const note = "A column is a rank. Darker is longer, and red is a rank that delays the others.";
   return card("Ranks by step", chooser, body, h("footer", "", muted(note)));
 }

@@ -143,7 +143,7 @@ export function stepCard(context, steps) {
   const show = (by) => {
     fill(body, splitTable(context, by === "rank" ? devices : each));
     const cut = by === "step" && steps.length > each.length ? `The first ${MOST_LINES} rows. ` : "";
-    const slowest = steps.some((step) => step.slowest) ? " The slowest rank is the one that holds the others up." : "";
+    const slowest = steps.some((step) => step.slowest) ? " The slowest rank is the one that delays the others." : "";
     const timedCount = new Set(timedSteps(steps).map(({ step }) => step)).size;
     const basis =
       steps[0].step === null

@@ -65,7 +65,7 @@ export function whatIf({ api, address, signal }, { causes, devices }) {
   });
   /** @type {[number, string][]} */
   const places = [
-    [-1, "on every rank"],
+    [-1, "on every captured rank"],
     ...ranks.map((rank) => /** @type {[number, string]} */ ([rank, `on rank ${rank}`])),
   ];
   predict();
