@@ -15,7 +15,7 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from npuscope.api import turns
+from npuscope.api import turns, upload_body
 from npuscope.limits import MIB
 from npuscope.services import ranges
 from npuscope.services.paging import Selection
@@ -158,10 +158,10 @@ def test_many_counters_are_exported_together(client):
 
 def test_an_upload_pauses_only_while_reads_keep_coming(client, monkeypatch):
     pauses, sleep = [], asyncio.sleep
-    monkeypatch.setattr(turns.asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
     monkeypatch.setattr(turns.Turns, "last_read_at", -math.inf)
     monkeypatch.setattr(turns, "RECENT_SECONDS", 300)
-    monkeypatch.setattr(turns, "PAUSE_SECONDS", 123)
+    monkeypatch.setattr(upload_body, "PAUSE_SECONDS", 123)
     profile = client.ready(client.send_bytes(trace_bytes()))
     assert 123 not in pauses
     profile.get("/tracks")

@@ -18,14 +18,12 @@ from npuscope.runtime.resources import usable_cores
 READ = re.compile(r"/api/v1(?:/profiles/(?P<profile>[^/]+)(?=/)|(?=/compare))(?P<route>.+)")
 DOWNLOAD = re.compile(r"\.(csv|parquet|json)$")
 MOST_FOR_ONE_PROFILE, PROFILES_AT_ONCE = 8, 3
-RECENT_SECONDS, PAUSE_SECONDS = 0.02, 0.004
+RECENT_SECONDS = 0.02
 THREADS = 1000  # more than the turns allow, so that no request ever waits for a thread
 
 
-async def give_way_to_reads() -> None:
-    """Slows an upload while reads keep coming. A lower priority would instead starve it on a busy machine."""
-    if time.monotonic() - Turns.last_read_at < RECENT_SECONDS:
-        await asyncio.sleep(PAUSE_SECONDS)
+def reads_keep_coming() -> bool:
+    return time.monotonic() - Turns.last_read_at < RECENT_SECONDS
 
 
 class Turns:

@@ -9,12 +9,14 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser, par
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from npuscope.api.turns import give_way_to_reads
+from npuscope.api.turns import reads_keep_coming
 from npuscope.errors import BadInput, Unavailable
 from npuscope.limits import MIB
 from npuscope.storage.receiving import Receiver
 
-BATCH_BYTES = MIB  # handing each chunk to a thread would cost more than writing it
+BATCH_BYTES = 4 * MIB  # handing each chunk to a thread would cost more than writing it
+SMALL_BATCH_BYTES, PAUSE_SECONDS = MIB, 0.004
+"""An upload gives way while reads keep coming. A lower priority would instead starve it on a busy machine."""
 BATCH_SECONDS = 0.5  # On a slow link, a resumable upload must not wait for a full batch.
 LONGEST_HEADER = 16_384
 
@@ -56,7 +58,8 @@ async def pump(request: Request, take: Callable[[bytes], None], silence_seconds:
     try:
         async for batch in _batches(request, silence_seconds):
             await asyncio.shield(writing)
-            await give_way_to_reads()
+            if reads_keep_coming():
+                await asyncio.sleep(PAUSE_SECONDS)
             writing = asyncio.ensure_future(run_in_threadpool(take_all, batch))
     finally:
         await writing
@@ -73,7 +76,8 @@ async def _batches(request: Request, silence_seconds: float | None) -> AsyncIter
                 break
             batch += [chunk] if chunk else []
             size += len(chunk)
-            if size >= BATCH_BYTES or time.monotonic() - began > BATCH_SECONDS:
+            most = SMALL_BATCH_BYTES if reads_keep_coming() else BATCH_BYTES
+            if size >= most or time.monotonic() - began > BATCH_SECONDS:
                 yield batch
                 batch, size, began = [], 0, time.monotonic()
     except TimeoutError:

@@ -37,6 +37,8 @@ from npuscope.schema.vocabulary import LAUNCH, OPERATOR, PYTHON_FRAME, Role
 
 _FIRST_ROLES: dict[Role | None, int] = {Role.FRAMEWORK: 0, Role.CANN: 1}
 BATCH_ROWS = 1 << 16
+MANY_SLICES = 1 << 19
+"""With fewer, touching released memory again costs more than the release saves."""
 LARGEST_SAMPLE = 2.0**53
 
 
@@ -48,7 +50,8 @@ def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track
     counters, host_count = _usable_samples(part.counters, clock), len(slices) - len(tasks)
     tracks, track_ids = _in_display_order(part.tracks + lanes, slices, counters)
     slices, counters = (with_columns(one, track=track_ids[numbers(one["track"])]) for one in (slices, counters))
-    release_memory()
+    if len(slices) > MANY_SLICES:
+        release_memory()
     with ThreadPoolExecutor(usable_cores()) as threads:
         samples = threads.submit(_indexed_samples, counters)
         part.counters = counters = tables.COUNTERS.empty_table()  # to free them once they are sorted

@@ -24,6 +24,8 @@ class Location(NamedTuple):
 
 
 NOWHERE = Location(None, None)
+REMEMBERED = 4096
+"""Most outputs are read soon after they are written."""
 
 
 class Locations:
@@ -41,6 +43,8 @@ class Locations:
 
     def output(self, output: Output) -> Location:
         if (found := self._located.get(output)) is None:
+            if len(self._located) >= REMEMBERED:
+                self._located.clear()
             found = self._located[output] = self._locate(output)
         return found
 

@@ -48,7 +48,8 @@ _ADDRESS = re.compile(r"[0-9A-Fa-f:.]{2,45}%[^_\s]*_?|\d{1,3}(?:\.\d{1,3}){3}")
 
 def public_texts(texts: pa.Array) -> pa.Array:
     """/home/NAME/train.py becomes ~/train.py, in plain text and in JSON alike."""
-    content = texts.buffers()[2] or pa.py_buffer(b"")
+    if not (content := texts.buffers()[2]):
+        return texts
     as_one = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, content.size])), content])
     holds = cache(lambda sign: pc.match_substring_regex(as_one, sign)[0].as_py())
     rules = [(pattern, replacement) for signs, pattern, replacement in _RULES if any(map(holds, signs))]
