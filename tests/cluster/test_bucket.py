@@ -83,3 +83,19 @@ def test_a_damaged_archive_never_passes_for_a_smaller_one(bucket, tmp_path, dama
     with pytest.raises(Lost):
         bucket.get_folder("set.tar", tmp_path / "back")
     assert not (tmp_path / "b").exists()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_files_that_cross_the_chunks_of_a_read_arrive_whole(tmp_path, monkeypatch, seed):
+    chance, bucket = random.Random(seed), Bucket.at((tmp_path / "store").as_uri())
+    contents = {str(number): chance.randbytes(chance.randrange(3000)) for number in range(6)}
+    (tmp_path / "sent").mkdir()
+    for name, content in contents.items():
+        (tmp_path / "sent" / name).write_bytes(content)
+    bucket.put_folder("work/a.tar", tmp_path / "sent")
+    monkeypatch.setattr("npuscope.storage.bucket.CHUNK_BYTES", chance.randrange(1, 2000))
+    spans = bucket.get_folder("work/a.tar", tmp_path / "whole")
+    assert {path.name: path.read_bytes() for path in spans} == contents
+    some = {tmp_path / path.name: spans[path] for path in chance.sample(sorted(spans), 3)}
+    bucket.get_files(some)
+    assert all(path.read_bytes() == contents[path.name] for path in some)

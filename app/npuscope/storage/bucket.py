@@ -8,6 +8,7 @@ import io
 import logging
 import os
 import re
+import sys
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -120,8 +121,9 @@ class Bucket:
     def get_files(self, spans: Mapping[Path, Span]) -> None:
         """Reads only the parts of the archives that hold these files."""
         for key in {span.key for span in spans.values()}:
-            with self._reader(key) as reader:
-                for span, path in sorted((span, path) for path, span in spans.items() if span.key == key):
+            wanted = sorted((span, path) for path, span in spans.items() if span.key == key)
+            with self._reader(key, max(span.offset + span.size for span, _ in wanted)) as reader:
+                for span, path in wanted:
                     _copy(reader, span, path)
 
     def file_sizes(self, key: str) -> dict[str, int]:
@@ -147,13 +149,13 @@ class Bucket:
                 for path in (Path(key), *Path(key).parents):
                     flush(self.objects.prefix / path)
 
-    def _reader(self, key: str) -> io.BufferedReader:
+    def _reader(self, key: str, stop: int = sys.maxsize) -> "_Ranges":
         def read(start: int, end: int) -> Any:
             self.between_blocks()
             with self._reporting_lost():
                 return self.objects.get_range(key, start=start, end=end)
 
-        return io.BufferedReader(_Ranges(read, self.size(key)), CHUNK_BYTES)
+        return _Ranges(read, min(self.size(key), stop))
 
     @contextmanager
     def _reporting_lost(self) -> Iterator[None]:
@@ -170,6 +172,7 @@ class _Ranges(io.RawIOBase):
 
     def __init__(self, read: Callable[[int, int], Any], size: int) -> None:
         self._read, self._size, self._position = read, size, 0
+        self._chunk, self._chunk_start = memoryview(b""), 0
 
     def readable(self) -> bool:
         return True
@@ -182,14 +185,24 @@ class _Ranges(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        count = max(0, min(len(buffer), self._size - self._position))
-        if count:
-            buffer[:count] = memoryview(self._read(self._position, self._position + count)).cast("B")
-        self._position += count
-        return count
+        view = self.view(least=len(buffer), most=len(buffer))
+        buffer[: len(view)] = view
+        return len(view)
+
+    def view(self, least: int, most: int) -> memoryview:
+        """The next bytes, without copying them. There are fewer than `least` only at the end."""
+        start = self._position
+        if start >= self._size:
+            return memoryview(b"")
+        if start < self._chunk_start or min(start + least, self._size) > self._chunk_start + len(self._chunk):
+            chunk = self._read(start, min(start + max(least, CHUNK_BYTES), self._size))
+            self._chunk, self._chunk_start = memoryview(chunk).cast("B"), start
+        view = self._chunk[start - self._chunk_start :][:most]
+        self._position += len(view)
+        return view
 
 
-def _members(key: str, reader: io.BufferedReader) -> Iterator[tuple[str, Span]]:
+def _members(key: str, reader: _Ranges) -> Iterator[tuple[str, Span]]:
     try:
         with tarfile.open(fileobj=reader, mode="r:", encoding="utf-8") as archive:
             for member in archive:
@@ -204,11 +217,11 @@ def _members(key: str, reader: io.BufferedReader) -> Iterator[tuple[str, Span]]:
         raise Lost from None
 
 
-def _copy(reader: io.BufferedReader, span: Span, path: Path) -> None:
+def _copy(reader: _Ranges, span: Span, path: Path) -> None:
     reader.seek(span.offset)
     with path.open("wb") as file:
         while left := span.size - file.tell():
-            if not file.write(reader.read(min(left, MIB))):
+            if not file.write(reader.view(least=1, most=left)):
                 raise Lost
 
 

@@ -24,6 +24,7 @@ class Strings:
         self._codes: dict[str, int] = {}
         self._hashes = _dictionary(host, layouts.HASH_DICTIONARY)
         self._types = _dictionary(host, layouts.TYPE_DICTIONARY)
+        self._hash_codes = {0: NO_TEXT}
         self._unknown: set[str] = set()
 
     def code(self, label: str | None) -> int:
@@ -45,7 +46,10 @@ class Strings:
         return self.convert(values, lambda value: names.get(value, str(value)))
 
     def of_hashes(self, hashes: Column) -> Ints:
-        return self.convert(hashes, lambda value: self._look_up(self._hashes, str(value), value) if value else None)
+        different, places = distinct(hashes)
+        values, known = different.tolist(), self._hash_codes
+        known |= {one: self.code(self._look_up(self._hashes, str(one), one)) for one in values if one not in known}
+        return np.fromiter(map(known.__getitem__, values), np.int64, len(values))[places]
 
     def of_groups(self, hashes: Column) -> Ints:
         return self.rename(self.of_hashes(hashes), without_addresses)

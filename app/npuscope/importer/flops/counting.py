@@ -8,6 +8,7 @@ from npuscope.columns.joins import distinct_rows, key
 from npuscope.columns.sorting import rows_by_key
 from npuscope.importer.flops.kernels import COUNTED_TYPES, bytes_of, factors, tensors, work_of
 from npuscope.importer.flops.peaks import cycles_per_second, flops_per_cycle, metric
+from npuscope.runtime.garbage import collector_paused
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
 from npuscope.schema.rows import Device, Track
 from npuscope.schema.vocabulary import COMPUTE
@@ -31,7 +32,8 @@ def flop_columns(
     cases = tasks.select(_CASE).take(rows)
     keys = [column.cast(pa.int8()) if column.type == pa.bool_() else column for column in cases.columns]
     codes, examples = distinct_rows(*map(numbers, keys))
-    described = np.array([_describe(case) for case in as_dicts(cases.take(examples))], np.int64)
+    with collector_paused():
+        described = np.array([_describe(case) for case in as_dicts(cases.take(examples))], np.int64)
     flops, sizes, rates, is_masked, is_square = (column[codes] for column in described.T)
     peaks = rates * _cycles(stored, tracks, devices)[rows]
 
