@@ -9,6 +9,7 @@ import pytest
 from npuscope.errors import DiskFull
 from npuscope.jobs.isolation import Cancelled
 from npuscope.limits import MIB
+from npuscope.storage.bucket import Bucket
 from npuscope.storage.data_folder import naming_a_full_disk
 from tests.cluster.services import require
 
