@@ -53,11 +53,6 @@ def read_only(kind: type[np.generic]) -> NDArray[Any]:
     return np.frombuffer(b"", kind)
 
 
-def trailing_zeros(word: np.uint64) -> np.uint64:
-    """One instruction in compiled code."""
-    return np.uint64((int(word) & -int(word)).bit_length() - 1)
-
-
 class Loop:
     def __init__(self, function: Callable[..., Any], examples: tuple[object, ...]) -> None:
         self.function, self.examples = function, examples

@@ -1,23 +1,16 @@
 """Compiles a loop with numba, to an object file that needs neither numba nor Python."""
 
-from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-from numba.cpython.unsafe import numbers
-from numba.extending import overload, register_jitable
+from numba.extending import register_jitable
 
-from npuscope.runtime.compiled import ENTRY, HELPERS, Loop, as_words, target_machine, trailing_zeros
+from npuscope.runtime.compiled import ENTRY, HELPERS, Loop, as_words, target_machine
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "error_model": "numpy"}
 """Counting references to arrays would cost more than the loops do. Without it, compiled code cannot allocate."""
 _INLINED = _OPTIONS | {"forceinline": True}
-
-
-@overload(trailing_zeros, jit_options=_INLINED, strict=False)  # type: ignore[arg-type]
-def _trailing_zeros(word: Any) -> Callable[..., Any]:
-    return lambda word: numbers.trailing_zeros(word)  # type: ignore[call-arg]
 
 
 def compile_loop(loop: Loop) -> bytes:

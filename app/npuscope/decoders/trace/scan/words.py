@@ -1,4 +1,4 @@
-"""Reads and writes bytes eight at a time. The compiler turns each of these into one instruction.
+"""Reads and writes bytes eight at a time. The compiler turns each read and write into one instruction.
 
 Indices are made unsigned, which spares numba's test for negative ones. A word can reach past the last byte that
 matters, so every buffer ends in PADDING spare bytes. In a buffer of JSON they are zeros, which end every token.
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npuscope.runtime.compiled import inlined, trailing_zeros
+from npuscope.runtime.compiled import inlined
 
 Bytes = NDArray[np.uint8]
 Word = np.uint64
@@ -40,8 +40,14 @@ def last_word(data: Bytes, at: int, end: int) -> Word:
 
 @inlined
 def first_marked(marks: Word) -> int:
-    """The place of the first byte that is not zero."""
-    return signed(trailing_zeros(marks)) >> 3
+    """The place of the first byte that is not zero.
+
+    The processor predicts this loop's end and reads on. It would have to wait for a count of trailing zeros.
+    """
+    place = 0
+    while not marks & Word(0xFF):
+        marks, place = marks >> Word(8), place + 1
+    return place
 
 
 @inlined
