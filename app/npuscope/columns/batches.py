@@ -18,9 +18,9 @@ def cached_batches(length: int) -> list[slice]:
 
 def split_by_size(sizes: Ints, most_bytes: int) -> list[slice]:
     """Consecutive ranges that cover the rows. Without its last row, each has fewer than `most_bytes`."""
-    batch_of_row = (np.cumsum(sizes, dtype=np.int64) - sizes) // most_bytes
-    firsts: list[int] = np.flatnonzero(np.diff(batch_of_row, prepend=-1)).tolist()
-    return [slice(first, stop) for first, stop in pairwise([*firsts, len(sizes)])]
+    starts = np.cumsum(sizes, dtype=np.int64) - sizes
+    firsts = starts.searchsorted(np.arange(0, starts.max(initial=-1) + 1, most_bytes)).tolist()
+    return [slice(first, stop) for first, stop in pairwise([*firsts, len(sizes)]) if first < stop]
 
 
 def text_sizes(column: pa.Array | pa.ChunkedArray, rows: Ints) -> Ints:

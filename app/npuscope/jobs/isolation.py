@@ -42,7 +42,7 @@ _ALLOCATOR = {
 """For glibc. A worker's threads share one heap, and large arrays go back to the system when they are freed."""
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders, the main module and what libraries load on first use.
-_PRELOADED = [__name__, "npuscope.importer.stages", "npuscope.cli.main", "numpy.ma", "llvmlite.ir"]
+_PRELOADED = [__name__, "npuscope.importer.stages", "npuscope.cli.main", "numpy.ma"]
 _CONTEXT.set_forkserver_preload(_PRELOADED)
 _COMPILED = "npuscope.jobs.compiled_loops"
 

@@ -58,6 +58,9 @@ class LocalQueue:
 
     promote = submit
 
+    def is_running_here(self, profile_id: str) -> bool:
+        return profile_id in self._running
+
     def start_early(self, file: UploadedFile) -> LocalEarlyImport | None:
         with self._changed:
             if file.size < LEAST_BYTES or self._running or (self._early and self._early.thread.is_alive()):

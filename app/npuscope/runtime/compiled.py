@@ -1,7 +1,7 @@
 """Runs loops as machine code, which numba makes once and a cache then holds.
 
 numba's own cache needs numba to read it, which costs each process 0.2 seconds and 120 MB. LLVM's linker alone costs a
-tenth of that time, and only a process that calls a loop loads it.
+tenth of that time.
 """
 
 import ctypes
@@ -64,7 +64,7 @@ class Loop:
         results, error = (ctypes.c_int64 * (self.result_count + 1))(), ctypes.c_void_p()
         arguments = tuple(map(_converted, arguments, self.examples))
         words = map(ctypes.c_int64, as_words(arguments, self.examples))
-        if self._linked()(results, ctypes.byref(error), *words) not in _RETURNED:
+        if self.linked()(results, ctypes.byref(error), *words) not in _RETURNED:
             raise RuntimeError(f"The compiled loop {self.function.__name__} failed.")
         return (None, results[0])[self.result_count] if self.result_count < 2 else tuple(results[:-1])
 
@@ -97,7 +97,7 @@ class Loop:
         places = (os.getenv("NUMBA_CACHE_DIR", ""), f"{user_cache}/npuscope", beside / "__pycache__")
         return [Path(place, "compiled", name) for place in places if Path(place).is_absolute()]
 
-    def _linked(self) -> Callable[..., int]:
+    def linked(self) -> Callable[..., int]:
         with _LINKING:
             if self._entry is None:
                 import llvmlite.binding as llvm

@@ -54,6 +54,9 @@ class Queue(Protocol):
 
     def cancel(self, profile_id: str) -> None: ...
 
+    def is_running_here(self, profile_id: str) -> bool:
+        """Whether this process is decoding it. Unlike a look at the catalogue, this costs nothing."""
+
     def start_early(self, file: UploadedFile) -> EarlyImport | None:
         """Called when an upload's first file begins to arrive. Its size is an estimate."""
 

@@ -24,6 +24,9 @@ class _NoQueue:
 
     promote = cancel = submit
 
+    def is_running_here(self, profile_id: str) -> bool:
+        return False
+
     def start_early(self, file: UploadedFile) -> None:
         return
 

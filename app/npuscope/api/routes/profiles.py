@@ -72,6 +72,8 @@ async def _decoded(request: Request, library: Library, entry: Entry) -> Entry:
     began = time.monotonic()
     while entry.status in PENDING and not request.app.state.stopping() and not await request.is_disconnected():
         await asyncio.sleep(min(0.002 + (time.monotonic() - began) / 200, 0.5))
+        if library.queue.is_running_here(entry.id):
+            continue
         with suppress(Unavailable):  # an error now would have the client send an accepted upload again
             entry = await run_in_threadpool(library.get, entry.id)
     return entry

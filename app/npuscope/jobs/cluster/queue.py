@@ -55,6 +55,9 @@ class SharedQueue:
         with suppress(Unavailable):  # it is pending in the catalogue, where `resubmit_forgotten` will find it
             self.defer([Job(profile_id)])
 
+    def is_running_here(self, profile_id: str) -> bool:
+        return False
+
     def start_early(self, file: UploadedFile) -> None:
         """A cluster's servers decode nothing."""
 

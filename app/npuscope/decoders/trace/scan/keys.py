@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npuscope.decoders.trace.scan.words import Bytes, Word, last_word, signed, word_at
+from npuscope.decoders.trace.scan.words import MIXER, Bytes, Word, last_word, signed, word_at
 from npuscope.runtime.compiled import inlined
 from npuscope.schema.vocabulary import CALL_STACK
 
@@ -30,7 +30,7 @@ _WORDS = np.array([f'{key}"'.encode() for key in KEYS], "S24").view("<u8").resha
 """Each key with its closing quote, so that none is the start of another."""
 _MULTIPLIER = next(
     multiplier
-    for multiplier in np.random.default_rng(0).integers(1 << 64, size=1000, dtype=Word)
+    for multiplier in np.cumprod(np.full(1000, MIXER))
     if len(set(_WORDS[:, 0] * multiplier >> _SHIFT)) == len(KEYS)
 )
 _CODES = np.zeros(1 << _SLOT_BITS, np.uint8)

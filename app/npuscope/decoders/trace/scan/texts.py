@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from npuscope.decoders.trace.scan.words import PADDING, Bytes, Word, copy, last_word, signed, word_at
+from npuscope.decoders.trace.scan.words import MIXER, PADDING, Bytes, Word, copy, last_word, signed, word_at
 from npuscope.runtime.compiled import inlined
 
-_MIXER = Word(0x9E3779B97F4A7C15)
 _COUNT, _SEED = range(2)
 _SLOT_BITS = 16
 _MOST_INTERNED = 1 << _SLOT_BITS - 1
@@ -79,10 +78,10 @@ def _slot(texts: Texts, source: Bytes, start: int, end: int) -> Word:
     """The slot that holds the text, or the free one where it belongs."""
     mixed, at = Word(texts.state[_SEED] ^ (end - start)), start
     while at + 8 <= end:
-        mixed = (mixed ^ word_at(source, at)) * _MIXER
+        mixed = (mixed ^ word_at(source, at)) * MIXER
         mixed ^= mixed >> Word(29)
         at += 8
-    slot = (mixed ^ last_word(source, at, end)) * _MIXER >> Word(64 - _SLOT_BITS)
+    slot = (mixed ^ last_word(source, at, end)) * MIXER >> Word(64 - _SLOT_BITS)
     while texts.slots[slot] and not _equals(texts, texts.slots[slot] - 1, source, start, end):
         slot = (slot + Word(1)) & Word((1 << _SLOT_BITS) - 1)
     return slot

@@ -17,6 +17,7 @@ Word = np.uint64
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 PADDING = 16
+MIXER = Word(0x9E3779B97F4A7C15)
 
 
 @inlined
