@@ -89,7 +89,7 @@ def used_text(codes: Ints, labels: pa.Array) -> pa.Array:
     is_used = np.zeros(len(labels) + 1, np.bool_)
     is_used[codes] = True
     places = np.append(np.cumsum(is_used[:-1], dtype=np.int32) - 1, np.int32(-1))
-    return text(places[codes], labels.filter(is_used[:-1]))
+    return text(places.take(codes), labels.filter(is_used[:-1]))
 
 
 def repeated_text(label: str | None, length: int) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from msgspec.structs import asdict, replace
 
 from npuscope.columns.arrays import contiguous, equals, numbers, shifted, with_columns
+from npuscope.columns.range_maxima import build_index
 from npuscope.importer.attribution import attribute
 from npuscope.importer.captures import captures_of
 from npuscope.importer.chains import asking_calls
@@ -68,19 +70,22 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     )
     steps = shifted(steps, {"start_ns": -clock.first, "end_ns": -clock.first})
     calls = asking_calls(lanes, tracks)
-    tasks, steps = find_steps(lanes["tasks"], lanes["slices"], tracks, tables.build(tables.STORED["steps"], steps))
-    tasks, periods = with_steps(tasks, lanes["slices"], calls, steps)
+    with ThreadPoolExecutor(1) as thread:
+        attributing = thread.submit(attribute, stored | lanes, tracks, Args(merged.args), calls)
+        tasks, steps = find_steps(lanes["tasks"], lanes["slices"], tracks, tables.build(tables.STORED["steps"], steps))
+        tasks, periods = with_steps(tasks, lanes["slices"], calls, steps)
+        communication = communication_tables(tasks, lanes["slices"], steps, tracks, summarised, clock)
+        stored["longest_slices"] = pa.table({"row": build_index(numbers(lanes["slices"]["duration_ns"]))})
     devices = [
         replace(device, run=run.id) for run, part in zip(runs, processes, strict=False) for device in part.devices
     ]
-    origins, operator_flops = attribute(stored | lanes, tracks, Args(merged.args), calls)
-    tasks = with_columns(tasks, **origins, **flop_columns(lanes, tracks, devices, operator_flops))
-    communication = communication_tables(tasks, lanes["slices"], steps, tracks, summarised, clock)
+    origins, operator_flops = attributing.result()
+    tasks = with_columns(communication["tasks"], **origins, **flop_columns(lanes, tracks, devices, operator_flops))
     captures = captures_of(runs, tasks, communication["communication_calls"])
     runs = [replace(run, capture=capture) for run, capture in zip(runs, captures, strict=True)]
     pools, pool_tables = store_pools(merged.pools, clock)
     stored |= lanes | pool_tables | merged.graph_tables
-    stored |= communication | {"steps": steps, "periods": periods, "args": merged.args}
+    stored |= communication | {"tasks": tasks, "steps": steps, "periods": periods, "args": merged.args}
     stored["settings"] = pa.Table.from_pylist(
         [
             {"run": run, "name": name, "value": value}

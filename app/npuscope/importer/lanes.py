@@ -49,7 +49,7 @@ def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track
     slices = _take_slices(part, is_kept, tasks, lane_of_task, clock)
     counters, host_count = _usable_samples(part.counters, clock), len(slices) - len(tasks)
     tracks, track_ids = _in_display_order(part.tracks + lanes, slices, counters)
-    slices, counters = (with_columns(one, track=track_ids[numbers(one["track"])]) for one in (slices, counters))
+    slices, counters = (with_columns(one, track=track_ids.take(numbers(one["track"]))) for one in (slices, counters))
     if len(slices) > MANY_SLICES:
         release_memory()
     with ThreadPoolExecutor(usable_cores()) as threads:
@@ -67,12 +67,7 @@ def lay_out_lanes(part: Part, tasks: pa.Table, clock: Clock) -> tuple[list[Track
     for number, rows in bounds.items():
         extent = {"bounds": tuple(rows), "count": rows[-1] - rows[0], "depths": len(rows) - 1}
         tracks[number] = replace(tracks[number], id=number, range_depths=int(range_depths[number]), **extent)
-    return tracks, samples.result() | {
-        "tasks": tasks,
-        "slices": slices,
-        "flows": _flows(part.flows, host_ids, tasks),
-        "longest_slices": pa.table({"row": build_index(numbers(slices["duration_ns"]))}),
-    }
+    return tracks, samples.result() | {"tasks": tasks, "slices": slices, "flows": _flows(part.flows, host_ids, tasks)}
 
 
 def _take_slices(part: Part, is_kept: Mask, tasks: pa.Table, lane_of_task: Ints, clock: Clock) -> pa.Table:
@@ -97,7 +92,7 @@ def _nested(slices: pa.Table, track_count: int, threads: Executor) -> tuple[pa.T
     order, parents, uncrossed, depths = _nest_in_batches(slices, range_depths, threads)
     ids = inverse(order, len(order) + 1)
     ordered = threads.map(lambda column: contiguous(column).take(order), slices.columns)
-    nesting = {"parent": within(ids[parents]), "uncrossed_ns": uncrossed, "depth": depths}
+    nesting = {"parent": within(ids.take(parents)), "uncrossed_ns": uncrossed, "depth": depths}
     return pa.table(dict(zip(slices.column_names, ordered, strict=True)) | nesting), ids[:-1], range_depths
 
 
@@ -133,7 +128,7 @@ def _nest(columns: list[NDArray[Any]], range_depths: Rows, rows: Ints) -> tuple[
     del starts, durations
     tracks, is_main = tracks[order], is_main[order]
     np.maximum.at(range_depths, tracks[~is_main], depths[~is_main] + 1)
-    depths += range_depths[tracks] * is_main
+    depths += range_depths.take(tracks) * is_main
     return rows[order], np.append(rows, np.int32(-1))[parents[order]], uncrossed[order], depths
 
 

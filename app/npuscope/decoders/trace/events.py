@@ -195,7 +195,7 @@ class TraceBuilder:
             metadata=[
                 Metadata(one.pid, one.tid, label(name) or "", mended(args)) for one, name, args in self._metadata
             ],
-            spans=spans._replace(name=name_codes[spans.name]),
+            spans=spans._replace(name=name_codes.take(spans.name)),
             names=labels(names).fill_null(""),
             async_ids=self._async_ids,
             args=TraceArgs(Args(pa.concat_tables(self._args).combine_chunks()), members, labels(texts)),

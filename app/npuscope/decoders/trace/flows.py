@@ -34,14 +34,14 @@ class Links(NamedTuple):
 def spans_of_points(trace: Trace) -> Ints:
     """The span that each end of an arrow binds to, or -1."""
     spans, (signature, at), lane = trace.spans, trace.flows, trace.codes(lane_of)
-    to_next = trace.per_signature(lambda one: one.phase == "f" and one.binding != "e")[signature]
-    return bind_to_slices(lane[spans.signature], spans.start, spans.duration, lane[signature], at, to_next)
+    to_next = trace.per_signature(lambda one: one.phase == "f" and one.binding != "e").take(signature)
+    return bind_to_slices(lane.take(spans.signature), spans.start, spans.duration, lane.take(signature), at, to_next)
 
 
 def arrow_codes(trace: Trace) -> Ints:
     """A code for each point, equal where the ids and their scopes are."""
     scope = trace.codes(lambda one: (one.category, one.scope, one.pid if one.reach == "local" else None))
-    return _split(trace.flow_ids.encode()[0], scope[trace.flows.signature])
+    return _split(trace.flow_ids.encode()[0], scope.take(trace.flows.signature))
 
 
 def link(trace: Trace, lanes: Lanes, arrow: Ints, span: Ints, slices: Ints, tasks: Ints, report: Report) -> Links:
@@ -49,8 +49,8 @@ def link(trace: Trace, lanes: Lanes, arrow: Ints, span: Ints, slices: Ints, task
     # The extra last item answers for a point that has no span.
     slice_of, task_of = (inverse(rows, len(trace.spans.start) + 1) for rows in (slices, tasks))
     signature, at = trace.flows
-    is_start = trace.per_signature(lambda one: one.phase == "s")[signature]
-    is_step = trace.per_signature(lambda one: one.phase == "t")[signature]
+    is_start = trace.per_signature(lambda one: one.phase == "s").take(signature)
+    is_step = trace.per_signature(lambda one: one.phase == "t").take(signature)
     on_slice, on_task = slice_of[span], task_of[span]
 
     flow = _by_rank(trace, lanes, arrow, is_start, on_task >= 0)
@@ -103,7 +103,7 @@ def _split(codes: Ints, groups: Ints) -> Ints:
     """Codes that are equal only inside a group. Few codes are in several groups, so only those are hashed."""
     group_of = np.zeros(int(codes.max(initial=0)) + 1, groups.dtype)
     group_of[codes] = groups
-    others = np.flatnonzero(group_of[codes] != groups)
+    others = np.flatnonzero(group_of.take(codes) != groups)
     codes = codes.copy()
     codes[others] = len(group_of) + distinct_rows(codes[others], groups[others])[0]
     return codes

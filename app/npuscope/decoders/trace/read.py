@@ -35,7 +35,7 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         spans = trace.spans = whole_spans(trace, context.report)
         bound = threads.submit(spans_of_points, trace)
         lanes = Lanes(trace, files[0].path)
-        roles = trace.per_signature(lanes.lane, np.int8)[spans.signature]
+        roles = trace.per_signature(lanes.lane, np.int8).take(spans.signature)
         tasks = TaskReader(trace, spans, lanes).read(roles)
         slice_spans = np.flatnonzero(roles == Lane.SLICE)
         linking = threads.submit(
@@ -43,8 +43,8 @@ def decode_trace(files: Sequence[UploadedFile], context: DecodeContext) -> Part:
         )
         del arrows, bound
         slices = Spans(*(column[slice_spans] for column in spans))
-        by_id = calls_by_id(trace, slices, lanes, tasks)
         slice_table = threads.submit(_slices, trace, slices, lanes, tracks)
+        by_id = calls_by_id(trace, slices, lanes, tasks)
         links = linking.result()
         complete_links(trace, slices, tasks, by_id, links)
     context.report.note("derived-intervals", (roles == Lane.DERIVED).sum())
@@ -82,7 +82,7 @@ def _slices(trace: Trace, slices: Spans, lanes: Lanes, tracks: dict[Track, int])
         FRAMEWORK_OPERATOR if one.category in OPERATOR_CATEGORIES else one.category or None for one in trace.signatures
     ]
     columns = {
-        "track": track_of[slices.signature],
+        "track": track_of.take(slices.signature),
         "name": trace.named(slices.name),
         "start_ns": slices.start,
         "duration_ns": slices.duration,

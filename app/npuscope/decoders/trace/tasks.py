@@ -52,6 +52,21 @@ class TaskReader:
                 (roles == Lane.GPU_KERNEL) | (roles == Lane.GPU_COPY),
             )
         )
+        groups: list[dict[str, Any]] = []
+        is_repeat = np.zeros(len(on_planes), np.bool_)
+        if len(on_streams) or len(on_planes) or not len(on_gpus):  # With no tasks at all, these give the columns.
+            *groups, is_repeat = self._without_twins(on_streams, on_planes)
+        if len(of_groups):
+            groups.append(self._collective_columns(of_groups))
+        if len(on_gpus):
+            groups.append(self._gpu_columns(on_gpus, roles[on_gpus] == Lane.GPU_KERNEL))
+        spans = np.concatenate([on_streams, on_planes[~is_repeat], of_groups, on_gpus])
+        call_ids = np.concatenate([columns.pop(_CALL_ID) for columns in groups])
+        is_on_gpu = np.arange(len(spans)) >= len(spans) - len(on_gpus)
+        return Tasks(spans, stacked([_table(columns) for columns in groups]), call_ids, is_on_gpu, int(is_repeat.sum()))
+
+    def _without_twins(self, on_streams: Ints, on_planes: Ints) -> tuple[dict[str, Any], dict[str, Any], Mask]:
+        """The columns of both, and which pieces on planes were merged into a stream's task."""
         streams, planes = self._stream_columns(on_streams), self._plane_columns(on_planes)
         twin = _twins(streams, planes)
         is_repeat = twin >= 0
@@ -63,17 +78,7 @@ class TaskReader:
         streams |= {key: take(planes[key], plane_rows) for key in planes if key.startswith(tables.TRANSFER_PREFIX)}
         if is_repeat.any():
             streams["name"] = first_known(take(planes["name"], plane_rows), streams["name"])
-        planes = {key: column.take(np.flatnonzero(~is_repeat)) for key, column in planes.items()}
-        groups = [
-            streams,
-            planes,
-            self._collective_columns(of_groups),
-            self._gpu_columns(on_gpus, roles[on_gpus] == Lane.GPU_KERNEL),
-        ]
-        spans = np.concatenate([on_streams, on_planes[~is_repeat], of_groups, on_gpus])
-        call_ids = np.concatenate([columns.pop(_CALL_ID) for columns in groups])
-        is_on_gpu = np.arange(len(spans)) >= len(spans) - len(on_gpus)
-        return Tasks(spans, stacked([_table(columns) for columns in groups]), call_ids, is_on_gpu, int(is_repeat.sum()))
+        return streams, {key: column.take(np.flatnonzero(~is_repeat)) for key, column in planes.items()}, is_repeat
 
     def _stream_columns(self, rows: Ints) -> dict[str, Any]:
         args = self._args(rows)
