@@ -77,6 +77,7 @@ def _critical_path(bench: Bench, client: Client, trace: Path, step: int | None) 
             reply = client.fetch(profile, "/critical-path.csv", **query)
             finding, rows = time.perf_counter() - began, csv.DictReader(reply.decode("utf-8-sig").splitlines())
             figures += [finding, sum(int(row["duration_ns"]) for row in rows)]
+        client.delete(profile)
         return figures
 
     def theirs(python: Path) -> list[float]:
@@ -87,8 +88,7 @@ def _critical_path(bench: Bench, client: Client, trace: Path, step: int | None) 
     own = np.median([ours() for _ in range(bench.runs)], axis=0).tolist()
     peer = [0.0] * len(own)
     if python := bench.peers.hta_python:
-        runs = 1 if trace.stat().st_size > REPEATED_BYTES / 2 else bench.runs
-        peer = np.median([theirs(python) for _ in range(runs)], axis=0).tolist()
+        peer = np.median([theirs(python) for _ in range(bench.runs)], axis=0).tolist()
         # Before the first step's first kernel, the peer counts 1.5 ms of the 5.8 ms of host time.
         is_alike = np.allclose(own[2::2], peer[2::2], rtol=0.005 if step else 0.01)
         expect("whether both paths are equally long", is_alike, True)

@@ -10,6 +10,7 @@ import pytest
 from npuscope.columns.arrays import TEXT
 from npuscope.errors import CannotStart
 from npuscope.schema.manifest import FORMAT_VERSION
+from npuscope.schema.tables import STORED
 from npuscope.storage.table_files import read_tables, write_tables
 from tests.client import API, Api, serving
 from tests.reliability.watching import settled
@@ -41,7 +42,7 @@ DAMAGE = {
     "old": make_old,
     "one bit": flip_a_time,
     "cut": lambda folder: (folder / "slices.arrow").write_bytes(b"ARROW1"),
-    "one missing": lambda folder: (folder / "tasks.arrow").unlink(),
+    "one missing": lambda folder: (folder / "slices.arrow").unlink(),
     "empty header": lambda folder: (folder / "header.json").write_bytes(b""),
     "all missing": shutil.rmtree,
 }
@@ -128,3 +129,10 @@ def test_an_empty_column_takes_no_room_and_keeps_its_type(tmp_path):
     _, read = read_tables(tmp_path / "tables", verify=True)
     read["mixed"].validate(full=True)
     assert read == tables
+
+
+def test_a_table_without_rows_has_no_file_and_keeps_its_columns(tmp_path):
+    tables = {"nodes": STORED["nodes"].empty_table(), "other": pa.table({"id": pa.array([], pa.int8())})}
+    write_tables(tmp_path / "tables", {}, tables)
+    assert [path.name for path in tmp_path.glob("tables/*.arrow")] == ["other.arrow"]
+    assert read_tables(tmp_path / "tables", verify=True)[1] == tables

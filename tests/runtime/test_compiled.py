@@ -59,6 +59,24 @@ def test_there_need_be_no_place_for_a_cache(start, tmp_path):
     assert start(3, NUMBA_CACHE_DIR=f"{os.devnull}/cache", XDG_CACHE_HOME=os.devnull) == (6, False)
 
 
+PRELOADED = """
+import numpy as np, psutil
+import npuscope.jobs.compiled_loops
+from npuscope.columns.depths import call_tree
+
+parents = call_tree(np.zeros(3, np.int32), np.array([0, 1, 9]), np.array([5, 2, 1])).parents
+regions = [region for region in psutil.Process().memory_maps() if "libllvmlite" in region.path]
+print(*parents, sum(region.rss for region in regions) >> 20)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are the linker's pages given back")
+def test_preloaded_loops_run_without_the_linker_in_memory():
+    *parents, linker_mib = map(int, subprocess.check_output([sys.executable, "-c", PRELOADED]).split())
+    assert parents == [-1, 0, -1]
+    assert linker_mib < 15
+
+
 @compiled(read_only(np.int64), np.empty(0, np.int32))
 def running_sums(values, sums) -> tuple[int, int]:
     total = 0

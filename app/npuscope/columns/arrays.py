@@ -3,6 +3,8 @@
 import mmap
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -142,13 +144,14 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
 
 
 def reordered(table: pa.Table, order: Ints) -> pa.Table:
-    rows = pa.array(order)
-
-    def taken(column: pa.ChunkedArray) -> pa.Array:
-        return nulls(len(rows), column.type) if is_empty(column) else contiguous(column).take(rows)
-
+    if not len(table):
+        return table
+    rows, empty = pa.array(order), cache(partial(nulls, len(order)))
     with ThreadPoolExecutor(usable_cores()) as threads:
-        return pa.table(list(threads.map(taken, table.columns)), table.column_names)
+        taken = threads.map(lambda column: contiguous(column).take(rows), filterfalse(is_empty, table.columns))
+        return pa.table(
+            [empty(one.type) if is_empty(one) else next(taken) for one in table.columns], table.column_names
+        )
 
 
 def as_dicts(table: pa.Table) -> list[dict[str, Any]]:

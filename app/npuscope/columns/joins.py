@@ -157,6 +157,8 @@ def pair_begins_with_ends(group: Ints, times: Ints, is_begin: Mask) -> tuple[Int
 
 def distinct_rows(*columns: Column) -> tuple[Ints, Ints]:
     """A code for each row, equal where all the columns are, and one row of each code."""
+    if not len(columns[0]):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
     keys, codes = distinct(key(*columns))
     examples = np.empty(len(keys), np.int64)
     examples[codes] = np.arange(len(codes))

@@ -53,12 +53,11 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     summarised = place_summaries(processes, only_summaries, report)
     runs = summarised.runs
     compiled = [_as_run(part, None) for part in parts if part.graph_tables]
-    merged = merge_parts([*map(_as_run, processes, runs), *compiled, _as_run(Part(""), None), summarised.lanes])
+    nothing = Part("")
+    merged = merge_parts([*map(_as_run, processes, runs), *compiled, _as_run(nothing, None), summarised.lanes])
     label_graphs(merged)
     for part in (*parts, *processes):
-        part.tasks, part.slices, part.counters = (
-            schema.empty_table() for schema in (tables.TASKS, tables.SLICES, tables.COUNTERS)
-        )
+        part.tasks, part.slices, part.counters = nothing.tasks, nothing.slices, nothing.counters
     found = choose_clock(merged, report)
     clock = found or Clock(0, 0, report)
 
@@ -94,7 +93,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
         ]
     )
     for name, schema in tables.STORED.items():
-        stored[name] = tables.build(schema, stored[name]) if len(stored.get(name, ())) else schema.empty_table()
+        stored[name] = tables.build(schema, stored[name]) if len(stored.get(name, ())) else tables.EMPTY[name]
     stored |= {"runs": to_table(runs, Run), "devices": to_table(devices, Device)}
     stored |= {"tracks": to_table(tracks, Track), "pools": to_table(pools, PoolInfo)}
 
@@ -120,7 +119,7 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
         | {"collectives": len(stored["communication_calls"])},
     }
     return Manifest(origin, duration, public_report(report), summary), {
-        name: without_private_text(one) for name, one in stored.items()
+        name: without_private_text(one) if len(one) else one for name, one in stored.items()
     }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from hashlib import shake_128
 from itertools import groupby, islice
 from math import isqrt
 from typing import NamedTuple
@@ -90,7 +91,7 @@ class _Sequence:
     def __init__(self, names: Ints) -> None:
         self._names, self._width = names, int(names.max()) + 1
         # Sums of random words are equal for pieces that hold the same names, in whatever order.
-        words = np.random.default_rng(0).integers(1 << 64, size=self._width, dtype=np.uint64)
+        words = np.frombuffer(shake_128().digest(8 * self._width), np.uint64)
         self._sums = np.append(np.uint64(0), np.cumsum(words[names]))
 
     def anchors(self) -> Iterator[_Anchor]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from npuscope.columns.arrays import Ints, Mask, null_where, numbers, shifted, stacked
@@ -18,11 +18,11 @@ from npuscope.schema.vocabulary import GRAPH_ENGINE, HOST, WORKSPACE, Content, R
 
 class Pool(Struct):
     info: PoolInfo
-    lifetimes: pa.Table = field(default_factory=tables.LIFETIMES.empty_table)
-    totals: pa.Table = field(default_factory=tables.TOTALS.empty_table)
+    lifetimes: pa.Table = tables.LIFETIMES.empty_table()
+    totals: pa.Table = tables.TOTALS.empty_table()
     """Recorded totals. Left empty, the curve is swept from the lifetimes."""
-    segments: pa.Table = field(default_factory=tables.SEGMENTS.empty_table)
-    failures: pa.Table = field(default_factory=tables.FAILURES.empty_table)
+    segments: pa.Table = tables.SEGMENTS.empty_table()
+    failures: pa.Table = tables.FAILURES.empty_table()
 
 
 class Part(Struct):
@@ -42,12 +42,12 @@ class Part(Struct):
     """False if the profiler's settings say that only the device was profiled."""
     files: list[str] = []
     """The paths of a run's files, for the report."""
-    tasks: pa.Table = field(default_factory=tables.TASKS.empty_table)
-    slices: pa.Table = field(default_factory=tables.SLICES.empty_table)
-    args: pa.Table = field(default_factory=tables.ARGS.empty_table)
-    flows: pa.Table = field(default_factory=tables.FLOWS.empty_table)
-    counters: pa.Table = field(default_factory=tables.COUNTERS.empty_table)
-    steps: pa.Table = field(default_factory=tables.STEPS.empty_table)
+    tasks: pa.Table = tables.TASKS.empty_table()
+    slices: pa.Table = tables.SLICES.empty_table()
+    args: pa.Table = tables.ARGS.empty_table()
+    flows: pa.Table = tables.FLOWS.empty_table()
+    counters: pa.Table = tables.COUNTERS.empty_table()
+    steps: pa.Table = tables.STEPS.empty_table()
     graph_tables: dict[str, pa.Table] = {}
     """`graphs` and the tables about them. Integer columns named `graph` or `*_graph` hold rows of `graphs`."""
 

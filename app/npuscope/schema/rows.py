@@ -1,6 +1,7 @@
 """The tables that have few rows. Each is declared as a struct, and a field's annotation holds its doc."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -124,6 +125,7 @@ class PoolInfo(Struct, frozen=True):
     totals_are_recorded: Annotated[bool, "False if its curve was swept from its lifetimes."] = False
 
 
+@cache
 def schema_of(row_type: type[Struct]) -> pa.Schema:
     return pa.schema(_column(name, hint) for name, hint in get_type_hints(row_type, include_extras=True).items())
 

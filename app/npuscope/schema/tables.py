@@ -332,6 +332,7 @@ STORED = {
 """The tables of a stored profile. Those with few rows are declared as structs, in `rows.py`."""
 
 _PREFIXED = {(name := TRANSFER_PREFIX + one.name): optional(name, one.type) for one in (*TRANSFERS, *GROUP_KEYS)}
+EMPTY = {name: schema.empty_table() for name, schema in STORED.items()}
 
 
 def build(schema: pa.Schema, columns: Mapping[str, Any] | pa.Table) -> pa.Table:

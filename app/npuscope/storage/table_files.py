@@ -12,6 +12,7 @@ from isal import isal_zlib
 from npuscope.columns.arrays import is_empty, nulls
 from npuscope.errors import Unavailable
 from npuscope.schema.manifest import FORMAT_VERSION
+from npuscope.schema.tables import EMPTY
 
 HEADER, MANIFEST = "header.json", "manifest.json"
 READ_BYTES = 1 << 20
@@ -25,6 +26,8 @@ class StaleTables(Exception):
 class Header(msgspec.Struct):
     version: int
     checksums: dict[str, int] = {}
+    empty: list[str] = []
+    """A profile's tables that have no rows, as most do. They have no files."""
 
 
 def write_tables(folder: Path, manifest: object, tables: Mapping[str, pa.Table]) -> None:
@@ -38,11 +41,13 @@ def write_tables(folder: Path, manifest: object, tables: Mapping[str, pa.Table])
             writer.write_table(table)
         return path.name, _checksum(path)
 
+    empty = [name for name, table in tables.items() if name in EMPTY and not len(table)]
+    names = sorted(tables.keys() - empty, key=lambda name: (-tables[name].get_total_buffer_size(), name))
     with ThreadPoolExecutor(4) as threads:
-        checksums = dict(threads.map(write, sorted(tables, key=lambda name: -tables[name].get_total_buffer_size())))
+        checksums = dict(threads.map(write, names))
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
     checksums[MANIFEST] = _checksum(folder / MANIFEST)
-    (folder / HEADER).write_bytes(msgspec.json.encode(Header(FORMAT_VERSION, checksums)))
+    (folder / HEADER).write_bytes(msgspec.json.encode(Header(FORMAT_VERSION, checksums, empty)))
 
 
 def read_tables(folder: Path, *, verify: bool) -> tuple[bytes, dict[str, pa.Table]]:
@@ -55,9 +60,9 @@ def read_tables(folder: Path, *, verify: bool) -> tuple[bytes, dict[str, pa.Tabl
             raise StaleTables
         if verify and any(_checksum(folder / name) != checksum for name, checksum in header.checksums.items()):
             raise StaleTables
-        names = header.checksums.keys() - {MANIFEST}
-        return (folder / MANIFEST).read_bytes(), {Path(name).stem: _mapped(folder / name) for name in names}
-    except (FileNotFoundError, msgspec.DecodeError, pa.ArrowInvalid) as error:
+        tables = {Path(name).stem: _mapped(folder / name) for name in header.checksums.keys() - {MANIFEST}}
+        return (folder / MANIFEST).read_bytes(), tables | {name: EMPTY[name] for name in header.empty}
+    except (FileNotFoundError, KeyError, msgspec.DecodeError, pa.ArrowInvalid) as error:
         raise StaleTables from error
 
 
