@@ -15,8 +15,10 @@ from npuscope.runtime.compiled import LOOPS
 
 def _unmap_llvm() -> None:
     """Linked loops do not use its 40 MB. Only pages that equal the file go, and those are read again if needed."""
-    for region in psutil.Process().memory_maps(grouped=False):
-        if "libllvmlite" in region.path and "w" not in region.perms and not region.anonymous + region.swap:
+    regions = psutil.Process().memory_maps(grouped=False)
+    # The last read-only region holds relocated addresses, which not every kernel counts as anonymous.
+    for region in [one for one in regions if "libllvmlite" in one.path and "w" not in one.perms][:-1]:
+        if not region.anonymous + region.swap:
             start = ctypes.c_void_p(int(region.addr.partition("-")[0], 16))
             ctypes.CDLL(None).madvise(start, ctypes.c_size_t(region.size), mmap.MADV_DONTNEED)
 

@@ -46,6 +46,13 @@ def test_a_gpu_run_gives_tasks_with_their_launches_and_operators(tmp_path):
     assert set(result.part.tracks) == {Track("python", "Thread 1"), Track("GPU 1", "stream 7", device_id=1)}
 
 
+def test_a_gpu_task_whose_id_no_call_has_gets_its_operator_through_its_arrow(tmp_path):
+    arrow = [flow("s", "ac2g", 13, 8500), flow("f", "ac2g", 13, 22_000, 1, 7)]
+    result = decode(tmp_path, {"traceEvents": KINETO + arrow})
+    assert list(result.linked("launch").values()) == ["cudaLaunchKernel", "cudaMemcpyAsync", "cudaMemcpyAsync", None]
+    assert list(result.linked("operator").values()) == ["aten::mm", "aten::linear", "aten::linear", None]
+
+
 @pytest.mark.parametrize("sort_keys", [False, True])
 def test_base_time_and_rank_are_read_before_or_after_the_events(tmp_path, sort_keys):
     info = {"backend": "nccl", "pg_config": [{"ranks": [0, 5], "rank": 0}], "rank": 5}
