@@ -80,15 +80,17 @@ def _critical_path(bench: Bench, client: Client, trace: Path, step: int | None) 
         client.delete(profile)
         return figures
 
-    def theirs(python: Path) -> list[float]:
+    def theirs(count: int) -> list[float]:
+        if not bench.peers.hta_python:
+            return [0.0] * count
         places = [step - FIRST_STEP] * 2 if step else [0, STEPS - 1]
-        output = run([python, "-c", PEER_PATH, trace.parent, *map(str, places)])
-        return list(map(float, output.split()[-len(own) :]))
+        output = run([bench.peers.hta_python, "-c", PEER_PATH, trace.parent, *map(str, places)])
+        return list(map(float, output.split()[-count:]))
 
-    own = np.median([ours() for _ in range(bench.runs)], axis=0).tolist()
-    peer = [0.0] * len(own)
-    if python := bench.peers.hta_python:
-        peer = np.median([theirs(python) for _ in range(bench.runs)], axis=0).tolist()
+    # The tools take turns, so that a slow spell of the machine costs both.
+    turns = [(figures := ours(), theirs(len(figures))) for _ in range(bench.runs)]
+    own, peer = np.median(turns, axis=0).tolist()
+    if bench.peers.hta_python:
         # Before the first step's first kernel, the peer counts 1.5 ms of the 5.8 ms of host time.
         is_alike = np.allclose(own[2::2], peer[2::2], rtol=0.005 if step else 0.01)
         expect("whether both paths are equally long", is_alike, True)
