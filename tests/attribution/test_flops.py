@@ -1,5 +1,6 @@
 """The rules for kernels that no real file here has, and the cases that must stay unknown."""
 
+import random
 import shutil
 
 import pytest
@@ -22,26 +23,38 @@ def counted(op_type, inputs, outputs, device=CHIP, duration=10**6, types="FLOAT1
     return profile.tables["tasks"].to_pylist()[0]
 
 
-@pytest.mark.parametrize(
-    ("op_type", "inputs", "formats", "outputs", "flops"),
-    [
-        ("MatMulV2", "5,3;7,5", "ND;ND", "3,7", 210),
-        ("BatchMatMulV2", "6,3,5;5,7", "ND;ND", "6,3,7", 1260),
-        ("MatMulV2", "3,5;6,7", "ND;ND", "3,7", None),
-        ("MatMulV2", "-1,5;5,7", "ND;ND", "-1,7", None),
-        ("MatMulV2", "3,20;1,2,16,16", "ND;FRACTAL_NZ", "3,7", 840),
-        ("QuantBatchMatmulV3", "136,7168;66,448,16,32", "ND;FRACTAL_NZ", "136,2112", 4_117_757_952),
-        ("WeightQuantBatchMatmulV2", "8,512;512,32", "ND;ND", "8,256", None),
-        ("GroupedMatmul", "10,64;4,64,32", "ND;ND", "10,32", 40_960),
-        ("GroupedMatmul", "64,10;10,32", "ND;ND", "4,64,32", None),
-        ("FlashAttentionScore", "2,4,128,64;2,4,128,64;2,4,128,64", "", "2,4,128,8", ATTENTION),
-        ("FlashAttentionScore", "2,128,256;2,256,128;2,256,128", "", "2,4,128,8", 2 * ATTENTION),
-        ("FlashAttentionScore", "256,4,64;256,4,64;256,4,64", "", "256,4,8", None),
-        ("FusedInferAttentionScore", "2,4,1,64;9,128,256;9,128,256", "", "2,4,1,64", None),
-    ],
-)
+COUNTS = [
+    ("MatMulV2", "5,3;7,5", "ND;ND", "3,7", 210),
+    ("BatchMatMulV2", "6,3,5;5,7", "ND;ND", "6,3,7", 1260),
+    ("MatMulV2", "3,5;6,7", "ND;ND", "3,7", None),
+    ("MatMulV2", "-1,5;5,7", "ND;ND", "-1,7", None),
+    ("MatMulV2", "3,20;1,2,16,16", "ND;FRACTAL_NZ", "3,7", 840),
+    ("QuantBatchMatmulV3", "136,7168;66,448,16,32", "ND;FRACTAL_NZ", "136,2112", 4_117_757_952),
+    ("WeightQuantBatchMatmulV2", "8,512;512,32", "ND;ND", "8,256", None),
+    ("GroupedMatmul", "10,64;4,64,32", "ND;ND", "10,32", 40_960),
+    ("GroupedMatmul", "64,10;10,32", "ND;ND", "4,64,32", None),
+    ("FlashAttentionScore", "2,4,128,64;2,4,128,64;2,4,128,64", "", "2,4,128,8", ATTENTION),
+    ("FlashAttentionScore", "2,128,256;2,256,128;2,256,128", "", "2,4,128,8", 2 * ATTENTION),
+    ("FlashAttentionScore", "256,4,64;256,4,64;256,4,64", "", "256,4,8", None),
+    ("FusedInferAttentionScore", "2,4,1,64;9,128,256;9,128,256", "", "2,4,1,64", None),
+    ("MatMulV2", "3,5;5,7;N/A", "ND", "3,7", None),
+    ("MatMulV2", "3,5", "ND;ND", "3,7", None),
+    ("Conv2D", "1,8,8,3;4,3,3,3;", "NHWC", "1,6,6,4", None),
+]
+
+
+@pytest.mark.parametrize(("op_type", "inputs", "formats", "outputs", "flops"), COUNTS)
 def test_counts(op_type, inputs, formats, outputs, flops):
     assert counted(op_type, inputs, outputs, input_formats=formats)["flops"] == flops
+
+
+def test_a_count_does_not_depend_on_the_other_kernels():
+    cases = random.Random(1).choices(COUNTS, k=100)
+    tasks = [
+        task(start, 10**6, op_type=op_type, input_shapes=inputs, input_formats=formats, output_shapes=outputs)
+        for start, (op_type, inputs, formats, outputs, _) in enumerate(cases)
+    ]
+    assert profile_of(part_of(tasks)).tables["tasks"]["flops"].to_pylist() == [flops for *_, flops in cases]
 
 
 @pytest.mark.parametrize(("excess", "flops"), [(0.9, ATTENTION), (1.8, ATTENTION // 2), (1.2, None), (None, None)])

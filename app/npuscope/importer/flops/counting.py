@@ -3,19 +3,17 @@
 import numpy as np
 import pyarrow as pa
 
-from npuscope.columns.arrays import Ints, as_dicts, equals, null_where, numbers, within
+from npuscope.columns.arrays import Ints, equals, null_where, numbers, within
 from npuscope.columns.joins import distinct_rows, key
 from npuscope.columns.sorting import rows_by_key
-from npuscope.importer.flops.kernels import COUNTED_TYPES, bytes_of, factors, tensors, work_of
+from npuscope.importer.flops.kernels import COUNTED_TYPES, RULES
 from npuscope.importer.flops.peaks import cycles_per_second, flops_per_cycle, metric
-from npuscope.runtime.garbage import collector_paused
-from npuscope.schema.json_values import LARGEST_JSON_INTEGER, Row
+from npuscope.importer.flops.tensors import FACTS, Sizes, Tensors
+from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 from npuscope.schema.rows import Device, Track
 from npuscope.schema.vocabulary import COMPUTE
 
-_FACTS = ("shapes", "formats", "data_types")
-_CASE = ["op_type", "hf32_eligible", *(f"{side}_{fact}" for side in ("input", "output") for fact in _FACTS)]
-_UNKNOWN = (-1, -1, 0, False, False)
+_CASE = ["op_type", "hf32_eligible", *(f"{side}_{fact}" for side in ("input", "output") for fact in FACTS)]
 _DENSE, _CAUSAL = (0.75, 1), (1.5, 2)
 """The full count of a masked attention, over the FLOPs that its cube's busy cycles allow."""
 
@@ -32,9 +30,7 @@ def flop_columns(
     cases = tasks.select(_CASE).take(rows)
     keys = [column.cast(pa.int8()) if column.type == pa.bool_() else column for column in cases.columns]
     codes, examples = distinct_rows(*map(numbers, keys))
-    with collector_paused():
-        described = np.array([_describe(case) for case in as_dicts(cases.take(examples))], np.int64)
-    flops, sizes, rates, is_masked, is_square = (column[codes] for column in described.T)
+    flops, sizes, rates, is_masked, is_square = _described(cases.take(examples))[:, codes]
     peaks = rates * _cycles(stored, tracks, devices)[rows]
 
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -63,17 +59,25 @@ def flop_columns(
     }
 
 
-def _describe(case: Row) -> tuple[int, ...]:
-    """FLOPs, bytes, FLOPs per cycle, and whether it is masked and square."""
-    try:
-        inputs = tensors(case["input_shapes"], case["input_formats"], case["input_data_types"])
-        outputs = tensors(case["output_shapes"], case["output_formats"], case["output_data_types"])
-    except ValueError:
-        return _UNKNOWN
-    if not (work := work_of(case["op_type"], inputs, outputs)):
-        return _UNKNOWN
-    rate = flops_per_cycle(case["op_type"], factors(case["op_type"], inputs), case["hf32_eligible"])
-    return work.flops, bytes_of(inputs + outputs) or -1, rate, work.is_masked, work.is_square
+def _described(cases: pa.Table) -> Ints:
+    """Five rows: each case's FLOPs or -1, its bytes or -1, its FLOPs per cycle, and whether it is masked and square."""
+    described = np.empty((5, len(cases)), np.int64)
+    for rule in RULES:
+        if len(rows := np.flatnonzero(equals(cases["op_type"], *rule.op_types))):
+            own = cases.take(rows)
+            inputs, outputs = Tensors(own, "input"), Tensors(own, "output")
+            with np.errstate(invalid="ignore", over="ignore"):
+                work = rule.work(inputs, outputs)
+            flops = np.where(inputs.are_known() & outputs.are_known(), _count(work.flops), -1)
+            sizes = _count(inputs.total_bytes() + outputs.total_bytes())
+            rates = flops_per_cycle(own, *(inputs[place] for place in rule.factors))
+            described[:, rows] = np.broadcast_arrays(flops, sizes, rates, work.is_masked & (flops > 0), work.is_square)
+    return described
+
+
+def _count(values: Sizes) -> Ints:
+    """-1 unless it is positive, and small enough for a float to have held it exactly."""
+    return np.where((values > 0) & (values < LARGEST_JSON_INTEGER), values, -1).astype(np.int64)
 
 
 def _cycles(stored: dict[str, pa.Table], tracks: list[Track], devices: list[Device]) -> Ints:

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from npuscope.columns.arrays import Ints, equals, numbers
-from npuscope.importer.flops.kernels import Tensor
+from npuscope.columns.arrays import Ints, equals, matches, numbers
+from npuscope.importer.flops.tensors import Tensor
 from npuscope.schema.rows import Device, Track
 from npuscope.schema.tables import PMU_PREFIX
 
@@ -18,15 +18,17 @@ _HALF_RATE, _FLOAT_RATE, _HF32_RATE, _INT8_RATE = 8192, 2048, 4096, 16384
 _MHZ_RANGE = (100, 10_000)
 
 
-def flops_per_cycle(op_type: str, factors: list[Tensor], hf32: bool | None) -> int:
+def flops_per_cycle(kernels: pa.Table, left: Tensor, right: Tensor) -> Ints:
     """Of one core, or 0 if it is unknown. By default, torch_npu lets only convolutions use HF32."""
-    types = {factor.data_type for factor in factors}
-    if types == {"DT_INT8"}:
-        return _INT8_RATE
-    if types == {"DT_FLOAT"}:
-        return _HF32_RATE if (op_type.startswith("Conv") if hf32 is None else hf32) else _FLOAT_RATE
+    stated = numbers(kernels["hf32_eligible"].cast(pa.int8()))
+    uses_hf32 = np.where(stated < 0, matches(kernels["op_type"], "^Conv"), stated)
+    is_int8 = equals(left.data_type, "DT_INT8") & equals(right.data_type, "DT_INT8")
+    is_float = equals(left.data_type, "DT_FLOAT") & equals(right.data_type, "DT_FLOAT")
     # Quantised weights are widened before they are multiplied.
-    return _HALF_RATE if factors[0].data_type in ("DT_FLOAT16", "DT_BF16") and "DT_FLOAT" not in types else 0
+    is_half = equals(left.data_type, "DT_FLOAT16", "DT_BF16") & ~equals(right.data_type, "DT_FLOAT")
+    return np.select(
+        [is_int8, is_float, is_half], [_INT8_RATE, np.where(uses_hf32, _HF32_RATE, _FLOAT_RATE), _HALF_RATE]
+    )
 
 
 def metric(tasks: pa.Table, name: str, rows: Ints) -> NDArray[np.float64]:
