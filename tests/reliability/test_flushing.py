@@ -1,4 +1,4 @@
-"""An upload is flushed while it arrives, and a failure to do so is never lost."""
+"""A large file is flushed while it arrives, and a failure to do so is never lost."""
 
 import errno
 from contextlib import closing
@@ -18,17 +18,17 @@ def receive(folder, flush, sizes):
         receiver.finish()
 
 
-def test_files_are_flushed_once_they_fill_a_batch(tmp_path):
-    batches = []
-    receive(tmp_path, batches.append, {"a": 1, "b": BATCH_BYTES, "c": 1})
-    assert batches == [[tmp_path / "a", tmp_path / "b"]]
+def test_only_a_large_file_is_flushed_early(tmp_path):
+    flushed = []
+    receive(tmp_path, flushed.append, {"a": BATCH_BYTES - 1, "b": 1, "c": BATCH_BYTES})
+    assert flushed == [tmp_path / "c"]
 
 
 @pytest.mark.parametrize("sizes", [{"a": BATCH_BYTES}, {"a": BATCH_BYTES, "b": BATCH_BYTES}])
 def test_a_failed_flush_fails_the_upload(tmp_path, sizes):
     errors = [OSError(errno.EIO, "The disk failed")]
 
-    def flush(paths):
+    def flush(path):
         if errors:
             raise errors.pop()
 

@@ -20,32 +20,28 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def flush_in_turn(paths: list[Path]) -> None:
-    for path in paths:
-        flush(path)
-
-
 def flush_all(paths: list[Path]) -> None:
     with ThreadPoolExecutor(THREADS) as threads:
         list(threads.map(flush, paths))
 
 
 class BackgroundFlush:
-    """Flushes files while they are being written, so that their final flush has little to wait for."""
+    """Flushes a large file while it is being written, so that its final flush has little to wait for.
 
-    def __init__(self, flush_files: Callable[[list[Path]], None]) -> None:
-        self._flush_files, self._thread = flush_files, ThreadPoolExecutor(1)
+    Small files are quicker to flush together at the end.
+    """
+
+    def __init__(self, flush_file: Callable[[Path], None]) -> None:
+        self._flush_file, self._thread = flush_file, ThreadPoolExecutor(1)
         self._running: Future[None] | None = None
-        self._paths: dict[Path, None] = {}
+        self._path: Path | None = None
         self._bytes = 0
 
     def wrote(self, path: Path, size: int) -> None:
-        self._paths[path] = None
-        self._bytes += size
+        self._path, self._bytes = path, size + (self._bytes if path == self._path else 0)
         if self._bytes >= BATCH_BYTES and (self._running is None or self._running.done()):
             self.wait()
-            self._running = self._thread.submit(self._flush_files, list(self._paths))
-            self._paths, self._bytes = {}, 0
+            self._running, self._bytes = self._thread.submit(self._flush_file, path), 0
 
     def wait(self) -> None:
         """Raises a flush's error. The system reports it only once, so the final flush would not."""

@@ -9,7 +9,7 @@ from typing import BinaryIO, Protocol
 
 from npuscope.errors import BadInput, LimitExceeded
 from npuscope.limits import Limits
-from npuscope.storage.flushing import BackgroundFlush, flush_in_turn
+from npuscope.storage.flushing import BackgroundFlush, flush
 from npuscope.storage.upload_files import numbered_copy, relative_path
 
 EMPTY = "The upload is empty: it has 0 bytes. Check that the file was written completely."
@@ -32,7 +32,7 @@ class Receiver:
         limits: Limits,
         paths: Sequence[str] = (),
         size: int = 0,
-        flush_early: Callable[[list[Path]], None] = flush_in_turn,
+        flush_early: Callable[[Path], None] = flush,
     ) -> None:
         """`paths` and `size` describe the files that are in the folder already."""
         folder.mkdir(exist_ok=True)

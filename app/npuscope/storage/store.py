@@ -9,7 +9,7 @@ from typing import Protocol
 from weakref import WeakValueDictionary
 
 from npuscope.storage.data_folder import TABLES, UPLOADS
-from npuscope.storage.flushing import flush, flush_all, flush_in_turn
+from npuscope.storage.flushing import flush, flush_all
 from npuscope.storage.upload_files import list_files
 
 
@@ -34,8 +34,8 @@ class Store(Protocol):
 
     def delete(self, profile_id: str) -> None: ...
 
-    def flush_early(self, arriving: list[Path]) -> None:
-        """Shortens `keep_upload`, if that keeps these very files."""
+    def flush_early(self, arriving: Path) -> None:
+        """Shortens `keep_upload`, if that keeps this very file."""
         return
 
     def forget(self, profile_id: str) -> None:
@@ -58,8 +58,8 @@ class FolderStore(Store):
         received.rename(self.upload(profile_id))
         flush(self._uploads)
 
-    def flush_early(self, arriving: list[Path]) -> None:
-        flush_in_turn(arriving)
+    def flush_early(self, arriving: Path) -> None:
+        flush(arriving)
 
     def upload(self, profile_id: str) -> Path:
         return self._uploads / profile_id
