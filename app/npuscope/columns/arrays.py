@@ -117,7 +117,11 @@ def equals(column: pa.Array | pa.ChunkedArray, *wanted: str) -> Mask:
 
 
 def json_objects(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:
-    """One JSON object per row, from text and integer columns. Nulls are left out."""
+    return joined_text("{", json_members(columns), "}")
+
+
+def json_members(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:
+    """For each row, what stands between the braces of its JSON object. From text and integers; nulls are left out."""
     members = []
     for key, column in columns.items():
         values = contiguous(column)
@@ -125,11 +129,12 @@ def json_objects(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Array:
             encoded = values.cast(pa.large_string())
         else:
             coded = as_column(values, TEXT)
+            used = coded.indices.dictionary_encode()
             # orjson reserves kilobytes for each result, so each is copied to a string at once.
-            quoted = [orjson.dumps(label).decode() for label in coded.dictionary.to_pylist()]
-            encoded = pa.array(quoted, pa.large_string()).take(coded.indices)
+            quoted = [orjson.dumps(label).decode() for label in coded.dictionary.take(used.dictionary).to_pylist()]
+            encoded = pa.array(quoted, pa.large_string()).take(used.indices)
         members.append(joined_text(f",{orjson.dumps(key).decode()}:", encoded).fill_null(""))
-    return joined_text("{", pc.utf8_ltrim(joined_text(*members), ","), "}")
+    return pc.ascii_ltrim(joined_text(*members), ",")
 
 
 def joined_text(*pieces: pa.Array | str) -> pa.Array:

@@ -79,7 +79,6 @@ def _batch(table: pa.Table, rows: Ints, format: Format) -> pa.Table:
     columns = {"id": pa.array(rows)}
     for name in table.column_names:
         values = contiguous(table[name]).take(rows)
-        if pa.types.is_dictionary(values.type):
-            values = values.dictionary_decode()
-        columns[name] = without_formulas(values) if format == "csv" else values
+        values = without_formulas(values) if format == "csv" else values
+        columns[name] = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
     return pa.table(columns)

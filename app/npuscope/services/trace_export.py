@@ -11,7 +11,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.columns.arrays import Ints, contiguous, equals, joined_text, json_objects, numbers
+from npuscope.columns.arrays import Ints, contiguous, equals, joined_text, json_members, numbers
 from npuscope.columns.batches import text_sizes
 from npuscope.schema.json_values import Row
 from npuscope.schema.rows import Track
@@ -98,7 +98,7 @@ class Lanes:
         return f" ({owner})" if len(self._profile.runs) > 1 else ""
 
 
-def stream_trace(profile: Profile, wanted: WindowFilter) -> Iterator[bytes]:
+def stream_trace(profile: Profile, wanted: WindowFilter) -> Iterator[bytes | memoryview]:
     """Slices that reach into the window are kept whole, with the arrows between them."""
     lanes = Lanes(profile, wanted)
     counters = [
@@ -121,7 +121,7 @@ def _metadata(event: str, pid: int, **args: str | None) -> Row:
     return {"ph": "M", "name": event, "pid": pid, "args": args}
 
 
-def _slices(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
+def _slices(profile: Profile, lanes: Lanes) -> Iterator[memoryview]:
     places = pa.array(lanes.places)
     for first in range(0, len(lanes.of_slice), BATCH_ROWS):
         shown = first + np.flatnonzero(lanes.of_slice[first : first + BATCH_ROWS])
@@ -132,7 +132,7 @@ def _slices(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
                     '"ph":"X",',
                     places.take(lanes.of_slice[rows]),
                     ",",
-                    _members(name=slices["name"], cat=slices["category"]),
+                    json_members({"name": slices["name"], "cat": slices["category"]}),
                 ),
                 *(',"ts":', _microseconds(slices["start_ns"]), ',"dur":', _microseconds(slices["duration_ns"])),
                 *(',"args":', _args(profile, slices)),
@@ -161,7 +161,7 @@ def _args(profile: Profile, slices: pa.Table) -> pa.Array:
     own = profile.args.take(numbers(slices["args"]))
     stacks = contiguous(slices["stack"]).dictionary_encode()
     if len(stacks.dictionary):
-        member = _members(**{CALL_STACK: stack_texts(profile, stacks.dictionary)}).take(stacks.indices)
+        member = json_members({CALL_STACK: stack_texts(profile, stacks.dictionary)}).take(stacks.indices)
         others = pc.binary_replace_slice(own, 0, 1, "")
         comma = pc.if_else(pc.match_substring_regex(others, r"^\s*}"), "", ",")
         has_stack = pc.match_substring(own, f'"{CALL_STACK}"')
@@ -175,10 +175,10 @@ def _args(profile: Profile, slices: pa.Table) -> pa.Array:
     core, launch_kind = (tasks[name].cast(pa.string()) for name in ("task_type", "runtime_type"))
     facts = {key: tasks[name] for key, name in _TASK_ARGS.items()}
     facts["Task Type"] = pc.if_else(is_kernel, core.fill_null("KERNEL_UNKNOWN"), launch_kind).fill_null("UNKNOWN")
-    return pc.if_else(is_task, joined_text("{", _members(**facts), ',"source":', own, "}"), own)
+    return pc.if_else(is_task, joined_text("{", json_members(facts), ',"source":', own, "}"), own)
 
 
-def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
+def _flows(profile: Profile, lanes: Lanes) -> Iterator[memoryview]:
     places, flows = pa.array(lanes.places), profile.tables["flows"]
     starts, durations = profile.numbers("slices", "start_ns"), profile.numbers("slices", "duration_ns")
     kinds = contiguous(flows["kind"])
@@ -189,7 +189,8 @@ def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
         if not len(kept):
             continue
         rows, sources, targets = first + kept, sources[kept], targets[kept]
-        shared = _members(name=kinds.take(rows), cat=categories.take(kinds.indices.take(rows)), id=pa.array(rows + 1))
+        names = {"name": kinds.take(rows), "cat": categories.take(kinds.indices.take(rows))}
+        shared = json_members(names | {"id": pa.array(rows + 1)})
         # By the device's clock a task can start before its launch. Perfetto drops an arrow that points back in time.
         arrivals = starts[targets] + np.clip(
             starts[sources] - starts[targets], 0, np.maximum(durations[targets] - 1, 0)
@@ -200,12 +201,12 @@ def _flows(profile: Profile, lanes: Lanes) -> Iterator[bytes]:
             )
 
 
-def _counters(profile: Profile, counters: list[tuple[Track, int, slice]]) -> Iterator[bytes]:
+def _counters(profile: Profile, counters: list[tuple[Track, int, slice]]) -> Iterator[memoryview]:
     """A batch spans tracks, because a trace may have many thousands of short ones."""
     if not counters:
         return
     tracks, pids, spans = zip(*counters, strict=True)
-    heads = _members(pid=pa.array(pids), name=pa.array([track.name for track in tracks])).cast(pa.large_string())
+    heads = json_members({"pid": pa.array(pids), "name": pa.array([track.name for track in tracks])})
     keys = pa.array(
         [orjson.dumps("value" if track.unit is None else f"value({track.unit})").decode() for track in tracks]
     )
@@ -223,21 +224,12 @@ def _counters(profile: Profile, counters: list[tuple[Track, int, slice]]) -> Ite
             )
 
 
-def _members(**columns: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """JSON members without the braces. Text is decoded first, so that only the labels of this batch are quoted."""
-    plain = {
-        key: column.cast(pa.string()) if pa.types.is_dictionary(column.type) else column
-        for key, column in columns.items()
-    }
-    return pc.binary_slice(json_objects(plain).cast(pa.large_binary()), 1, -1)
-
-
 def _microseconds(nanoseconds: pa.Array | pa.ChunkedArray) -> pa.Array:
     digits = pc.ascii_lpad(contiguous(nanoseconds).cast(pa.string()), 4, "0")
     return pc.binary_replace_slice(digits, -3, -3, ".")
 
 
-def _events(*members: pa.Array | str) -> bytes:
+def _events(*members: pa.Array | str) -> memoryview:
     lines = joined_text(",\n{", *members, "}")
-    joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), pa.scalar("", pa.large_string()))
-    return bytes(joined[0].as_buffer())
+    assert not lines.null_count
+    return memoryview(lines.buffers()[2][: pc.sum(pc.binary_length(lines), min_count=0).as_py()])
