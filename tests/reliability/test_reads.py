@@ -141,7 +141,7 @@ def test_downloads_are_batched_in_bytes(client, long):
     if long == "name":
         downloads.append(stream_table(Selection(profile.tables["slices"]), None, "csv"))
     for chunks in map(list, downloads):
-        assert sum(chunk.count(text.encode()) for chunk in chunks) == count
+        assert sum(bytes(chunk).count(text.encode()) for chunk in chunks) == count
         assert max(map(len, chunks)) < 5 * MIB
     assert max(profile.tables["args"]["text_bytes"].to_pylist(), default=0) < 5 * MIB
 
