@@ -11,8 +11,9 @@ from npuscope.advice.devices import devices_of
 from npuscope.columns.arrays import Ints, Mask, matches, numbers
 from npuscope.columns.joins import distinct_rows, find, lookup
 from npuscope.schema.json_values import Row
+from npuscope.schema.tables import TENSOR_COLUMNS
 from npuscope.services.operators import labels
-from npuscope.services.tasks import TENSOR_COLUMNS, with_lists
+from npuscope.services.tasks import with_lists
 from npuscope.storage.profile import Profile
 
 LONG_NS = 20_000

@@ -159,13 +159,6 @@ def reordered(table: pa.Table, order: Ints) -> pa.Table:
         )
 
 
-def as_dicts(table: pa.Table) -> list[dict[str, Any]]:
-    """`to_pylist` alone is 15 times slower on coded text."""
-    fields = [field.with_type(pa.string()) if field.type == TEXT else field for field in table.schema]
-    rows: list[dict[str, Any]] = table.cast(pa.schema(fields)).to_pylist()
-    return rows
-
-
 def stacked(pieces: Sequence[pa.Table]) -> pa.Table:
     """Tables one under another. A column that some lack, such as a PMU metric, is null there."""
     return pa.concat_tables([piece for piece in pieces if len(piece)] or pieces[:1], promote_options="default")

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.columns.arrays import Mask, first_known, matches, numbers, relabel, text, within
+from npuscope.schema.tables import TENSOR_COLUMNS
 from npuscope.schema.vocabulary import Listing
 
 NO_ID = 0xFFFF_FFFF
@@ -17,11 +18,7 @@ LATEST_NS = 1 << 62
 
 UNNAMED = "(unnamed)"
 
-
-TENSOR_FIELDS = tuple(
-    f"{side}_{field}" for side in ("input", "output") for field in ("formats", "data_types", "shapes")
-)
-TEXT_FIELDS = ("task_type", "op_type", "op_state", "hf32_eligible", "attr_info", *TENSOR_FIELDS)
+TEXT_FIELDS = ("task_type", "op_type", "op_state", "hf32_eligible", "attr_info", *TENSOR_COLUMNS)
 
 TRANSFER_ARGS = {
     "operation": "task type", "plane": "plane id", "source": "src rank", "peer": "dst rank",

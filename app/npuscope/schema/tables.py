@@ -19,6 +19,7 @@ PMU_PREFIX = "pmu:"
 """Tasks take any number of float64 columns named this, then the vendor's CSV header: `pmu:aic_mac_time(us)`."""
 TRANSFER_PREFIX = "transfer:"
 """Decoded tasks also take the columns of `TRANSFERS` and `GROUP_KEYS` under this prefix, for the importer."""
+TENSOR_COLUMNS = [f"{side}_{fact}" for side in ("input", "output") for fact in ("formats", "data_types", "shapes")]
 
 
 def optional(name: str, kind: pa.DataType, doc: str = "") -> pa.Field:
@@ -54,7 +55,7 @@ TASKS = _table(
     optional("grid_dim", TEXT),  # "x,y,z"
     optional("block_dim", TEXT, "Threads in a block of a SIMT kernel."),  # "x,y,z"
     # One item for each tensor, as in "ND;FRACTAL_NZ", "FLOAT16;DT_BF16" and "8,128;;64". An empty shape is a scalar.
-    *(optional(f"{side}_{fact}", TEXT) for side in ("input", "output") for fact in ("formats", "data_types", "shapes")),
+    *(optional(name, TEXT) for name in TENSOR_COLUMNS),
     optional("attr_info", TEXT),
     optional("group", TEXT, "The group of a collective, or the group whose communication a kernel does."),
     optional("launch", ROW, "The slice of the host call that launched it."),

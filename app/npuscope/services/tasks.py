@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from npuscope.columns.arrays import Ints, Mask, equals, matches, numbers
 from npuscope.columns.sorting import group_starts, sort_order
 from npuscope.schema.json_values import Row
-from npuscope.schema.tables import PMU_PREFIX, STORED
+from npuscope.schema.tables import PMU_PREFIX, STORED, TENSOR_COLUMNS
 from npuscope.schema.vocabulary import COMPUTE
 from npuscope.services.declarations import listing, question, row_of
 from npuscope.services.graphs import node_named
@@ -24,7 +24,6 @@ from npuscope.storage.profile import Profile
 
 Kind = Literal["compute", "communication", "other"]
 
-TENSOR_COLUMNS = [f"{side}_{fact}" for side in ("input", "output") for fact in ("formats", "data_types", "shapes")]
 COLUMNS = [
     *("kind", "run", "rank", "device_id", "stream_id", "task_id", "context_id", "model_id", "step"),
     *("start_ns", "duration_ns", "wait_ns", "name", "global_task_id", "task_type", "runtime_type", "op_type"),

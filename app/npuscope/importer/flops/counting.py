@@ -8,12 +8,13 @@ from npuscope.columns.joins import distinct_rows, key
 from npuscope.columns.sorting import rows_by_key
 from npuscope.importer.flops.kernels import COUNTED_TYPES, RULES
 from npuscope.importer.flops.peaks import cycles_per_second, flops_per_cycle, metric
-from npuscope.importer.flops.tensors import FACTS, Sizes, Tensors
+from npuscope.importer.flops.tensors import Sizes, Tensors
 from npuscope.schema.json_values import LARGEST_JSON_INTEGER
 from npuscope.schema.rows import Device, Track
+from npuscope.schema.tables import TENSOR_COLUMNS
 from npuscope.schema.vocabulary import COMPUTE
 
-_CASE = ["op_type", "hf32_eligible", *(f"{side}_{fact}" for side in ("input", "output") for fact in FACTS)]
+_CASE = ["op_type", "hf32_eligible", *TENSOR_COLUMNS]
 _DENSE, _CAUSAL = (0.75, 1), (1.5, 2)
 """The full count of a masked attention, over the FLOPs that its cube's busy cycles allow."""
 

@@ -12,8 +12,8 @@ from npuscope.columns.joins import lookup, spread
 from npuscope.schema.data_types import BITS, data_type_named
 
 Sizes = NDArray[np.float64]
-FACTS = ("shapes", "formats", "data_types")
 
+_FACTS = ("shapes", "formats", "data_types")
 _SHAPE = r"^\s*\d{1,16}\s*(,\s*\d{1,16}\s*){0,15}$"
 _NO_SHAPE = r"^\s*$"
 
@@ -30,18 +30,19 @@ class Tensor(NamedTuple):
     firsts: Ints
     """Where its sizes begin in `sizes`."""
     sizes: Sizes
+    """Of all tensors, and then NaN for an axis that a tensor lacks."""
 
     def size(self, axis: int) -> Sizes:
         """A negative axis counts from the end."""
         axes = axis + self.rank * (axis < 0)
-        return lookup(self.sizes, np.where((axes >= 0) & (axes < self.rank), self.firsts + axes, -1), np.nan)
+        return self.sizes.take(np.where((axes >= 0) & (axes < self.rank), self.firsts + axes, -1))
 
 
 class Tensors:
     """The inputs or the outputs of each kernel."""
 
     def __init__(self, kernels: pa.Table, side: str) -> None:
-        facts = [contiguous(kernels[f"{side}_{fact}"]).cast(pa.string()).fill_null("") for fact in FACTS]
+        facts = [contiguous(kernels[f"{side}_{fact}"]).cast(pa.string()).fill_null("") for fact in _FACTS]
         lists = [pc.split_pattern(fact, ";") for fact in facts]
         self._offsets = numbers(lists[0].offsets)
         self._kernels, places = spread(np.diff(self._offsets))
@@ -55,11 +56,11 @@ class Tensors:
         has_shape = numbers(pc.match_substring_regex(self._shapes, _SHAPE))
         self._is_unknown = ~has_shape & ~numbers(pc.match_substring_regex(self._shapes, _NO_SHAPE))
         sizes = pc.split_pattern(self._shapes.filter(has_shape), ",")
-        self._sizes = numbers(pc.ascii_trim_whitespace(sizes.values).cast(pa.float64()))
+        self._sizes = np.append(numbers(pc.ascii_trim_whitespace(sizes.values).cast(pa.float64())), np.nan)
         self._ranks, self._elements = np.zeros(len(has_shape), np.int64), np.full(len(has_shape), np.nan)
         self._ranks[has_shape] = np.diff(numbers(sizes.offsets))
         self._firsts = np.cumsum(self._ranks) - self._ranks
-        self._elements[has_shape] = np.multiply.reduceat(self._sizes, self._firsts[has_shape])
+        self._elements[has_shape] = np.multiply.reduceat(self._sizes[:-1], self._firsts[has_shape])
 
     def __getitem__(self, place: int) -> Tensor:
         rows = _items(self._offsets, np.arange(len(self._offsets) - 1), place)
