@@ -3,7 +3,7 @@
 import functools
 import re
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from copy import copy
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from npuscope.jobs.deployment import open_library
 from npuscope.schema.report import Report
 from npuscope.settings import Settings
 from npuscope.storage.profile import Profile
-from npuscope.storage.table_files import write_tables
+from npuscope.storage.table_files import TableWriter
 from npuscope.storage.upload_files import list_paths
 
 API = "/api/v1"
@@ -97,6 +97,6 @@ def serving(data_dir, rules=None, **settings):
 
 def profile_of(*parts):
     """Hand-built parts as an open profile, for testing services without HTTP."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_tables(Path(folder, "tables"), *assemble(list(map(copy, parts)), Report()))
+    with tempfile.TemporaryDirectory() as folder, closing(TableWriter(Path(folder, "tables"))) as writer:
+        writer.finish(assemble(list(map(copy, parts)), Report(), writer.add))
         return Profile(Path(folder, "tables"))

@@ -1,7 +1,7 @@
 """Turns decoded parts into one profile's sorted and indexed tables."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -38,8 +38,8 @@ from npuscope.schema.vocabulary import COMPUTE
 _COUNTED = ("tasks", "slices", "flows", "counters", "lifetimes", "graphs", "nodes", "tracks", "pools")
 
 
-def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str, pa.Table]]:
-    """The tables of `tables.STORED` and of `rows.py`, and the indexes that the timeline and the curves use.
+def assemble(parts: Sequence[Part], report: Report, write: Callable[[dict[str, pa.Table]], None]) -> Manifest:
+    """Writes the tables of `tables.STORED` and of `rows.py`, and the indexes that the timeline and the curves use.
 
     The parts give up their largest tables, so that each is freed once it is sorted.
     """
@@ -75,6 +75,9 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
         tasks, periods = with_steps(tasks, lanes["slices"], calls, steps)
         communication = communication_tables(tasks, lanes["slices"], steps, tracks, summarised, clock)
         stored["longest_slices"] = pa.table({"row": build_index(numbers(lanes["slices"]["duration_ns"]))})
+        # These are most of the bytes, and can be written while the tasks are attributed.
+        stored |= {name: table for name, table in lanes.items() if name != "tasks"} | {"args": merged.args}
+        write(early := _in_stored_form(stored))
     devices = [
         replace(device, run=run.id) for run, part in zip(runs, processes, strict=False) for device in part.devices
     ]
@@ -83,8 +86,8 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
     captures = captures_of(runs, tasks, communication["communication_calls"])
     runs = [replace(run, capture=capture) for run, capture in zip(runs, captures, strict=True)]
     pools, pool_tables = store_pools(merged.pools, clock)
-    stored |= lanes | pool_tables | merged.graph_tables
-    stored |= communication | {"tasks": tasks, "steps": steps, "periods": periods, "args": merged.args}
+    stored = {name: table for name, table in tables.EMPTY.items() if name not in early}
+    stored |= pool_tables | merged.graph_tables | communication | {"tasks": tasks, "steps": steps, "periods": periods}
     stored["settings"] = pa.Table.from_pylist(
         [
             {"run": run, "name": name, "value": value}
@@ -92,10 +95,10 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
             for name, value in part.environment.items()
         ]
     )
-    for name, schema in tables.STORED.items():
-        stored[name] = tables.build(schema, stored[name]) if len(stored.get(name, ())) else tables.EMPTY[name]
     stored |= {"runs": to_table(runs, Run), "devices": to_table(devices, Device)}
     stored |= {"tracks": to_table(tracks, Track), "pools": to_table(pools, PoolInfo)}
+    write(stored := _in_stored_form(stored))
+    stored |= early
 
     for run in set(range(len(processes))) - {track.run for track in tracks} - {pool.run for pool in pools}:
         _report_set_aside(processes[run].files, report)
@@ -118,9 +121,16 @@ def assemble(parts: Sequence[Part], report: Report) -> tuple[Manifest, dict[str,
         | {"findings": int(numbers(stored["checks"]["finding_count"]).sum())}
         | {"collectives": len(stored["communication_calls"])},
     }
-    return Manifest(origin, duration, public_report(report), summary), {
-        name: without_private_text(one) if len(one) else one for name, one in stored.items()
-    }
+    return Manifest(origin, duration, public_report(report), summary)
+
+
+def _in_stored_form(found: dict[str, pa.Table]) -> dict[str, pa.Table]:
+    def converted(name: str, table: pa.Table) -> pa.Table:
+        if not len(table):
+            return tables.EMPTY.get(name, table)
+        return without_private_text(tables.build(tables.STORED[name], table) if name in tables.STORED else table)
+
+    return {name: converted(name, table) for name, table in found.items()}
 
 
 def _as_run(part: Part, run: Run | None) -> Part:

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from npuscope.decoders.trace.identify import KIND as TRACE
@@ -24,7 +24,7 @@ from npuscope.schema.privacy import public, public_report
 from npuscope.schema.report import Report, located
 from npuscope.schema.upload import DecodeContext, Source, UploadedFile
 from npuscope.storage.parts import load_part, save_part
-from npuscope.storage.table_files import write_tables
+from npuscope.storage.table_files import TableWriter
 
 log = logging.getLogger(__name__)
 
@@ -105,10 +105,11 @@ def finish(parts: Sequence[Part], report: Report, tables: Path) -> Manifest:
     parts = without_copies([part for part in parts if part.summaries or not part.is_empty], report)
     if not parts:
         raise _nothing_readable(report)
-    manifest, assembled = assemble(parts, report)
-    if not any(manifest.summary["counts"].values()) and not any(part.summaries for part in parts):
-        raise _nothing_readable(report)
-    write_tables(tables, manifest, assembled)
+    with closing(TableWriter(tables)) as writer:
+        manifest = assemble(parts, report, writer.add)
+        if not any(manifest.summary["counts"].values()) and not any(part.summaries for part in parts):
+            raise _nothing_readable(report)
+        writer.finish(manifest)
     return manifest
 
 

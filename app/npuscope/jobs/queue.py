@@ -26,6 +26,7 @@ RETRY_SECONDS = 2
 class _Job(NamedTuple):
     entry: Entry
     cancelled: threading.Event
+    ended: threading.Event
 
 
 class LocalQueue:
@@ -58,8 +59,9 @@ class LocalQueue:
 
     promote = submit
 
-    def is_running_here(self, profile_id: str) -> bool:
-        return profile_id in self._running
+    def end_of_job(self, profile_id: str) -> threading.Event | None:
+        job = self._running.get(profile_id)
+        return job.ended if job else None
 
     def start_early(self, file: UploadedFile) -> LocalEarlyImport | None:
         with self._changed:
@@ -109,6 +111,7 @@ class LocalQueue:
                     if early := self._early_import_of(job.entry.id):
                         early.release()
                     del self._running[job.entry.id]
+                    job.ended.set()
                     self._changed.notify_all()
 
     def _take(self, priorities: Sequence[int]) -> _Job | None:
@@ -117,7 +120,7 @@ class LocalQueue:
             while not self._closed.is_set():
                 entry = self._catalogue.next_pending(priorities, excluding=list(self._running))
                 if entry and self._may_start(entry):
-                    self._running[entry.id] = job = _Job(entry, threading.Event())
+                    self._running[entry.id] = job = _Job(entry, threading.Event(), threading.Event())
                     self._changed.notify_all()
                     return job
                 self._changed.wait()

@@ -54,8 +54,8 @@ class Queue(Protocol):
 
     def cancel(self, profile_id: str) -> None: ...
 
-    def is_running_here(self, profile_id: str) -> bool:
-        """Whether this process is decoding it. Unlike a look at the catalogue, this costs nothing."""
+    def end_of_job(self, profile_id: str) -> threading.Event | None:
+        """If this process is decoding the profile, an event that is set when it stops."""
 
     def start_early(self, file: UploadedFile) -> EarlyImport | None:
         """Called when an upload's first file begins to arrive. Its size is an estimate."""

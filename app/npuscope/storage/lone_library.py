@@ -24,8 +24,8 @@ class _NoQueue:
 
     promote = cancel = submit
 
-    def is_running_here(self, profile_id: str) -> bool:
-        return False
+    def end_of_job(self, profile_id: str) -> None:
+        return
 
     def start_early(self, file: UploadedFile) -> None:
         return

@@ -1,7 +1,8 @@
 """A folder of immutable Arrow files, with a header that lets damage be noticed."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
@@ -30,24 +31,40 @@ class Header(msgspec.Struct):
     """A profile's tables that have no rows, as most do. They have no files."""
 
 
+class TableWriter:
+    """Writes tables in the background. The folder can be read only after `finish`.
+
+    Nothing is flushed to the disk: what a power cut damages fails its checksum and is rebuilt.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        self._folder, self._threads = folder, ThreadPoolExecutor(4)
+        self._checksums: dict[str, Future[int]] = {}
+        self._empty: list[str] = []
+
+    def add(self, tables: Mapping[str, pa.Table]) -> None:
+        for name in sorted(tables, key=lambda name: (-tables[name].get_total_buffer_size(), name)):
+            if name in EMPTY and not len(tables[name]):
+                self._empty.append(name)
+            else:
+                path = self._folder / f"{name}.arrow"
+                self._checksums[path.name] = self._threads.submit(_write_table, path, tables[name])
+
+    def finish(self, manifest: object) -> None:
+        (self._folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
+        checksums = {name: written.result() for name, written in self._checksums.items()}
+        checksums[MANIFEST] = _checksum(self._folder / MANIFEST)
+        (self._folder / HEADER).write_bytes(msgspec.json.encode(Header(FORMAT_VERSION, checksums, self._empty)))
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+
 def write_tables(folder: Path, manifest: object, tables: Mapping[str, pa.Table]) -> None:
-    """Nothing is flushed to the disk: what a power cut damages fails its checksum and is rebuilt."""
-    folder.mkdir(parents=True)
-
-    def write(name: str) -> tuple[str, int]:
-        table = _without_empty_columns(tables[name]).unify_dictionaries().combine_chunks()
-        path = folder / f"{name}.arrow"
-        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
-        return path.name, _checksum(path)
-
-    empty = [name for name, table in tables.items() if name in EMPTY and not len(table)]
-    names = sorted(tables.keys() - empty, key=lambda name: (-tables[name].get_total_buffer_size(), name))
-    with ThreadPoolExecutor(4) as threads:
-        checksums = dict(threads.map(write, names))
-    (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
-    checksums[MANIFEST] = _checksum(folder / MANIFEST)
-    (folder / HEADER).write_bytes(msgspec.json.encode(Header(FORMAT_VERSION, checksums, empty)))
+    with closing(TableWriter(folder)) as writer:
+        writer.add(tables)
+        writer.finish(manifest)
 
 
 def read_tables(folder: Path, *, verify: bool) -> tuple[bytes, dict[str, pa.Table]]:
@@ -73,6 +90,14 @@ def files_stamp(folder: Path) -> int:
     except FileNotFoundError as error:
         raise StaleTables from error
     return hash(frozenset((path, state.st_ino, state.st_size, state.st_ctime_ns) for path, state in states.items()))
+
+
+def _write_table(path: Path, table: pa.Table) -> int:
+    """Returns the file's checksum."""
+    table = _without_empty_columns(table).unify_dictionaries().combine_chunks()
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+    return _checksum(path)
 
 
 def _without_empty_columns(table: pa.Table) -> pa.Table:

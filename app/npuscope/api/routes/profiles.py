@@ -29,6 +29,7 @@ FORM = {"type": "object", "properties": {"file": {"type": "array", "items": BINA
 UPLOAD_BODY = {"application/octet-stream": {"schema": BINARY}, "multipart/form-data": {"schema": FORM}}
 EXTENSIONS = re.compile(r"(\.[A-Za-z0-9]{1,8}){1,2}\Z")
 SORTABLE = ("created_at", "name", "status", "upload_bytes", "id")
+LONGEST_PAUSE_SECONDS = 0.5
 
 
 class UploadQuery(paging.Query):
@@ -71,9 +72,10 @@ async def _decoded(request: Request, library: Library, entry: Entry) -> Entry:
     """Gives up early if the client has left or the server is stopping; the upload is safe either way."""
     began = time.monotonic()
     while entry.status in PENDING and not request.app.state.stopping() and not await request.is_disconnected():
-        await asyncio.sleep(min(0.002 + (time.monotonic() - began) / 200, 0.5))
-        if library.queue.is_running_here(entry.id):
-            continue
+        if ended := library.queue.end_of_job(entry.id):
+            await run_in_threadpool(ended.wait, LONGEST_PAUSE_SECONDS)
+        else:
+            await asyncio.sleep(min(0.002 + (time.monotonic() - began) / 200, LONGEST_PAUSE_SECONDS))
         with suppress(Unavailable):  # an error now would have the client send an accepted upload again
             entry = await run_in_threadpool(library.get, entry.id)
     return entry

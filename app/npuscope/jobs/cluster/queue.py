@@ -55,11 +55,11 @@ class SharedQueue:
         with suppress(Unavailable):  # it is pending in the catalogue, where `resubmit_forgotten` will find it
             self.defer([Job(profile_id)])
 
-    def is_running_here(self, profile_id: str) -> bool:
-        return False
+    def end_of_job(self, profile_id: str) -> None:
+        """A cluster's servers decode nothing."""
 
     def start_early(self, file: UploadedFile) -> None:
-        """A cluster's servers decode nothing."""
+        return
 
     def defer(self, jobs: Sequence[Job], wait_seconds: int = 0) -> None:
         """Queues jobs of one stage and one profile in one transaction."""
