@@ -19,6 +19,8 @@ _STEMS = (
 _VENDOR_NAME = re.compile(
     rf"(?P<stem>{_STEMS})(?P<numbers>(?:_\d{{1,10}})*?)(?:_slice_(?P<slice>\d{{1,9}}))?(?:_(?P<time>\d{{14,17}}))?"
 )
+_STEM, _COPY_NUMBER, _PUNCTUATION = re.compile(_STEMS), re.compile(r"\((\d+)\)$"), re.compile(r"[\W_]+")
+_DEVICE_FOLDER = re.compile(r"(?:^|/)device_\d+/")
 _RANK = re.compile(r"(?<![a-z])rank[_-]?(\d{1,7})(?!\d)", re.IGNORECASE)
 _DEVICE = re.compile(r"(?:\bdevice_|\b(?:msprof|step_trace)_(?=\d+_\d+(?:_\d+)?\.(?:json|csv)))(\d{1,4})(?!\d)")
 _RANKED_STEMS = ("ascend_pytorch_profiler", "ascend_mindspore_profiler", "profiler_info")
@@ -39,8 +41,8 @@ def parse_name(file: UploadedFile) -> ExportName:
     if vendor := _VENDOR_NAME.fullmatch(name):
         number = None if vendor["slice"] is None else int(vendor["slice"])
         return ExportName(vendor["stem"], vendor["numbers"].lstrip("_"), number, vendor["time"] or "")
-    name = re.sub(r"\((\d+)\)$", r"copy \1", name)  # a browser's number for a copy is no rank
-    label = re.sub(r"[\W_]+", "_", re.sub(_STEMS, "", name)).strip("_")
+    name = _COPY_NUMBER.sub(r"copy \1", name)  # a browser's number for a copy is no rank
+    label = _PUNCTUATION.sub("_", _STEM.sub("", name)).strip("_")
     rank = _RANK.fullmatch(label)
     return ExportName(None, rank[1] if rank else label or name)
 
@@ -79,7 +81,7 @@ def _versions(files: Iterable[UploadedFile]) -> list[Files]:
     copies: dict[tuple[bool, str, int], list[tuple[str, UploadedFile]]] = defaultdict(list)
     for file in files:
         name = parse_name(file)
-        device_folder = next(iter(re.findall(r"(?:^|/)device_\d+/", file.path)), "")
+        device_folder = next(iter(_DEVICE_FOLDER.findall(file.path)), "")
         copies[
             name.slice is not None, file.kind + device_folder + name.label + (name.stem or ""), name.slice or 0
         ].append((name.time, file))

@@ -36,6 +36,7 @@ from npuscope.schema.rows import Track
 from npuscope.schema.vocabulary import LAUNCH, OPERATOR, PYTHON_FRAME, Role
 
 _FIRST_ROLES: dict[Role | None, int] = {Role.FRAMEWORK: 0, Role.CANN: 1}
+_DIGITS = re.compile(r"\d+")
 BATCH_ROWS = 1 << 16
 MANY_SLICES = 1 << 19
 """With fewer, touching released memory again costs more than the release saves."""
@@ -165,7 +166,7 @@ def _in_display_order(
 
 def _natural(name: str) -> str:
     """A key that puts Stream 2 before Stream 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name)
 
 
 def _bounds(track_of_row: Ints, *depths: Ints) -> dict[int, list[int]]:

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from npuscope.decoders.database.sqlite import MAGIC, stored_tables
@@ -24,8 +24,9 @@ class Verdict(NamedTuple):
     is_loss: bool = False
 
 
-def _by_name(rules: Mapping[str, Verdict], file: UploadedFile) -> Verdict | None:
-    return next((verdict for name, verdict in rules.items() if re.search(f"(?i)(?:^|/)(?:{name})$", file.path)), None)
+def _by_name(rules: Mapping[str, Verdict]) -> Callable[[UploadedFile], Verdict | None]:
+    patterns = {re.compile(f"(?i)(?:^|/)(?:{name})$"): verdict for name, verdict in rules.items()}
+    return lambda file: next((verdict for pattern, verdict in patterns.items() if pattern.search(file.path)), None)
 
 
 SUMMARY_VERDICT = Verdict(
@@ -73,12 +74,14 @@ _KNOWN_NAMES = {
     r"(_\d+)?\.csv": _MSPROF_OP,
     r"(memscope|leaks)_dump[^/]*\.(db|csv)": _MEMSCOPE,
 }
+_as_never_input, _as_known_name = _by_name(_NEVER_INPUT), _by_name(_KNOWN_NAMES)
 _SETTINGS_NAME = re.compile(r"(?i)(profiler_(info|metadata)|info|sample|incompatible_features|config)[\d_]*\.json")
 _DATA_NAME = re.compile(r"(?i).*\.(json|csv|db|trace|zip|tar|tgz|gz|bz2|xz|7z|rar|zst)")
 _PACKED_NAME = re.compile(
     r"(?i).*\.(lz4|lzo|lzma|br|z\d\d|(zip|7z|tar|tgz|gz|bz2|xz|zst)[._-]?(part[._-]?)?(\d+|[a-z]{2}))"
 )
 _GRAPH_OR_TRACE_NAME = re.compile(r"(?i).*\.(om|om2|air|trace\.json)|ge_proto_.*\.txt|.*snapshot.*\.(pkl|pickle)")
+_SCHEMA_MEMBER = re.compile(rb'\W{0,64}"schema"\s*:\s*"[\d.]+[^"]*"')
 _TELLING_NAME = re.compile(r"(?i)rank|trace|prof|kernel|timeline|op_summary|memory")
 _HARMLESS_NAME = re.compile(
     r"(?i)(?!ge_proto_).*\.(log|txt|md|py|sh|ya?ml|png|jpe?g|so[.\d]*|pt|pth|safetensors)|latest|current|last|best"
@@ -103,24 +106,24 @@ def could_hold_events(path: str) -> bool:
 
 def never_input(file: UploadedFile, head: bytes) -> Verdict | None:
     """A verdict on a file that no format need look at."""
-    if verdict := _by_name(_NEVER_INPUT, file):
+    if verdict := _as_never_input(file):
         return verdict
     if not head:
         is_data = bool(_DATA_NAME.fullmatch(file.name)) or _is_export_name(file)
-        if is_data and not _SETTINGS_NAME.fullmatch(file.name) and not _by_name(_KNOWN_NAMES, file):
+        if is_data and not _SETTINGS_NAME.fullmatch(file.name) and not _as_known_name(file):
             return Verdict("empty", "The file is empty. Copy or export it again.", is_loss=True)
         return EMPTY_VERDICT
     if head == _BROKEN_LINK:
         reason = "It is a link to something that does not exist. Mend the link, or upload its target."
         return Verdict("link", reason, could_hold_events(file.path))
-    if re.match(rb'\W{0,64}"schema"\s*:\s*"[\d.]+[^"]*"', head) and b'"nodes"' in head:
+    if _SCHEMA_MEMBER.match(head) and b'"nodes"' in head:
         return _EXECUTION_TRACE
     return None
 
 
 def why_unclaimed(file: UploadedFile, head: bytes) -> Verdict:
     """A verdict on a file that no format recognises."""
-    if verdict := _by_name(_KNOWN_NAMES, file):
+    if verdict := _as_known_name(file):
         return verdict
     is_export = _is_export_name(file)
     is_data = is_export or bool(_DATA_NAME.fullmatch(file.name))

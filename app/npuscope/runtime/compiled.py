@@ -11,7 +11,7 @@ import os
 import platform
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -125,19 +125,21 @@ def _converted(value: Any, example: object) -> object:
     return value
 
 
-def as_words(value: Any, example: Any) -> Iterator[int]:
-    """An argument as numba passes it. The code would misread an array that is unlike its example."""
-    if isinstance(example, tuple):
-        for member, own in zip(value, example, strict=True):
-            yield from as_words(member, own)
-    elif not isinstance(example, np.ndarray):
-        yield int(value)
-    elif (value.dtype, value.ndim) != (example.dtype, example.ndim) or not value.flags.c_contiguous:
-        raise TypeError(f"A compiled loop needs a contiguous array of {example.dtype} in {example.ndim} dimensions.")
-    elif not value.flags.aligned or value.flags.writeable < example.flags.writeable:
-        raise TypeError("A compiled loop needs an array that is aligned, and writable if its example is.")
-    else:
-        yield from (0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
+def as_words(values: Sequence[Any], examples: Sequence[Any]) -> list[int]:
+    """Arguments as numba passes them. The code would misread an array that is unlike its example."""
+    words: list[int] = []
+    for value, example in zip(values, examples, strict=True):
+        if isinstance(example, tuple):
+            words += as_words(value, example)
+        elif not isinstance(example, np.ndarray):
+            words.append(int(value))
+        elif (value.dtype, value.ndim) != (example.dtype, example.ndim) or not (flags := value.flags).c_contiguous:
+            raise TypeError(f"A compiled loop needs a contiguous {example.ndim}-dimensional array of {example.dtype}.")
+        elif not flags.aligned or flags.writeable < example.flags.writeable:
+            raise TypeError("A compiled loop needs an array that is aligned, and writable if its example is.")
+        else:
+            words += (0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
+    return words
 
 
 def _checksum(content: bytes) -> bytes:

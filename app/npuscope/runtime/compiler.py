@@ -26,7 +26,7 @@ def compile_loop(loop: Loop) -> bytes:
     entry.name = ENTRY
 
     sizes = {"ptr" if given.type.is_pointer else str(given.type) for given in entry.arguments}
-    if len(list(entry.arguments)) != 2 + len(list(as_words(loop.examples, loop.examples))) or sizes - {"ptr", "i64"}:
+    if len(list(entry.arguments)) != 2 + len(as_words(loop.examples, loop.examples)) or sizes - {"ptr", "i64"}:
         raise TypeError(f"numba {numba.__version__} does not pass the arguments of {loop.function} as expected.")
     if needed := [one.name for one in module.functions if one.is_declaration and not one.name.startswith("llvm.")]:
         raise TypeError(f"{loop.function} needs numba at run time, for {', '.join(needed)}.")

@@ -34,6 +34,7 @@ class Lane(IntEnum):
 
 
 _HARDWARE, _COMMUNICATION, _OVERLAP = "Ascend Hardware", "Communication", "Overlap Analysis"
+_WHOLE_REAL, _PACKED_PID = re.compile(r"^(-?[0-9]+)\.0$"), re.compile(r"[0-9]{4,19}")
 _VENDOR_PROCESSES = {
     _HARDWARE: re.compile(r"Ascend\sHardware|Task\sScheduler"),
     _COMMUNICATION: re.compile(r"(?<![A-Za-z])(HCCL|Communication)(?![A-Za-z])"),
@@ -201,11 +202,11 @@ def _vendor_process(name: str) -> str | None:
 
 def _plain(identifier: str) -> str:
     """A trace that went through a data frame has 7.0 for 7."""
-    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", identifier)
+    return _WHOLE_REAL.sub(r"\1", identifier)
 
 
 def _is_packed(pid: str) -> bool:
-    return bool(re.fullmatch(r"\d{4,19}", pid, re.ASCII))
+    return bool(_PACKED_PID.fullmatch(pid))
 
 
 def _unlabelled_device(pid: str, sort_index: str | None, path: str) -> int | None:
