@@ -58,7 +58,7 @@ def stub() -> str:
 
 
 def _method(listing: Listing[...]) -> str:
-    query = listing.download_query().model_json_schema()
+    query = listing.download_query.model_json_schema()
     filters = [
         f"{name}: {_annotation(field)}" + ("" if name in query.get("required", ()) else " | None = None")
         for name, field in query["properties"].items()

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -19,11 +20,12 @@ SLICES, REPEATED_BYTES = 2_000_000, 110_000_000
 PEER = "HolisticTraceAnalysis"
 PEER_PATH = """
 import sys, time
+started = time.perf_counter()
 from hta.trace_analysis import TraceAnalysis
 first, last = int(sys.argv[2]), int(sys.argv[3])
 began = time.perf_counter()
 analysis = TraceAnalysis(trace_dir=sys.argv[1], include_last_profiler_step=True)
-figures = [time.perf_counter() - began]
+figures = [began - started, time.perf_counter() - began]
 for steps in [(first, last)] + [(first + 1, last + 1)] * (first == last):
     began = time.perf_counter()
     graph, _ = analysis.critical_path_analysis(rank=0, annotation="ProfilerStep", instance_id=steps)
@@ -31,6 +33,19 @@ for steps in [(first, last)] + [(first + 1, last + 1)] * (first == last):
     figures += [time.perf_counter() - began, 1000 * rows["duration"].sum()]
 print(*figures)
 """
+OWN_PATH = """
+import os, shutil, sys, time
+began, figures = time.perf_counter(), []
+import npuscope
+for _ in range(2):
+    with npuscope.open(sys.argv[1]) as profile:
+        rows = profile.critical_path(step=int(sys.argv[2]) or None)
+        figures += [time.perf_counter() - began, sum(rows["duration_ns"].to_pylist())]
+    shutil.rmtree(os.environ["NPUSCOPE_CACHE_DIR"])
+    began = time.perf_counter()
+print(*figures)
+"""
+"""The first round includes the start-up. Both decode the file, since the cache is removed."""
 
 
 def step_time(bench: Bench) -> None:
@@ -67,9 +82,13 @@ def _repeated(original: Path, folder: Path, size_bytes: int) -> Path:
 
 
 def _critical_path(bench: Bench, client: Client, trace: Path, step: int | None) -> None:
-    """Every row of one step's path and then of the next one's, or of all steps'. Neither tool's start-up counts."""
+    """Every row of one step's path and then of the next one's, or of all steps'."""
 
-    def ours() -> list[float]:
+    def in_python() -> list[float]:
+        cache = f"NPUSCOPE_CACHE_DIR={bench.folder / 'path-cache'}"
+        return list(map(float, run(["env", cache, sys.executable, "-c", OWN_PATH, trace, str(step or 0)]).split()))
+
+    def over_http() -> list[float]:
         profile, loading = client.upload(trace)
         figures = [loading]
         for query in [{"step": step}, {"step": step + 1}] if step else [{}]:
@@ -88,14 +107,17 @@ def _critical_path(bench: Bench, client: Client, trace: Path, step: int | None) 
         return list(map(float, output.split()[-count:]))
 
     # The tools take turns, so that a slow spell of the machine costs both.
-    turns = [(figures := ours(), theirs(len(figures))) for _ in range(bench.runs)]
-    own, peer = np.median(turns, axis=0).tolist()
+    turns = [(in_python(), figures := over_http(), theirs(len(figures) + 1)) for _ in range(bench.runs)]
+    local, own, (start_up, *peer) = (np.median(runs, axis=0).tolist() for runs in zip(*turns, strict=True))
+    expect("the path's length in Python", local[1::2], [own[2]] * 2)
     if bench.peers.hta_python:
         # Before the first step's first kernel, the peer counts 1.5 ms of the 5.8 ms of host time.
         is_alike = np.allclose(own[2::2], peer[2::2], rtol=0.005 if step else 0.01)
         expect("whether both paths are equally long", is_alike, True)
     work = f"Critical path of {'one step' if step else 'all steps'}, from a trace of {megabytes(trace.stat().st_size)}"
-    bench.results.faster(work, own[0] + own[1], PEER, peer[0] + peer[1], 20)
+    bench.results.faster(f"{work}, in Python", local[2], PEER, peer[0] + peer[1], 20)
+    bench.results.faster("the same, with both tools' start-up", local[0], PEER, start_up + peer[0] + peer[1], 20)
+    bench.results.faster("the same over HTTP, with the upload", own[0] + own[1], PEER, peer[0] + peer[1], 20)
     bench.results.faster("the same, once the trace is loaded", own[1], PEER, peer[1], 20)
     if step:
         bench.results.faster("then that of the next step", own[3], PEER, peer[3], 20)

@@ -22,8 +22,8 @@ def names(path):
 
 
 def test_files_are_decoded_again_only_if_they_or_their_tables_changed(tmp_path, monkeypatch):
-    decodings, decode = [], paths._decode
-    monkeypatch.setattr(paths, "_decode", lambda *args: decodings.append(args) or decode(*args))
+    decodings, decode = [], paths.decode_in_child
+    monkeypatch.setattr(paths, "decode_in_child", lambda *args: decodings.append(args) or decode(*args))
     monkeypatch.setenv("NPUSCOPE_CACHE_DIR", str(tmp_path / "cache"))  # inside the folder that is opened
     (trace := tmp_path / "trace.json").write_bytes(trace_bytes(name="aaa"))
     before = trace.stat()
@@ -118,14 +118,14 @@ def test_what_a_killed_opening_unpacked_is_removed_by_the_next(tmp_path, monkeyp
 
 
 def test_on_a_full_disk_unused_tables_give_way(tmp_path, monkeypatch):
-    cache, decode = tmp_path / "cache/tables", paths._decode
+    cache, decode = tmp_path / "cache/tables", paths.decode_in_child
 
     def decode_if_there_is_room(*args):
         if (cache / ("a" * 32)).exists():
             raise DiskFull
         return decode(*args)
 
-    monkeypatch.setattr(paths, "_decode", decode_if_there_is_room)
+    monkeypatch.setattr(paths, "decode_in_child", decode_if_there_is_room)
     monkeypatch.setenv("NPUSCOPE_CACHE_DIR", str(cache.parent))
     (trace := tmp_path / "trace.json").write_bytes(trace_bytes())
     with cache_entry(cache, "a" * 32, 250) as entry:

@@ -44,15 +44,16 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 # Without this, every worker would import the decoders, the main module and what libraries load on first use.
 _PRELOADED = [__name__, "npuscope.importer.stages", "npuscope.cli.main", "numpy.ma"]
 _CONTEXT.set_forkserver_preload(_PRELOADED)
-_COMPILED = "npuscope.jobs.compiled_loops"
+ALL_LOOPS, CACHED_LOOPS = "npuscope.jobs.compiled_loops", "npuscope.jobs.cached_loops"
 
 
 class Cancelled(Exception):
     """The job was stopped from outside."""
 
 
-def warm_up() -> None:
-    """Starts the process that workers are forked from, which imports the decoders once for all of them."""
+def warm_up(loops: str) -> None:
+    """Starts the process that workers are forked from, which loads the decoders and these loops once for them all."""
+    _CONTEXT.set_forkserver_preload([*_PRELOADED, loops])
     os.environ["PYTHONSAFEPATH"] = "1"  # or it would import any `npuscope` that lies in the working directory
     os.environ.update(_ALLOCATOR | dict(os.environ))
     with suppress(OSError):  # on a full disk. The first job tries again
@@ -61,15 +62,14 @@ def warm_up() -> None:
 
 def compile_loops() -> None:
     """Fills the cache, so that no request waits for the compiler. Its memory goes with the process that runs it."""
-    subprocess.run([sys.executable, "-P", "-c", f"import {_COMPILED}"], check=False)
+    subprocess.run([sys.executable, "-P", "-c", f"import {ALL_LOOPS}"], check=False)
 
 
 @cache
 def prepare_to_serve() -> None:
     """Like `warm_up`, but waits until a worker can start with all its loops, even if no cache can hold them."""
     compile_loops()
-    _CONTEXT.set_forkserver_preload([*_PRELOADED, _COMPILED])
-    warm_up()
+    warm_up(ALL_LOOPS)
     with suppress(WorkerCrashed), _worker(id) as (worker, _):
         worker.join()
 

@@ -1,17 +1,20 @@
-"""The process that decodes for `paths.py`. It starts the workers, which a user's script or notebook cannot do."""
+"""The process behind `kept_decoder.py`. It starts the workers, which a user's script or notebook cannot do."""
 
 import gc
+import os
 import threading
 from contextlib import suppress
 
 from npuscope.errors import NpuscopeError
 from npuscope.importer.pipeline import TABLES, ingest
-from npuscope.jobs.isolation import Cancelled, Isolation, warm_up
+from npuscope.jobs.isolation import CACHED_LOOPS, Cancelled, Isolation, warm_up
+from npuscope.jobs.kept_decoder import IDLE_SECONDS
 from npuscope.runtime.children import parent_connection
 
 
 def main() -> None:
-    warm_up()
+    warm_up(CACHED_LOOPS)
+    os.chdir("/")  # Workers start in this folder, and the caller's may be removed between two jobs.
     parent, sending = parent_connection(), threading.Lock()
 
     def send(message: object) -> None:
@@ -19,13 +22,14 @@ def main() -> None:
             parent.send(message)
 
     with parent, suppress(Cancelled, EOFError, ConnectionError):
-        files, scratch, limits = parent.recv()
-        isolation = Isolation(limits, cancelled=parent.poll)  # Nothing more is sent, so it is readable only if closed.
-        try:
-            ingest(files, scratch, limits, isolation.run, lambda share: send(float(share)))
-            send(scratch / TABLES)
-        except NpuscopeError as error:
-            send(error)
+        while parent.poll(IDLE_SECONDS) and (job := parent.recv()):
+            files, scratch, limits = job
+            isolation = Isolation(limits, cancelled=parent.poll)  # During a job, the only message is to stop.
+            try:
+                ingest(files, scratch, limits, isolation.run, lambda share: send(float(share)))
+                send(scratch / TABLES)
+            except NpuscopeError as error:
+                send(error)
 
 
 if __name__ == "__main__":

@@ -6,18 +6,17 @@ Arrow is imported only once the decoder has been started, so that both processes
 from __future__ import annotations
 
 import hashlib
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npuscope.errors import BadInput, CannotStart, DiskFull, Unavailable, WorkerCrashed
+from npuscope.jobs.kept_decoder import decode_in_child
 from npuscope.limits import Limits
-from npuscope.runtime.children import start_child
 from npuscope.schema.upload import UploadedFile
 from npuscope.settings import LocalSettings
 from npuscope.storage.data_folder import TABLES, naming_a_full_disk
@@ -40,7 +39,8 @@ def decoded_paths(
         for path in paths:
             path.stat()
         files = [file for file in list_paths(paths) if not file.location.is_relative_to(cache)]
-        key = _key(files, settings.max)
+        code_stamp = _stamp(sorted(_PACKAGE.rglob("*.py"), key=str))
+        key = _key(files, settings.max, code_stamp)
     except OSError as error:
         raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
     if not files:
@@ -50,12 +50,13 @@ def decoded_paths(
         trim(cache, settings.cache_bytes)  # A killed attempt may have left an unpacked archive in this very entry.
     with cache_entry(cache, key, settings.cache_bytes) as entry:
         if not (entry / TABLES).exists() or (profile := _sound_profile(entry)) is None:
+            build = partial(_build, files, entry, settings.max, code_stamp, progress)
             try:
-                _build(files, entry, settings.max, progress)
+                build()
             except DiskFull:  # The cache itself may hold the room that is needed.
                 if not trim(entry.parent, 0):
                     raise
-                _build(files, entry, settings.max, progress)
+                build()
             if (profile := _sound_profile(entry)) is None:
                 raise Unavailable(f"The tables in {entry} were removed or damaged as they were written. Try again.")
             trim(cache, settings.cache_bytes)
@@ -78,42 +79,27 @@ def _sound_profile(entry: Path) -> Profile | None:
     return None
 
 
-def _key(files: list[UploadedFile], limits: Limits) -> str:
+def _key(files: list[UploadedFile], limits: Limits, code_stamp: str) -> str:
     """Changes with any of the files, with the limits, and with the code that decodes them."""
     bounds = [bound for name, bound in vars(limits).items() if not name.startswith("sql_")]
-    digest = hashlib.sha256(repr((bounds, [file.path for file in files])).encode())
-    for path in [*(file.location for file in files), *sorted(_PACKAGE.rglob("*.py"))]:
-        state = path.stat()
-        digest.update(repr((state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)).encode())
-    return digest.hexdigest()[:KEY_LENGTH]
+    inputs = bounds, [file.path for file in files], _stamp([file.location for file in files]), code_stamp
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:KEY_LENGTH]
 
 
-def _build(files: list[UploadedFile], entry: Path, limits: Limits, progress: Callable[[float], None]) -> None:
+def _stamp(paths: list[Path]) -> str:
+    return repr([(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in map(Path.stat, paths)])
+
+
+def _build(
+    files: list[UploadedFile], entry: Path, limits: Limits, code_stamp: str, progress: Callable[[float], None]
+) -> None:
     shutil.rmtree(entry / TABLES, ignore_errors=True)
     try:
         with naming_a_full_disk(), tempfile.TemporaryDirectory(dir=entry, ignore_cleanup_errors=True) as scratch:
-            built = _decode(files, Path(scratch), limits, progress)
+            built = decode_in_child(files, Path(scratch), limits, code_stamp, progress)
             with suppress(OSError):  # another process has decoded the same files meanwhile
                 built.rename(entry / TABLES)
     except DiskFull:
         raise DiskFull(f"The disk of {entry.parent} is full. Free space, or set NPUSCOPE_CACHE_DIR.") from None
     except WorkerCrashed as error:
         raise WorkerCrashed(f"The decoder crashed: {error}.") from None
-
-
-def _decode(files: list[UploadedFile], scratch: Path, limits: Limits, progress: Callable[[float], None]) -> Path:
-    """Closing the connection stops the child and its workers."""
-    child, connection = start_child("npuscope.jobs.path_decoder", os.environ)
-    try:
-        with connection:
-            import_module("npuscope.storage.profile")
-            connection.send((files, scratch, limits))
-            while isinstance(message := connection.recv(), float):
-                progress(message)
-    except (EOFError, ConnectionError):
-        raise WorkerCrashed(f"exit code {child.wait()}") from None
-    finally:
-        child.wait()  # also after Ctrl-C, or a worker could still write to the scratch folder once it is removed
-    if isinstance(message, Path):
-        return message
-    raise message

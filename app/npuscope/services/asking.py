@@ -33,7 +33,7 @@ def reply(profile: Profile, route: str, parameters: Row, limits: Limits) -> Row:
 
 def table(profile: Profile, route: str, filters: Row) -> pa.Table:
     listing, ids = _find(declared_lists().values(), route)
-    query = _parsed(listing.download_query(), filters)
+    query = _parsed(listing.download_query, filters)
     return whole_table(listing.download(profile, query=query, **ids), query.sort)
 
 

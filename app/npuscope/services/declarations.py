@@ -94,6 +94,7 @@ class Listing(Question[Arguments, Selection]):
     def download(self, *args: Any, **arguments: Any) -> Selection:
         return replace(self._ask(*args, **arguments), row_schema=self.row_schema)
 
+    @functools.cached_property
     def download_query(self) -> Any:
         """The parameters that choose and order all its rows."""
         return create_model("Query", __base__=self.filter, sort=(Sort, None))
@@ -109,7 +110,7 @@ class Listing(Question[Arguments, Selection]):
                 default=parameter.empty if field.is_required() else field.default,
                 annotation=field.annotation,
             )
-            for name, field in self.download_query().model_fields.items()
+            for name, field in self.download_query.model_fields.items()
         ]
         return inspect.Signature([*ids, *filters], return_annotation=pa.Table)
 

@@ -57,7 +57,7 @@ def _add_download(router: APIRouter, listing: Listing[...]) -> None:
         ending = "-".join(["", table, *map(str, ids.values())]) + f".{format}"
         return table_file(selection, query.sort, format, attachment(library.get(profile_id).name, profile_id, ending))
 
-    ids, query = dict.fromkeys(listing.ids, int), listing.download_query()
+    ids, query = dict.fromkeys(listing.ids, int), listing.download_query
     description = f"Every row of `{listing.path}`, as one file." if listing.reply else inspect.getdoc(listing.function)
     route = router.get(listing.path + ".{format}", name=f"download_{table}", description=description, **TABLE_FILE)
     route(_taking({**_PROFILE, **ids, "format": Format, "query": query}, endpoint))
