@@ -73,6 +73,27 @@ def test_a_rule_fires_alone_with_its_line_and_saving(code, kernels, saving_us):
 
 
 @pytest.mark.parametrize(
+    ("kernel", "detail"),
+    [
+        (matmul(4000), "float16 [4096, 4000], float16 [4000, 4096]; the last size 4000 is not a multiple of 256"),
+        (
+            {
+                "op_type": "FlashAttentionScore",
+                "input_shapes": "1000,2,640",
+                "input_data_types": "FLOAT16",
+                "input_formats": "ND",
+                "output_shapes": "2,8,1000,8",
+            },
+            "float16 [1000, 2, 640]; the sequence length 1000 is not a multiple of 128; "
+            "the head size 80 is not a multiple of 128",
+        ),
+    ],
+)
+def test_an_unaligned_case_names_the_size_to_pad(kernel, detail):
+    assert fired(results(kernel))["unaligned-shape"].evidence.cases[0].detail == detail
+
+
+@pytest.mark.parametrize(
     ("code", "kernels"),
     [
         ("aicpu", [{"task_type": "AI_CPU", "duration": 19 * US}]),

@@ -5,6 +5,8 @@ import pytest
 import npuscope
 from npuscope.advice import measuring
 from npuscope.advice.registry import all_rules, run_rule, run_rules
+from npuscope.advice.text import as_text
+from npuscope.services.diagnosis import get_diagnosis
 from tests.corpus import CORPUS, needs_corpus
 
 pytestmark = needs_corpus
@@ -152,3 +154,9 @@ def test_a_slower_loader_compares_as_more_free_time():
     with npuscope.open(fast) as base, npuscope.open(slow) as candidate:
         changes = {row["name"]: row["candidate"] - row["base"] for row in base.compare(candidate)["totals"]}
     assert changes["Free"] == pytest.approx(changes["Step time"], rel=0.05)
+
+
+def test_the_text_tells_ranks_apart_and_says_why_a_fix_can_save_nothing():
+    text = as_text(get_diagnosis(stored("exports/torch-db-two-ranks")))
+    assert [line[-9:] for line in text.splitlines() if "hcom_allReduce__210_0_1" in line] == ["on rank 0", "on rank 1"]
+    assert "saves nothing\n  A fix saves nothing if" in text

@@ -99,3 +99,16 @@ def test_an_unused_process_ends_by_itself():
     with ours, theirs:
         command = [sys.executable, "-c", shortened, str(theirs.fileno())]
         assert subprocess.run(command, pass_fds=[theirs.fileno()], timeout=120, check=False).returncode == 0
+
+
+def test_its_worker_is_kept_too_and_replaced_if_it_dies(trace_of):
+    def worker_after(name):
+        helpers = decoder_after(trace_of(name)).children()
+        (worker,) = living([one for helper in helpers for one in helper.children()])
+        return worker
+
+    first = worker_after("first")
+    assert worker_after("second") == first
+    first.kill()
+    until(lambda: not living([first]))
+    assert worker_after("third") != first

@@ -56,17 +56,21 @@ def kernel_costs(
     )
 
 
+def tensors_of(profile: Profile, task: int) -> Row:
+    return _tensors(profile, np.array([task]))[0]
+
+
 def shapes_of(profile: Profile, task: int) -> str | None:
     """Of its first two inputs."""
-    tensors = _tensors(profile, np.array([task]))[0]
+    tensors = tensors_of(profile, task)
     inputs = zip(tensors["input_data_types"] or [], (tensors["input_shapes"] or [])[:2], strict=False)
     return ", ".join(f"{kind.removeprefix('DT_').lower()} {shape}" for kind, shape in inputs if shape) or None
 
 
-def with_tensors(profile: Profile, rows: Ints, test: Callable[[Row], bool]) -> Ints:
+def with_tensors(profile: Profile, rows: Ints, test: Callable[[Row], object]) -> Ints:
     """The rows whose tensors pass the test, which sees each distinct set of formats, types and shapes once."""
     codes, examples = distinct_rows(*(profile.numbers("tasks", column)[rows] for column in TENSOR_COLUMNS))
-    return rows[np.array([test(tensors) for tensors in _tensors(profile, rows[examples])], np.bool_)[codes]]
+    return rows[np.array([bool(test(tensors)) for tensors in _tensors(profile, rows[examples])], np.bool_)[codes]]
 
 
 def _tensors(profile: Profile, rows: Ints) -> list[Row]:

@@ -90,12 +90,15 @@ def _advice(diagnosis: Row) -> Iterator[list[str]]:
     for place, one in enumerate(major[:SHOWN_ADVICE], 1):
         lines = [*_wrapped(f"{place}. {_heading(one)}", rest="   ")]
         lines += _wrapped(one["message"], "   ", "   ")
-        for case in one["evidence"]["cases"][:SHOWN_CASES]:
-            lines += _wrapped(_case(case), "   - ", "     ")
+        for case in (cases := one["evidence"]["cases"][:SHOWN_CASES]):
+            lines += _wrapped(_case(case, cases), "   - ", "     ")
         yield ["What to fix"] * (place == 1) + lines + _wrapped(f"Fix: {one['remedy']}", "   ", "   ")
     yield _section("More to fix", [_heading(one) for one in major[SHOWN_ADVICE:]])
     minor = [one for one in diagnosis["advice"] if one["is_minor"]]
-    yield _section("Found, but would save under 1% now", [_heading(one) for one in minor])
+    headings = [_heading(one) for one in minor]
+    if any(one["measured_ns"] and not best_saving_ns(one) for one in minor):
+        headings.append("A fix saves nothing if the step would then wait for other work instead.")
+    yield _section("Found, but would save under 1% now", headings)
 
 
 def _heading(advice: Row) -> str:
@@ -110,10 +113,13 @@ def _heading(advice: Row) -> str:
     return f"{name}: saving unknown" if advice["saving_ns"] is None and advice["measured_ns"] else name
 
 
-def _case(case: Row) -> str:
+def _case(case: Row, shown: list[Row]) -> str:
+    """A collective has one name on all ranks, so there the rank tells two cases apart."""
     amounts = [write(case[key]) for key, write in (("duration_ns", duration), ("bytes", size)) if case[key] is not None]
     facts = ", ".join([*amounts, *filter(None, [case["detail"]])])
     places = [f"{word} {case[key]}" for word, key in (("in", "module"), ("at", "source")) if case[key]]
+    if case["rank"] is not None and any(one["name"] == case["name"] and one["rank"] != case["rank"] for one in shown):
+        places.append(f"on rank {case['rank']}")
     return " ".join([case["name"], *[f"({facts})"] * bool(facts), *(one for one in places if case["name"] not in one)])
 
 

@@ -3,17 +3,18 @@
 import gc
 import os
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from npuscope.errors import NpuscopeError
 from npuscope.importer.pipeline import TABLES, ingest
-from npuscope.jobs.isolation import CACHED_LOOPS, Cancelled, Isolation, warm_up
+from npuscope.jobs.isolation import Cancelled, Isolation
 from npuscope.jobs.kept_decoder import IDLE_SECONDS
+from npuscope.jobs.workers import Spare, warm_up
 from npuscope.runtime.children import parent_connection
 
 
 def main() -> None:
-    warm_up(CACHED_LOOPS)
+    warm_up()
     os.chdir("/")  # Workers start in this folder, and the caller's may be removed between two jobs.
     parent, sending = parent_connection(), threading.Lock()
 
@@ -21,10 +22,10 @@ def main() -> None:
         with sending:
             parent.send(message)
 
-    with parent, suppress(Cancelled, EOFError, ConnectionError):
+    with parent, closing(Spare()) as spare, suppress(Cancelled, EOFError, ConnectionError):
         while parent.poll(IDLE_SECONDS) and (job := parent.recv()):
             files, scratch, limits = job
-            isolation = Isolation(limits, cancelled=parent.poll)  # During a job, the only message is to stop.
+            isolation = Isolation(limits, parent.poll, spare)  # During a job, the only message is to stop.
             try:
                 ingest(files, scratch, limits, isolation.run, lambda share: send(float(share)))
                 send(scratch / TABLES)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from npuscope.errors import DiskFull, NpuscopeError, WorkerCrashed
 from npuscope.importer.pipeline import TABLES, ingest
 from npuscope.jobs.early_import import LEAST_BYTES, LocalEarlyImport
-from npuscope.jobs.isolation import Cancelled, Isolation, prepare_to_serve
+from npuscope.jobs.isolation import Cancelled, Isolation
 from npuscope.jobs.outcomes import MOST_CRASHES, Outcomes, new_build
+from npuscope.jobs.workers import prepare_to_serve
 from npuscope.limits import Limits
 from npuscope.schema.upload import UploadedFile
 from npuscope.storage.catalogue import BACKGROUND, OPENED, REQUESTED, Catalogue, Entry

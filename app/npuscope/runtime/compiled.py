@@ -70,29 +70,23 @@ class Loop:
 
     @cached_property
     def code(self) -> bytes:
-        """An object file."""
-        if code := self.cached_code():
-            return code
+        """An object file. In the cache it follows its checksum, since the linker would not survive damage."""
+        files = self._cache_files()
+        for file in files:
+            with suppress(OSError):
+                checksum, _, code = file.read_bytes().partition(b"\n")
+                if checksum == _checksum(code):
+                    return code
         from npuscope.runtime.compiler import compile_loop
 
         code = compile_loop(self)
-        for file in self._cache_files:
+        for file in files:
             with suppress(OSError):
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(_checksum(code) + b"\n" + code)
                 break
         return code
 
-    def cached_code(self) -> bytes | None:
-        """In the cache it follows its checksum, since the linker would not survive damage."""
-        for file in self._cache_files:
-            with suppress(OSError):
-                checksum, _, code = file.read_bytes().partition(b"\n")
-                if checksum == _checksum(code):
-                    return code
-        return None
-
-    @cached_property
     def _cache_files(self) -> list[Path]:
         """The name changes with any source beside the function's own."""
         beside, own = Path(inspect.getfile(self.function)).parent, Path(__file__)

@@ -50,7 +50,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
             share=float(share),
             ranks=ranks["rank"].filter(ranks["limiting"]).drop_null().to_pylist(),
             figures={"limiting_stage": stage},
-            cases=call_cases(analysis, waits, "Waited for another stage"),
+            cases=call_cases(analysis, waits, "waited for another stage"),
         ),
     )
 

@@ -52,7 +52,7 @@ def _inspect(profile: Profile) -> Iterator[Finding]:
             count=row["last_count"],
             ranks=sorted(set(found.table["rank"].drop_null().to_pylist())),
             figures={"caused_wait_ns": first.caused_ns},
-            cases=call_cases(analysis, analysis.lost * is_charged, "Waited for the late rank"),
+            cases=call_cases(analysis, analysis.lost * is_charged, "waited for the late rank"),
         ),
     )
 

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
-from math import prod
+from math import gcd, prod
 
 import numpy as np
 
-from npuscope.advice.kernels import MATMULS, kernel_costs, kernels_where, of_type, with_tensors
+from npuscope.advice.kernels import MATMULS, kernel_costs, kernels_where, of_type, shapes_of, tensors_of, with_tensors
 from npuscope.advice.measuring import kernel_judge
 from npuscope.advice.needs import SHAPES
 from npuscope.advice.rule import Finding, Rule
@@ -14,29 +14,47 @@ from npuscope.storage.profile import Profile
 ROW_BITS, ATTENTION_SIZE = 512 * 8, 128
 
 
-def _has_unaligned_rows(tensors: Row) -> bool:
+def _unaligned_rows(tensors: Row) -> list[str]:
     facts = (tensors[f"input_{fact}"] or [] for fact in ("formats", "data_types", "shapes"))
-    return any(
-        format == "ND" and shape and shape[-1] * (BITS.get(data_type_named(kind) or "") or 0) % ROW_BITS
-        for format, kind, shape in list(zip(*facts, strict=False))[:2]
-    )
+    operands = list(zip(*facts, strict=False))[:2]
+    rows = [
+        (shape[-1], BITS.get(data_type_named(kind) or ""))
+        for format, kind, shape in operands
+        if format == "ND" and shape
+    ]
+    return [
+        _misfit("the last size", size, ROW_BITS // gcd(ROW_BITS, bits))
+        for size, bits in rows
+        if bits and size * bits % ROW_BITS
+    ]
 
 
-def _has_unaligned_heads(tensors: Row) -> bool:
+def _unaligned_heads(tensors: Row) -> list[str]:
     """The first output is batch, heads, sequence and 8. The query's other elements are the head's size."""
     (query, *_), (maxima, *_) = (tensors[f"{side}_shapes"] or [[]] for side in ("input", "output"))
     if len(maxima) != 4 or min(maxima) <= 0:
-        return False
-    return bool(maxima[2] % ATTENTION_SIZE or prod(query) // prod(maxima[:3]) % ATTENTION_SIZE)
+        return []
+    sizes = {"the sequence length": maxima[2], "the head size": prod(query) // prod(maxima[:3])}
+    return [_misfit(what, size, ATTENTION_SIZE) for what, size in sizes.items() if size % ATTENTION_SIZE]
+
+
+def _misfit(what: str, size: int, multiple: int) -> str:
+    return f"{what} {size} is not a multiple of {multiple}"
 
 
 def _inspect(profile: Profile) -> Iterator[Finding]:
     judge = kernel_judge(profile, SHAPES)
-    tests = {MATMULS: _has_unaligned_rows, "FlashAttentionScore": _has_unaligned_heads}
-    rows = np.concatenate(
-        [with_tensors(profile, kernels_where(profile, of_type(profile, types)), test) for types, test in tests.items()]
+    matmuls, attention = (
+        with_tensors(profile, kernels_where(profile, of_type(profile, types)), test)
+        for types, test in ((MATMULS, _unaligned_rows), ("FlashAttentionScore", _unaligned_heads))
     )
-    if found := judge.weigh(kernel_costs(profile, rows)):
+    rows = np.append(matmuls, attention)
+
+    def detail(task: int) -> str:
+        misfits = (_unaligned_rows if task in matmuls else _unaligned_heads)(tensors_of(profile, task))
+        return "; ".join(filter(None, [shapes_of(profile, task), *dict.fromkeys(misfits)]))
+
+    if found := judge.weigh(kernel_costs(profile, rows, detail=detail)):
         yield found.finding(
             f"Matmuls or attention with sizes that do not fit the cube's tiles take {found.amount}.",
             lambda change: change.scale_tasks(rows, 0.8),

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from npuscope.errors import Unavailable
 from npuscope.jobs.cluster.queue import SharedQueue
-from npuscope.jobs.isolation import compile_loops
+from npuscope.jobs.workers import compile_loops
 from npuscope.settings import Settings
 from npuscope.storage.bucket import Bucket
 from npuscope.storage.cache import Cache

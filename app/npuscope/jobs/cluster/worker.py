@@ -19,7 +19,8 @@ from npuscope.jobs.cluster.jobs import record_failure, run_job
 from npuscope.jobs.cluster.node import Node, join_cluster
 from npuscope.jobs.cluster.queue import MAINTENANCE_PRIORITY, TASK, Job
 from npuscope.jobs.cluster.sweeping import sweep
-from npuscope.jobs.isolation import Cancelled, prepare_to_serve
+from npuscope.jobs.isolation import Cancelled
+from npuscope.jobs.workers import prepare_to_serve
 from npuscope.runtime.resources import usable_cores
 from npuscope.settings import Settings
 
