@@ -160,3 +160,5 @@ def test_the_text_tells_ranks_apart_and_says_why_a_fix_can_save_nothing():
     text = as_text(get_diagnosis(stored("exports/torch-db-two-ranks")))
     assert [line[-9:] for line in text.splitlines() if "hcom_allReduce__210_0_1" in line] == ["on rank 0", "on rank 1"]
     assert "saves nothing\n  A fix saves nothing if" in text
+    summed = as_text(get_diagnosis(stored("exports/torch-text-two-ranks")))
+    assert [line[-7:] for line in summed.splitlines() if "- aten::copy_" in line] == [": train"] * 2

@@ -18,6 +18,10 @@ def test_sort_order_is_the_stable_order_for_keys_of_any_width(seed):
     assert sort_order(*keys).tolist() == sorted(range(length), key=rows.__getitem__)
 
 
+def test_a_wide_key_decides_the_ties_of_a_narrow_one():
+    assert sort_order(np.array([0, 0, 40000]), np.array([1 << 50, 0, 5])).tolist() == [1, 0, 2]
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_ranked_is_a_slice_of_the_full_order(seed):
     random = np.random.default_rng(seed)

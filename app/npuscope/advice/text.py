@@ -118,7 +118,8 @@ def _case(case: Row, shown: list[Row]) -> str:
     amounts = [write(case[key]) for key, write in (("duration_ns", duration), ("bytes", size)) if case[key] is not None]
     facts = ", ".join([*amounts, *filter(None, [case["detail"]])])
     places = [f"{word} {case[key]}" for word, key in (("in", "module"), ("at", "source")) if case[key]]
-    if case["rank"] is not None and any(one["name"] == case["name"] and one["rank"] != case["rank"] for one in shown):
+    is_one_call = case["rank"] is not None and case["count"] in (None, 1)
+    if is_one_call and any(one["name"] == case["name"] and one["rank"] != case["rank"] for one in shown):
         places.append(f"on rank {case['rank']}")
     return " ".join([case["name"], *[f"({facts})"] * bool(facts), *(one for one in places if case["name"] not in one)])
 

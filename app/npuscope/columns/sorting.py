@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 
 from npuscope.columns.arrays import Ints, Mask
 
-_SPARSE = 1 << 10
-"""With this many possible values for each row, few rows tie, and part of a further key is not worth packing."""
-
 
 def sort_order(*keys: NDArray[Any]) -> Ints:
     """The stable order by the first key, then the second, and so on.
@@ -47,8 +44,6 @@ def _leading_bits(keys: Sequence[NDArray[Any]], width: int) -> tuple[NDArray[np.
         lowest = int(key.min())
         if not (bits := (int(key.max()) - lowest).bit_length()):
             continue
-        if used + bits > width and 1 << used > _SPARSE * len(key):
-            return packed, used, list(keys[place:])
         values = np.subtract(key, np.uint64(lowest % (1 << 64)), dtype=np.uint64, casting="unsafe")
         if used:
             packed <<= min(bits, width - used)

@@ -76,8 +76,8 @@ def _take_kept(code_stamp: str) -> _Decoder | None:
 
 
 def _setting(code_stamp: str) -> object:
-    """A forked program must not use the connection that it inherited."""
-    return code_stamp, dict(os.environ), os.getpid()
+    """A forked program must not use the connection that it inherited, nor one that changed its user the old rights."""
+    return code_stamp, dict(os.environ), os.getpid(), os.geteuid(), os.getegid()
 
 
 def _stop(child: subprocess.Popen[bytes], connection: Connection, owner: int) -> None:

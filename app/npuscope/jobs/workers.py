@@ -86,7 +86,7 @@ class Worker:
         try:
             self._messages.send(stage)
         except ConnectionError:
-            self.kill()
+            self.retire()
             return False
         return True
 
@@ -104,6 +104,11 @@ class Worker:
         self.process.kill()
         self._messages.close()
 
+    def retire(self) -> None:
+        """An idle worker may have died long ago, and its id be another process's. Once joined, it gets no signal."""
+        self.process.join(0)
+        self.kill()
+
 
 class Spare:
     """Keeps one worker for the next stage. It has linked its loops and touched its pages, which a new one must do."""
@@ -119,7 +124,7 @@ class Spare:
 
     def close(self) -> None:
         if worker := self.swap(None):
-            worker.kill()
+            worker.retire()
 
 
 @contextmanager
