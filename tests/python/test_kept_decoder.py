@@ -69,7 +69,7 @@ def test_a_process_that_may_not_do_as_a_new_one_is_replaced(change, trace_of, tm
     family = [first, *first.children(recursive=True)]
     if change == "killed":
         first.kill()
-        until(lambda: not living([first]))
+        until(lambda: not living([first]) and first.num_threads() <= 1)
     elif change == "variable":
         monkeypatch.setenv("TMPDIR", "/var/tmp")
     elif change == "source":
@@ -110,5 +110,5 @@ def test_its_worker_is_kept_too_and_replaced_if_it_dies(trace_of):
     first = worker_after("first")
     assert worker_after("second") == first
     first.kill()
-    until(lambda: not living([first]))
+    until(lambda: not first.is_running())  # A zombie's other threads can still hold its connection.
     assert worker_after("third") != first
