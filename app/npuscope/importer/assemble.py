@@ -86,19 +86,19 @@ def assemble(parts: Sequence[Part], report: Report, write: Callable[[dict[str, p
     captures = captures_of(runs, tasks, communication["communication_calls"])
     runs = [replace(run, capture=capture) for run, capture in zip(runs, captures, strict=True)]
     pools, pool_tables = store_pools(merged.pools, clock)
-    stored = {name: table for name, table in tables.EMPTY.items() if name not in early}
-    stored |= pool_tables | merged.graph_tables | communication | {"tasks": tasks, "steps": steps, "periods": periods}
-    stored["settings"] = pa.Table.from_pylist(
+    late = {name: table for name, table in tables.EMPTY.items() if name not in early}
+    late |= pool_tables | merged.graph_tables | communication | {"tasks": tasks, "steps": steps, "periods": periods}
+    late["settings"] = pa.Table.from_pylist(
         [
             {"run": run, "name": name, "value": value}
             for run, part in enumerate(processes)
             for name, value in part.environment.items()
         ]
     )
-    stored |= {"runs": to_table(runs, Run), "devices": to_table(devices, Device)}
-    stored |= {"tracks": to_table(tracks, Track), "pools": to_table(pools, PoolInfo)}
-    write(stored := _in_stored_form(stored))
-    stored |= early
+    late |= {"runs": to_table(runs, Run), "devices": to_table(devices, Device)}
+    late |= {"tracks": to_table(tracks, Track), "pools": to_table(pools, PoolInfo)}
+    write(late := _in_stored_form(late))
+    written = early | late
 
     for run in set(range(len(processes))) - {track.run for track in tracks} - {pool.run for pool in pools}:
         _report_set_aside(processes[run].files, report)
@@ -117,9 +117,9 @@ def assemble(parts: Sequence[Part], report: Report, write: Callable[[dict[str, p
         "devices": [
             asdict(one) | {"rank": runs[one.run].rank} for one in sorted(devices, key=lambda one: (one.run, one.id))
         ],
-        "counts": {name: len(stored[name]) for name in _COUNTED}
-        | {"findings": int(numbers(stored["checks"]["finding_count"]).sum())}
-        | {"collectives": len(stored["communication_calls"])},
+        "counts": {name: len(written[name]) for name in _COUNTED}
+        | {"findings": int(numbers(written["checks"]["finding_count"]).sum())}
+        | {"collectives": len(written["communication_calls"])},
     }
     return Manifest(origin, duration, public_report(report), summary)
 

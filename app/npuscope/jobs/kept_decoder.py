@@ -14,7 +14,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from npuscope.errors import NpuscopeError, WorkerCrashed
+from npuscope.errors import WorkerCrashed
 from npuscope.limits import Limits
 from npuscope.runtime.children import start_child
 from npuscope.schema.upload import UploadedFile
@@ -37,17 +37,18 @@ class _Decoder:
         is_running = self._child.poll() is None and time.monotonic() - self._used_at < _LAST_USE_SECONDS
         return is_running and self._started_in == _setting(code_stamp)
 
-    def ask(self, job: object, progress: Callable[[float], None]) -> Path | NpuscopeError:
+    def ask(self, job: object, progress: Callable[[float], None]) -> Path:
         try:
             import_module("npuscope.storage.profile")  # The caller needs Arrow next, and can load it meanwhile.
             self._connection.send(job)
             while isinstance(message := self._connection.recv(), float):
                 progress(message)
         except (EOFError, ConnectionError):
-            return WorkerCrashed(f"exit code {self._child.wait()}")
+            raise WorkerCrashed(f"exit code {self._child.wait()}") from None
+        if not isinstance(message, Path):
+            raise message
         self._used_at = time.monotonic()
-        outcome: Path | NpuscopeError = message
-        return outcome
+        return message
 
 
 _kept: deque[_Decoder] = deque(maxlen=1)
@@ -59,13 +60,12 @@ def decode_in_child(
     """The folder of the tables. `code_stamp` changes with npuscope's source, which a kept process has loaded."""
     decoder = _take_kept(code_stamp) or _Decoder(code_stamp)
     try:
-        if isinstance(outcome := decoder.ask((files, scratch, limits), progress), NpuscopeError):
-            raise outcome
+        tables = decoder.ask((files, scratch, limits), progress)
     except BaseException:
         decoder.stop()  # also after Ctrl-C, or a worker could still write to the scratch folder once it is removed
         raise
     _kept.append(decoder)
-    return outcome
+    return tables
 
 
 def _take_kept(code_stamp: str) -> _Decoder | None:

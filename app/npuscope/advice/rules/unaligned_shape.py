@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import gcd, prod
 
 import numpy as np
@@ -22,11 +22,7 @@ def _unaligned_rows(tensors: Row) -> list[str]:
         for format, kind, shape in operands
         if format == "ND" and shape
     ]
-    return [
-        _misfit("the last size", size, ROW_BITS // gcd(ROW_BITS, bits))
-        for size, bits in rows
-        if bits and size * bits % ROW_BITS
-    ]
+    return _misfits(("the last size", size, ROW_BITS // gcd(ROW_BITS, bits)) for size, bits in rows if bits)
 
 
 def _unaligned_heads(tensors: Row) -> list[str]:
@@ -35,11 +31,11 @@ def _unaligned_heads(tensors: Row) -> list[str]:
     if len(maxima) != 4 or min(maxima) <= 0:
         return []
     sizes = {"the sequence length": maxima[2], "the head size": prod(query) // prod(maxima[:3])}
-    return [_misfit(what, size, ATTENTION_SIZE) for what, size in sizes.items() if size % ATTENTION_SIZE]
+    return _misfits((what, size, ATTENTION_SIZE) for what, size in sizes.items())
 
 
-def _misfit(what: str, size: int, multiple: int) -> str:
-    return f"{what} {size} is not a multiple of {multiple}"
+def _misfits(sizes: Iterable[tuple[str, int, int]]) -> list[str]:
+    return [f"{what} {size} is not a multiple of {multiple}" for what, size, multiple in sizes if size % multiple]
 
 
 def _inspect(profile: Profile) -> Iterator[Finding]:
